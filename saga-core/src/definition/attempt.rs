@@ -1,0 +1,93 @@
+//! One attempt with its types erased: what the engine hands to an executor, and gets back.
+
+use std::{any::Any, sync::Arc};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+
+use super::{
+    context::{StepContext, Wake},
+    error::Fault,
+    state::{Codec, SagaState},
+    transition::{Exit, Way},
+};
+use crate::model::{
+    Name,
+    failure::Failure,
+    json::{Json, JsonError},
+};
+
+/// A state as stored, and as loaded if that is at hand.
+pub(crate) struct Snapshot {
+    pub bytes: Bytes,
+    pub loaded: Option<Box<dyn Any + Send>>,
+}
+
+pub(crate) struct Attempt {
+    pub context: Arc<StepContext>,
+    pub state: Snapshot,
+    pub wake: Wake<Json>,
+    /// A well-typed callback completes the chain, and the executor is not called.
+    pub callback_completes: bool,
+    pub paused_state: Option<Bytes>,
+    /// The step that forked, and its branches' final states.
+    pub joined: Option<(Name, Vec<Bytes>)>,
+    pub undo: Option<Undo>,
+}
+
+pub(crate) struct Undo {
+    pub failure: Failure,
+    pub in_doubt: bool,
+    pub committed_state: Bytes,
+}
+
+pub(crate) enum Outcome {
+    Done(Way, Snapshot),
+    Failed(Box<Fault>),
+    /// The executor was not called, because its state does not load.
+    Unloadable(JsonError),
+    /// The executor was not called, because the callback does not have its type.
+    BadCallback(JsonError),
+}
+
+#[derive(Clone)]
+pub(crate) enum Runner {
+    Async(Arc<dyn Fn(Attempt) -> BoxFuture<'static, Outcome> + Send + Sync>),
+    Blocking(Arc<dyn Fn(Attempt) -> Outcome + Send + Sync>),
+}
+
+impl Attempt {
+    pub(super) fn take_state<S: SagaState>(&mut self) -> Result<Box<S>, Outcome> {
+        match self.state.loaded.take().map(<Box<dyn Any + Send>>::downcast) {
+            Some(Ok(state)) => Ok(state),
+            _ => S::CODEC.load(&self.state.bytes).map(Box::new).map_err(Outcome::Unloadable),
+        }
+    }
+
+    /// An error is the attempt's outcome, reached without the executor.
+    pub(super) fn wake<P>(&self, codec: Option<Codec<P>>) -> Result<Wake<P>, Outcome> {
+        let payload = match &self.wake {
+            Wake::First => return Ok(Wake::First),
+            Wake::TimedOut => return Ok(Wake::TimedOut),
+            Wake::Resumed(payload) => read_payload(codec, payload).map_err(Outcome::BadCallback)?,
+        };
+        if self.callback_completes {
+            let state = Snapshot { bytes: self.state.bytes.clone(), loaded: None };
+            return Err(Outcome::Done(Way { event: None, exit: Exit::Complete }, state));
+        }
+        Ok(Wake::Resumed(payload))
+    }
+}
+
+pub(super) fn read_payload<P>(codec: Option<Codec<P>>, payload: &Json) -> Result<P, JsonError> {
+    let codec = codec.ok_or_else(|| JsonError("the step takes no callback".to_owned()))?;
+    codec.load(payload.as_str().as_bytes())
+}
+
+/// The typed view of an attempt that one executor method takes.
+pub(super) trait Handle: Sized {
+    /// Whether the method may change the state.
+    const WRITES: bool;
+
+    fn open(attempt: Attempt) -> Result<Self, Outcome>;
+}

@@ -1,0 +1,70 @@
+use std::{marker::PhantomData, sync::Arc};
+
+use super::{
+    attempt::{Attempt, Handle, Outcome},
+    context::{StepContext, handle},
+    executor::Executor,
+    markers::{Ends, IsCommand, IsPivot, JoinsAt, LeadsTo},
+    state::IntoEvent,
+    step::forked,
+    transition::{EventOf, Exit, Transition, Way, successor},
+};
+
+/// The handle of a `confirm`. Its `key()` is the one that `process` had.
+pub struct Check<E: Executor> {
+    context: Arc<StepContext>,
+    executor: PhantomData<fn() -> E>,
+}
+
+handle!(Check, context);
+
+impl<E: Executor> Handle for Check<E> {
+    const WRITES: bool = true;
+
+    fn open(attempt: Attempt) -> Result<Self, Outcome> {
+        Ok(Self { context: attempt.context, executor: PhantomData })
+    }
+}
+
+impl<E: Executor> Check<E> {
+    /// The step did not happen. The saga goes back without it.
+    pub fn not_applied(&self) -> Transition<E> {
+        Transition::of(Ok(Way { event: None, exit: Exit::NotApplied }))
+    }
+
+    /// The command happened. It is undone, and sees what `confirm` wrote to the state.
+    pub fn applied(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+    where
+        E: IsCommand,
+    {
+        Transition::new(event, Exit::Applied)
+    }
+
+    /// The pivot happened. The saga goes on to `N`.
+    pub fn applied_then<N>(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+    where
+        E: IsPivot + LeadsTo<N>,
+    {
+        Transition::new(event, Exit::Next(successor::<E, N>()))
+    }
+
+    /// The pivot happened. The saga ends.
+    pub fn applied_and_complete(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+    where
+        E: IsPivot + Ends,
+    {
+        Transition::new(event, Exit::Complete)
+    }
+
+    /// The pivot happened. The saga starts its branches, with a tuple or a `Vec` of their states.
+    pub fn applied_and_fork<Join>(
+        &self,
+        states: <E as JoinsAt<Join>>::States,
+        event: impl IntoEvent<EventOf<E>>,
+    ) -> Transition<E>
+    where
+        E: IsPivot + JoinsAt<Join>,
+    {
+        forked(&states, event)
+    }
+}

@@ -1,0 +1,246 @@
+//! What every handle knows about its attempt.
+
+use std::{collections::BTreeMap, fmt, sync::OnceLock, time::Duration};
+
+use parking_lot::Mutex;
+use serde::Serialize;
+use tokio::time::Instant;
+
+use super::error::NonFatalError;
+use crate::model::{
+    Name,
+    envelope::Envelope,
+    failure::Details,
+    ids::SagaId,
+    json::Json,
+    keys::{Direction, KeyParts, ResumeToken, Seed, StepKey},
+    message::Message,
+};
+
+pub(crate) type KeyFormat = fn(&KeyParts<'_>) -> String;
+
+/// What the keys of one saga instance are made from.
+#[derive(Clone)]
+pub(crate) struct KeySource {
+    pub saga_id: SagaId,
+    pub business_key: Name,
+    pub seed: Seed,
+    pub format: Option<KeyFormat>,
+}
+
+impl KeySource {
+    pub fn key(&self, step: &str, visit: u32, direction: Direction) -> StepKey {
+        let unique = self.seed.key(step, visit, direction).to_string();
+        let Some(format) = self.format else { return unique.into() };
+        let (saga_id, business_key) = (&self.saga_id, self.business_key.as_str());
+        format(&KeyParts { unique: &unique, saga_id, business_key, step, visit, direction }).into()
+    }
+}
+
+/// The facts of one attempt. Every step handle dereferences to it.
+pub struct StepContext {
+    pub(crate) keys: KeySource,
+    pub(crate) key: OnceLock<StepKey>,
+    /// In a compensation, the visit of the command that it undoes.
+    pub(crate) undoes: Option<(Name, u32)>,
+    pub(crate) forward_key: OnceLock<StepKey>,
+    pub(crate) version: u32,
+    pub(crate) step: Name,
+    pub(crate) visit: u32,
+    pub(crate) direction: Direction,
+    pub(crate) attempt: u32,
+    pub(crate) last_unknown: bool,
+    pub(crate) times_out_at: Instant,
+    pub(crate) traceparent: Option<String>,
+    pub(crate) hints: Hints,
+    pub(crate) outbox: Mutex<Vec<Message>>,
+}
+
+impl StepContext {
+    /// The idempotency key to hand to the participant.
+    ///
+    /// It is the same on every attempt, and differs by saga, step, visit and direction.
+    pub fn key(&self) -> &StepKey {
+        self.key.get_or_init(|| self.keys.key(&self.step, self.visit, self.direction))
+    }
+
+    /// The saga's id.
+    pub fn saga_id(&self) -> &SagaId {
+        &self.keys.saga_id
+    }
+
+    /// The business key that the saga, or a branch's root, was started with.
+    pub fn business_key(&self) -> &str {
+        &self.keys.business_key
+    }
+
+    /// The attempt, from 1. It starts again after a pause.
+    pub fn attempt(&self) -> u32 {
+        self.attempt
+    }
+
+    /// How often the saga was at this step before.
+    pub fn visit(&self) -> u32 {
+        self.visit
+    }
+
+    /// The version of the saga that this instance runs.
+    pub fn definition_version(&self) -> u32 {
+        self.version
+    }
+
+    /// Whether the attempt before this one ended in an unknown result, a time-out or a crash.
+    pub fn last_attempt_unknown(&self) -> bool {
+        self.last_unknown
+    }
+
+    /// The time left until this attempt times out.
+    pub fn remaining(&self) -> Duration {
+        self.times_out_at.saturating_duration_since(Instant::now())
+    }
+
+    /// The token that a callback to this step's pause must carry.
+    pub fn resume_token(&self) -> ResumeToken {
+        let key = self.keys.seed.key(&self.step, self.visit, self.direction);
+        ResumeToken { saga_id: self.keys.saga_id.clone(), key }
+    }
+
+    /// Everything that a participant needs beside `request`, whose format has this `version`.
+    ///
+    /// A request that is not valid JSON stops the saga for a person.
+    pub fn envelope(
+        &self,
+        request: &impl Serialize,
+        version: u32,
+    ) -> Result<Envelope, NonFatalError> {
+        Ok(self.seal(&Json::new(request).map_err(NonFatalError::manual)?, version))
+    }
+
+    /// Queues `request` in the outbox, with its envelope as headers.
+    ///
+    /// It is stored in the same commit as the step's result, and not at all if the attempt fails.
+    /// Follow it with a pause, and the participant's reply resumes the saga.
+    pub fn send(
+        &self,
+        subject: &str,
+        request: &impl Serialize,
+        version: u32,
+    ) -> Result<(), NonFatalError> {
+        let request = Json::new(request).map_err(NonFatalError::manual)?;
+        let body = request.as_str().to_owned();
+        let mut message =
+            Message::new(subject, self.saga_id().as_str(), body).map_err(NonFatalError::manual)?;
+        message.headers = self.seal(&request, version).to_headers();
+        self.outbox.lock().push(message);
+        Ok(())
+    }
+
+    pub(super) fn undone_key(&self) -> Option<&StepKey> {
+        let (step, visit) = self.undoes.as_ref()?;
+        Some(self.forward_key.get_or_init(|| self.keys.key(step, *visit, Direction::Forward)))
+    }
+
+    fn seal(&self, request: &Json, request_version: u32) -> Envelope {
+        Envelope {
+            key: self.key().clone(),
+            forward_key: self.undone_key().cloned(),
+            saga_id: self.saga_id().clone(),
+            business_key: self.business_key().to_owned(),
+            definition_version: self.version,
+            step: self.step.to_string(),
+            visit: self.visit,
+            attempt: self.attempt,
+            last_attempt_unknown: self.last_unknown,
+            remaining: Duration::from_millis(
+                self.remaining().as_millis().try_into().unwrap_or(u64::MAX),
+            ),
+            request_version,
+            request_digest: request.digest(),
+            resume_token: self.resume_token(),
+            traceparent: self.traceparent.clone(),
+        }
+    }
+}
+
+impl fmt::Debug for StepContext {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("StepContext")
+            .field("saga_id", self.saga_id())
+            .field("step", &self.step)
+            .field("visit", &self.visit)
+            .field("attempt", &self.attempt)
+            .finish_non_exhaustive()
+    }
+}
+
+/// Notes that compensations leave for each other, seeded with the failure's details.
+///
+/// What an attempt writes is stored even if it fails or pauses.
+#[derive(Default)]
+pub struct Hints {
+    stored: Details,
+    written: Mutex<Details>,
+}
+
+impl Hints {
+    pub(crate) fn new(stored: Details) -> Self {
+        Self { stored, written: Mutex::default() }
+    }
+
+    /// The hint with this key.
+    pub fn get(&self, key: &str) -> Option<String> {
+        self.written.lock().get(key).or_else(|| self.stored.get(key)).cloned()
+    }
+
+    /// Writes a hint.
+    pub fn set(&self, key: impl Into<String>, value: impl fmt::Display) {
+        self.written.lock().insert(key.into(), value.to_string());
+    }
+
+    /// Every hint.
+    pub fn all(&self) -> BTreeMap<String, String> {
+        self.stored.clone().into_iter().chain(self.written.lock().clone()).collect()
+    }
+
+    pub(crate) fn take_written(&self) -> Details {
+        std::mem::take(&mut self.written.lock())
+    }
+}
+
+impl fmt::Debug for Hints {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_set().entries(self.all().keys()).finish()
+    }
+}
+
+/// Why a step is running.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Wake<P> {
+    /// The saga has come to it, and has not paused for it.
+    First,
+    /// A callback ended the pause.
+    Resumed(P),
+    /// The pause timed out.
+    TimedOut,
+}
+
+/// Gives a handle the methods of its [`StepContext`], and a `Debug` that shows no state.
+macro_rules! handle {
+    ($handle:ident, $($context:ident).+) => {
+        impl<E: Executor> std::ops::Deref for $handle<E> {
+            type Target = StepContext;
+
+            fn deref(&self) -> &StepContext {
+                &self.$($context).+
+            }
+        }
+
+        impl<E: Executor> std::fmt::Debug for $handle<E> {
+            fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
+                self.$($context).+.fmt(f)
+            }
+        }
+    };
+}
+
+pub(super) use handle;

@@ -1,0 +1,99 @@
+use std::{any::TypeId, time::Duration};
+
+use super::{
+    binding::{Binding, BoundStep, Policy},
+    context::KeyFormat,
+    state::SagaState,
+};
+use crate::model::{graph::Graph, node::Node};
+
+/// A struct with `#[saga]`, whose fields are its executors and child sagas.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` is not a saga",
+    label = "add #[saga(name = \"...\", version = 1)] to `{Self}`"
+)]
+pub trait Saga: Sized + 'static {
+    /// The state that its steps share.
+    type State: SagaState;
+    /// Its stored name.
+    const NAME: &'static str;
+    /// Its version.
+    const VERSION: u32;
+    #[doc(hidden)]
+    const NODES: &'static [Node];
+    #[doc(hidden)]
+    const START: usize;
+    #[doc(hidden)]
+    const CUSTOM_KEYS: bool;
+
+    /// Its steps and edges.
+    fn graph() -> Graph {
+        let start = Self::NODES[Self::START].link.name;
+        let secrets = Self::State::SECRETS;
+        Graph::from_nodes(Self::NAME, Self::VERSION, start, Self::NODES, secrets, Self::CUSTOM_KEYS)
+    }
+
+    #[doc(hidden)]
+    fn options() -> SagaOptions;
+
+    #[doc(hidden)]
+    fn install(self, blueprint: &mut Blueprint);
+}
+
+/// A field of a saga whose state is `S`.
+#[diagnostic::on_unimplemented(
+    message = "`{Self}` cannot be a field of a saga whose state is `{S}`",
+    label = "a field is a child #[saga], or a #[saga_executor] with `state = {S}`"
+)]
+pub trait Part<S> {
+    const NODE: Node;
+
+    fn install(self, blueprint: &mut Blueprint);
+}
+
+/// The optional arguments of `#[saga]`.
+#[derive(Clone, Copy, Default)]
+pub struct SagaOptions {
+    pub policy: Policy,
+    pub deadline: Option<Duration>,
+    pub id: Option<fn(&str) -> String>,
+    pub key: Option<KeyFormat>,
+}
+
+/// A saga with its type erased.
+pub struct Blueprint {
+    pub(crate) graph: Graph,
+    pub(crate) state: TypeId,
+    pub(crate) options: SagaOptions,
+    /// Whether this engine runs it.
+    pub(crate) runs: bool,
+    pub(crate) steps: Vec<BoundStep>,
+    pub(crate) children: Vec<Blueprint>,
+}
+
+impl Blueprint {
+    /// The saga without its executors: enough to start it, not to run it.
+    pub(crate) fn declared<S: Saga>() -> Self {
+        let (graph, state, options) = (S::graph(), TypeId::of::<S::State>(), S::options());
+        Self { graph, state, options, runs: false, steps: Vec::new(), children: Vec::new() }
+    }
+
+    pub(crate) fn of<S: Saga>(saga: S) -> Self {
+        let mut blueprint = Self { runs: true, ..Self::declared::<S>() };
+        saga.install(&mut blueprint);
+        blueprint
+    }
+
+    pub(crate) fn stand_down(&mut self) {
+        self.runs = false;
+        self.children.iter_mut().for_each(Self::stand_down);
+    }
+
+    pub fn add_step<E>(&mut self, binding: Binding<E>) {
+        self.steps.push(binding.step);
+    }
+
+    pub fn add_child(&mut self, child: impl Saga) {
+        self.children.push(Self::of(child));
+    }
+}

@@ -1,0 +1,156 @@
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+
+use super::{
+    attempt::{Attempt, Handle, Outcome},
+    context::{StepContext, Wake, handle},
+    error::NonFatalError,
+    executor::{Executor, Named},
+    markers::{BranchStates, Ends, Forks, ForksEach, JoinsAt, LeadsTo, Resumes},
+    state::{IntoEvent, SagaState},
+    transition::{EventOf, Exit, Transition, successor},
+};
+use crate::model::Name;
+
+/// The handle of a step that goes forward. It has the methods of [`StepContext`] too.
+pub struct Step<E: Executor> {
+    context: Arc<StepContext>,
+    wake: Wake<E::Resume>,
+    paused_state: Option<E::State>,
+    joined: Option<(Name, Vec<Bytes>)>,
+}
+
+handle!(Step, context);
+
+impl<E: Executor> Handle for Step<E> {
+    const WRITES: bool = true;
+
+    fn open(attempt: Attempt) -> Result<Self, Outcome> {
+        let paused_state = attempt.paused_state.as_ref().map(|bytes| E::State::CODEC.load(bytes));
+        Ok(Self {
+            wake: attempt.wake(E::RESUME)?,
+            paused_state: paused_state.transpose().map_err(Outcome::Unloadable)?,
+            context: attempt.context,
+            joined: attempt.joined,
+        })
+    }
+}
+
+/// The ways out that forward steps and chained steps share.
+macro_rules! ways_out {
+    () => {
+        /// Why the step is running.
+        pub fn wake(&self) -> &Wake<E::Resume> {
+            &self.wake
+        }
+
+        /// Finishes this step and goes on to `N`.
+        pub fn next<N>(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+        where
+            E: LeadsTo<N>,
+        {
+            Transition::new(event, Exit::Next(successor::<E, N>()))
+        }
+
+        /// Finishes this step, and with it the saga or the chain.
+        pub fn complete(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+        where
+            E: Ends,
+        {
+            Transition::new(event, Exit::Complete)
+        }
+
+        /// Waits for a callback, or for `timeout` (`None` is forever), then runs this step again.
+        pub fn pause(
+            &self,
+            event: impl IntoEvent<EventOf<E>>,
+            timeout: impl Into<Option<Duration>>,
+        ) -> Transition<E>
+        where
+            E: Resumes,
+        {
+            Transition::new(event, Exit::Pause(timeout.into()))
+        }
+
+        /// Finishes this step and waits. `N` gets the callback to this step's token, or the time-out.
+        pub fn pause_then<N: Resumes>(
+            &self,
+            event: impl IntoEvent<EventOf<E>>,
+            timeout: impl Into<Option<Duration>>,
+        ) -> Transition<E>
+        where
+            E: LeadsTo<N>,
+        {
+            Transition::new(event, Exit::PauseThen(successor::<E, N>(), timeout.into()))
+        }
+    };
+}
+
+pub(super) use ways_out;
+
+impl<E: Executor> Step<E> {
+    ways_out!();
+
+    /// After a time-out, the state as this step left it at its pause.
+    ///
+    /// The state that `process` gets is then the one from before the step.
+    pub fn paused_state(&self) -> Option<&E::State> {
+        self.paused_state.as_ref()
+    }
+
+    /// Finishes this step, and goes on to `N` after `duration`. The wait survives restarts.
+    pub fn sleep<N>(&self, event: impl IntoEvent<EventOf<E>>, duration: Duration) -> Transition<E>
+    where
+        E: LeadsTo<N>,
+    {
+        Transition::new(event, Exit::Sleep(successor::<E, N>(), duration))
+    }
+
+    /// Finishes this step and starts its branches: a tuple with a state for each saga in `fork(...)`.
+    pub fn fork<States: BranchStates>(
+        &self,
+        states: States,
+        event: impl IntoEvent<EventOf<E>>,
+    ) -> Transition<E>
+    where
+        E: Forks<States>,
+    {
+        forked(&states, event)
+    }
+
+    /// Finishes this step and starts the saga in `fork_each(...)` once for each state.
+    pub fn fork_each<State: SagaState>(
+        &self,
+        states: Vec<State>,
+        event: impl IntoEvent<EventOf<E>>,
+    ) -> Transition<E>
+    where
+        E: ForksEach<State>,
+    {
+        forked(&states, event)
+    }
+
+    /// In a join, the final states of the branches that step `F` started, in input order.
+    ///
+    /// The error stops the saga for a person: it came here by another edge, or a state does not load.
+    pub fn branches<F: JoinsAt<E::Declared> + Named>(&self) -> Result<F::States, NonFatalError> {
+        let joined = self.joined.as_ref().filter(|(fork, _)| fork == F::LINK.name);
+        let (_, states) = joined.ok_or_else(|| {
+            NonFatalError::manual(format!("the saga did not come from the fork `{}`", F::LINK.name))
+        })?;
+        F::States::load(states).map_err(|error| {
+            NonFatalError::manual(format!("a branch's state does not load: {error}"))
+        })
+    }
+}
+
+pub(super) fn forked<E: Executor>(
+    states: &impl BranchStates,
+    event: impl IntoEvent<EventOf<E>>,
+) -> Transition<E> {
+    match states.store() {
+        Ok(states) => Transition::new(event, Exit::Fork(states)),
+        Err(error) => Transition::of(Err(error)),
+    }
+}

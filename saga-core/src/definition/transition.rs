@@ -1,0 +1,65 @@
+use std::{fmt, marker::PhantomData, time::Duration};
+
+use bytes::Bytes;
+
+use super::{
+    error::NonFatalError,
+    executor::Executor,
+    markers::LeadsTo,
+    state::{IntoEvent, SagaState},
+};
+use crate::model::{event::StoredEvent, json::JsonError};
+
+/// What a step's `process` returns.
+pub type StepResult<E> = Result<Transition<E>, <E as Executor>::Error>;
+/// What a `revert`, or a step of a chain, returns.
+pub type RevertResult<E> = Result<Transition<E>, NonFatalError>;
+/// What a `confirm` returns. An error means "ask again later".
+pub type ConfirmResult<E> = Result<Transition<E>, NonFatalError>;
+
+pub(crate) type EventOf<E> = <<E as Executor>::State as SagaState>::Event;
+
+/// A way out of a step, made by its handle. It takes effect when the step returns it.
+#[must_use = "return it from the step"]
+pub struct Transition<E> {
+    pub(crate) way: Result<Way, JsonError>,
+    executor: PhantomData<fn() -> E>,
+}
+
+pub(crate) struct Way {
+    pub event: Option<StoredEvent>,
+    pub exit: Exit,
+}
+
+pub(crate) enum Exit {
+    Next(&'static str),
+    Complete,
+    Pause(Option<Duration>),
+    PauseThen(&'static str, Option<Duration>),
+    PauseThenComplete(Option<Duration>),
+    Sleep(&'static str, Duration),
+    Fork(Vec<Bytes>),
+    Applied,
+    NotApplied,
+}
+
+impl<E: Executor> Transition<E> {
+    pub(crate) fn new(event: impl IntoEvent<EventOf<E>>, exit: Exit) -> Self {
+        Self::of(event.store().map(|event| Way { event: Some(event), exit }))
+    }
+
+    pub(crate) fn of(way: Result<Way, JsonError>) -> Self {
+        Self { way, executor: PhantomData }
+    }
+}
+
+impl<E> fmt::Debug for Transition<E> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Transition").finish_non_exhaustive()
+    }
+}
+
+/// The stored name of `N`, as `E` declared it.
+pub(crate) fn successor<E: Executor + LeadsTo<N>, N>() -> &'static str {
+    E::NODE.next[E::INDEX].name
+}

@@ -1,0 +1,267 @@
+//! The task that has one saga, from taking it to letting it go.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::{
+    sync::{OwnedMutexGuard, OwnedSemaphorePermit},
+    task::JoinHandle,
+    time::sleep,
+};
+use tracing::Instrument;
+
+use super::{
+    error::Error,
+    journal::{Draft, Journal},
+    node::Node,
+    seat::Seat,
+    start::first_entry,
+    teller::Teller,
+    trace,
+};
+use crate::{
+    definition::attempt::Outcome,
+    model::{
+        Seq,
+        entry::{Change, Parent},
+        failure::{Cause, Failure},
+        ids::NodeId,
+        message::Message,
+    },
+    store::{Verdict, Write},
+};
+
+/// How long a saga stays away when this node has no room for it, or the store rejects its entry.
+pub(super) const LATER: Duration = Duration::from_secs(1);
+
+/// This node no longer has the saga.
+pub(super) struct Lost;
+
+impl From<Error> for Lost {
+    fn from(error: Error) -> Self {
+        if let Error::Corrupt { .. } = error {
+            tracing::error!(%error, "a running saga was dropped");
+        }
+        Self
+    }
+}
+
+/// What is committed together with an attempt's result.
+#[derive(Default)]
+pub(super) struct Attachments {
+    pub messages: Vec<Message>,
+    pub branches: Vec<Bytes>,
+}
+
+pub(super) struct Driver {
+    pub node: Arc<Node>,
+    pub seat: Seat,
+    pub journal: Arc<Journal>,
+    /// The state of this entry, already loaded.
+    pub loaded: Option<(Seq, Box<dyn std::any::Any + Send>)>,
+    /// A blocking attempt that timed out, and has not returned.
+    pub straggler: Option<JoinHandle<Outcome>>,
+    /// Keeps other sagas away until the next attempt has a result.
+    pub quarantine: Option<(OwnedMutexGuard<()>, Option<OwnedSemaphorePermit>)>,
+    teller: Option<Teller>,
+    lagging: Option<OwnedSemaphorePermit>,
+}
+
+impl Driver {
+    pub fn new(node: Arc<Node>, seat: Seat, journal: Arc<Journal>) -> Self {
+        let (loaded, straggler, quarantine, teller, lagging) = Default::default();
+        Self { node, seat, journal, loaded, straggler, quarantine, teller, lagging }
+    }
+
+    /// Runs the saga for as long as this node has it.
+    pub async fn run(mut self) {
+        let span = trace::saga_span(&self.journal.instance);
+        let kept = self.keep().instrument(span).await;
+        let Self {
+            node,
+            seat: Seat { presence, slot, .. },
+            journal,
+            straggler,
+            teller,
+            quarantine,
+            ..
+        } = self;
+        drop((teller, slot, quarantine));
+        // Staying present keeps this node from retrying or undoing the step beside its own thread.
+        if let Some(straggler) = straggler {
+            drop(straggler.await);
+        }
+        drop(presence);
+        if kept.is_ok() {
+            node.schedule(&journal);
+        }
+    }
+
+    async fn keep(&mut self) -> Result<(), Lost> {
+        self.feed_listener();
+        while let Some(owner) = self.journal.instance.owner {
+            if let Some((told, error)) = self.teller.as_ref().and_then(Teller::failure) {
+                self.delay_listener(told, Some(error)).await?;
+            } else if self.journal.instance.running {
+                self.attempt(owner).await?;
+            } else {
+                self.await_listener(owner).await?;
+            }
+        }
+        Ok(())
+    }
+
+    pub async fn commit(&mut self, change: Change) -> Result<(), Lost> {
+        self.commit_with(change.into(), Attachments::default()).await
+    }
+
+    /// Appends at head + 1. After a conflict it appends again, unless the saga has changed hands.
+    pub async fn commit_with(
+        &mut self,
+        mut draft: Draft,
+        mut with: Attachments,
+    ) -> Result<(), Lost> {
+        let (node, turn) = (self.node.clone(), self.seat.presence.door.turn.clone());
+        let owner = self.journal.instance.owner;
+        loop {
+            let me = node.lease.acquire(None).await;
+            let turn = turn.lock().await;
+            let verdict = match self.write(draft.clone(), &with, me) {
+                Ok(write) => node.commit(&self.journal, write).await?,
+                Err(error) => Verdict::Rejected(error.to_string()),
+            };
+            if verdict == Verdict::Committed {
+                self.feed_listener();
+                return Ok(());
+            }
+            self.journal = node.load(&self.journal.instance.id).await?;
+            drop(turn);
+            self.check_kept(owner)?;
+            if let Verdict::Rejected(reason) = verdict {
+                tracing::error!(reason, "a saga's entry was rejected");
+                if !matches!(draft.change, Change::Done { .. }) {
+                    sleep(LATER).await;
+                }
+                (draft, with) = (instead_of(draft.change, &reason).into(), Attachments::default());
+            }
+        }
+    }
+
+    fn check_kept(&self, owner: Option<NodeId>) -> Result<(), Lost> {
+        let saga = &self.journal.instance;
+        (saga.owner == owner && saga.graph_id == self.seat.definition.id).then_some(()).ok_or(Lost)
+    }
+
+    fn write(&mut self, draft: Draft, with: &Attachments, me: NodeId) -> Result<Write, Error> {
+        let (node, seat) = (&self.node, &self.seat);
+        let told = self.teller.as_ref().map_or(0, Teller::told);
+        let journal = Arc::make_mut(&mut self.journal);
+        let (forks, graphs) = (journal.instance.forks.len(), node.catalog.graphs());
+        let mut write = journal.append(draft, node.clock.now(), &graphs, |saga| {
+            Some(seat.custody(node, me, saga, told))
+        })?;
+        write.messages.clone_from(&with.messages);
+        let saga = &journal.instance;
+        // A pending cancel turns the saga back instead of forking.
+        let Some(fork) = saga.forks.get(forks) else { return Ok(write) };
+        let declared = saga.graph.step(&fork.step).and_then(|step| step.fork.as_ref());
+        let names = declared.iter().flat_map(|fork| fork.sagas.iter().cycle());
+        let root = saga.start.parent.as_ref().map_or(&saga.id, |parent| &parent.root);
+        for (index, ((id, name), state)) in
+            (0..).zip(saga.branch_ids(fork).zip(names).zip(&with.branches))
+        {
+            let child =
+                seat.definition.children.get(name).and_then(|id| node.catalog.definition(*id));
+            let child = child.ok_or_else(|| Error::Misconfigured(format!("no branch `{name}`")))?;
+            let mut start = first_entry(child, saga.start.business_key.clone(), saga.updated_at);
+            start.parent =
+                Some(Parent { id: saga.id.clone(), root: root.clone(), fork: forks as u32, index });
+            start.traceparent.clone_from(&saga.start.traceparent);
+            let begun =
+                Journal::begin(id, start, state.clone(), saga.updated_at, &graphs, |_| None)?;
+            write.appends.push(begun.1);
+        }
+        Ok(write)
+    }
+
+    fn feed_listener(&mut self) {
+        let saga = &self.journal.instance;
+        let (Some(listener), Some(owner)) = (&self.seat.definition.listener, saga.owner) else {
+            return;
+        };
+        if self.teller.is_none() && saga.may_tell() && !saga.notices.all_told() {
+            self.teller = Some(Teller::spawn(self.node.clone(), listener.clone(), saga, owner));
+        }
+        if let Some(teller) = &mut self.teller {
+            teller.feed(&self.journal, owner);
+        }
+    }
+
+    /// With an `error`, the listener failed. Without, this node has no room to wait for it.
+    async fn delay_listener(&mut self, told: u32, error: Option<String>) -> Result<(), Lost> {
+        self.teller = None;
+        let notices = &self.journal.instance.notices;
+        let failures = if told == notices.told() { notices.failures + 1 } else { 1 };
+        let delay = match &error {
+            Some(_) => self.node.settings.listener_retry.delay_after(failures),
+            None => Some(LATER),
+        };
+        let until = delay.map(|delay| self.node.clock.now() + delay);
+        self.commit(Change::ListenerDelayed { told, error, until }).await
+    }
+
+    /// The saga is kept only for its listener, and must still wake for callbacks and timers.
+    async fn await_listener(&mut self, owner: NodeId) -> Result<(), Lost> {
+        let (node, saga) = (self.node.clone(), &self.journal.instance);
+        let Some(teller) =
+            self.teller.as_ref().filter(|teller| teller.told() < saga.notices.issued())
+        else {
+            return self.commit(Change::Custody).await;
+        };
+        if self.lagging.is_none() {
+            self.lagging = node.lagging.clone().try_acquire_owned().ok();
+            if self.lagging.is_none() {
+                return self.delay_listener(teller.told(), None).await;
+            }
+        }
+        (self.seat.slot, self.quarantine) = (None, None);
+        let due = saga.steps_due().filter(|_| !node.draining.is_cancelled());
+        let slot = async {
+            sleep(node.clock.until(due?)).await;
+            node.slots.clone().acquire_owned().await.ok()
+        };
+        tokio::select! {
+            biased;
+            () = teller.rested() => return Ok(()),
+            Some(slot) = slot => (self.seat.slot, self.lagging) = (Some(slot), None),
+            _ = node.lease.acquire(Some(owner)) => {}
+            () = self.seat.presence.door.bell.notified() => return self.catch_up(owner).await,
+            () = sleep(node.settings.poll), if !saga.status().is_finished() || saga.start.parent.is_some() => {
+                return self.catch_up(owner).await;
+            }
+        }
+        self.commit(Change::Custody).await
+    }
+
+    async fn catch_up(&mut self, owner: NodeId) -> Result<(), Lost> {
+        self.node.refresh(&mut self.journal, |_| {}).await?;
+        self.check_kept(Some(owner))?;
+        self.node.beacons.publish(&self.journal);
+        self.feed_listener();
+        Ok(())
+    }
+}
+
+/// What to store when the database will not take an attempt's result. Any other entry is small, and
+/// is sent again.
+fn instead_of(rejected: Change, reason: &str) -> Change {
+    let (step, cause) = match &rejected {
+        Change::Done { step, .. } => (step.clone(), Cause::Unstorable),
+        Change::Failed { failure, .. } if failure.cause() != Cause::Unstorable => {
+            (failure.step().into(), Cause::Manual)
+        }
+        _ => return rejected,
+    };
+    let failure = Failure::new(&step, cause, format!("its result could not be stored: {reason}"));
+    Change::Failed { failure, retry_at: None, hints: Default::default() }
+}

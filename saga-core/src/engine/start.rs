@@ -1,0 +1,192 @@
+//! Starting a saga, once for each business key.
+
+use std::{marker::PhantomData, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::time::timeout;
+
+use super::{
+    Engine, amend::Proposal, catalog::Definition, error::Error, journal::Journal, node::Node,
+    run::Run, seat::Seat, trace,
+};
+use crate::{
+    definition::{saga::Saga, state::SagaState},
+    model::{Name, entry::Start, ids::SagaId, json::Json, keys::Seed, time::Timestamp},
+    store::{Write, query::Filter},
+};
+
+/// How long a start waits for a slot before its saga joins the backlog.
+const BACK_PRESSURE: Duration = Duration::from_secs(1);
+
+pub(super) fn first_entry(definition: &Definition, business_key: Name, now: Timestamp) -> Start {
+    Start {
+        graph: definition.id,
+        business_key,
+        seed: Seed::generate(),
+        deadline: definition.options.deadline.map(|allowed| now + allowed),
+        parent: None,
+        traceparent: None,
+    }
+}
+
+/// A start whose input has been checked.
+struct Request<'a> {
+    node: &'a Arc<Node>,
+    definition: &'a Arc<Definition>,
+    id: SagaId,
+    business_key: &'a str,
+    input: Bytes,
+}
+
+impl<'a> Request<'a> {
+    /// Also returns the input as it loads back.
+    fn new<S: Saga>(
+        node: &'a Arc<Node>,
+        business_key: &'a str,
+        input: &S::State,
+    ) -> Result<(Self, S::State), Error> {
+        let (definition, limits) = (node.catalog.current::<S>()?, node.settings.limits);
+        Error::check_text("business key", business_key, limits.key_bytes)?;
+        let (input, loaded) = S::State::CODEC.store(input, 448).map_err(Error::BadState)?;
+        Error::check_size("state", input.len(), limits.state_bytes)?;
+        let id = match definition.options.id {
+            Some(format) => format(business_key).parse().map_err(Error::InvalidId)?,
+            None => SagaId::generate(),
+        };
+        Ok((Self { node, definition, id, business_key, input }, loaded))
+    }
+
+    async fn seat(&self) -> Option<Seat> {
+        let node = self.node;
+        if !self.definition.runs || node.draining.is_cancelled() {
+            return None;
+        }
+        let slot = timeout(BACK_PRESSURE, node.slots.clone().acquire_owned()).await.ok()?.ok();
+        Some(Seat {
+            definition: self.definition.clone(),
+            slot,
+            presence: node.present.enter(&self.id)?,
+        })
+    }
+
+    fn propose(&self, seat: Option<Seat>) -> Result<Proposal, Error> {
+        let (node, now) = (self.node, self.node.clock.now());
+        let mut start = first_entry(self.definition, self.business_key.into(), now);
+        start.traceparent = trace::begin(&self.definition.graph, &self.id);
+        let seated = node.lease.current().zip(seat);
+        let (id, input, graphs) = (self.id.clone(), self.input.clone(), node.catalog.graphs());
+        let (journal, append) = Journal::begin(id, start, input, now, &graphs, |saga| {
+            seated.as_ref().map(|(me, seat)| seat.custody(node, *me, saga, 0))
+        })?;
+        let write = Write { appends: vec![append], ..Write::default() };
+        let seat = seated.map(|(_, seat)| seat);
+        Ok(Proposal { journal: Arc::new(journal), write, seat, loaded: None })
+    }
+}
+
+/// Compares in a way that ignores the order of maps, and fields that were added with defaults since.
+fn check_same_input<S: Saga>(
+    existing: &SagaId,
+    stored: &Bytes,
+    input: &Bytes,
+) -> Result<(), Error> {
+    let digest = |bytes: &[u8]| Json::from_slice(bytes).map(|json| json.digest()).ok();
+    let codec = S::State::CODEC;
+    let normal = |bytes: &[u8]| digest(&codec.store(&codec.load(bytes).ok()?, bytes.len()).ok()?.0);
+    let same = |how: &dyn Fn(&[u8]) -> Option<String>| {
+        how(stored).is_some_and(|old| Some(old) == how(input))
+    };
+    if stored == input || same(&digest) || same(&normal) {
+        Ok(())
+    } else {
+        Err(Error::KeyConflict { existing: existing.clone() })
+    }
+}
+
+impl Engine {
+    /// Starts a saga, which is durable when this returns.
+    ///
+    /// A second start with the same business key and input returns the first one's run; with another
+    /// input it is [`Error::KeyConflict`]. Dropping the future never strands or cancels the saga.
+    pub async fn start<S: Saga>(
+        &self,
+        business_key: impl AsRef<str>,
+        input: S::State,
+    ) -> Result<Run<S>, Error> {
+        let (node, business_key) = (&self.node, business_key.as_ref());
+        let (request, loaded) = Request::new::<S>(node, business_key, &input)?;
+        drop(input);
+        let mut loaded = Some(Box::new(loaded) as _);
+        // The saga that had the key may be purged between the conflict and the look at it.
+        for _ in 0..3 {
+            let run = Run::new(node, &request.id);
+            run.beacon.forget();
+            let proposal =
+                Proposal { loaded: loaded.take(), ..request.propose(request.seat().await)? };
+            if node.propose(proposal, None).await? {
+                return Ok(run);
+            }
+            let Some(existing) = self.find::<S>(business_key).await? else { continue };
+            let stored = node.bounded(node.stored_state(existing.id().clone(), 0)).await?;
+            if !stored.is_empty() {
+                super::metrics::count_duplicate("start");
+                return check_same_input::<S>(existing.id(), &stored, &request.input)
+                    .map(|()| existing);
+            }
+        }
+        Err(Error::IdTaken(request.id))
+    }
+
+    /// The saga of `S`'s name, on any version, that has this business key.
+    pub async fn find<S: Saga>(
+        &self,
+        business_key: impl AsRef<str>,
+    ) -> Result<Option<Run<S>>, Error> {
+        self.find_by(Filter::default().business_key(business_key.as_ref())).await
+    }
+
+    /// The saga of `S`'s name, on any version, that has this id.
+    pub async fn find_by_id<S: Saga>(&self, id: &SagaId) -> Result<Option<Run<S>>, Error> {
+        self.find_by(Filter::default().id(id.clone())).await
+    }
+
+    async fn find_by<S: Saga>(&self, filter: Filter) -> Result<Option<Run<S>>, Error> {
+        let rows = self.node.patiently(self.node.store.list(&filter.saga(S::NAME))).await?;
+        Ok(rows.first().map(|row| Run::found(&self.node, &row.id)))
+    }
+
+    /// For a store that commits the start inside its caller's transaction.
+    #[doc(hidden)]
+    pub fn prepare_start<S: Saga>(
+        &self,
+        business_key: &str,
+        input: &S::State,
+    ) -> Result<PreparedStart<S>, Error> {
+        let (request, _) = Request::new::<S>(&self.node, business_key, input)?;
+        let Proposal { write, .. } = request.propose(None)?;
+        let (node, id, input) = (self.node.clone(), request.id, request.input);
+        Ok(PreparedStart { write, node, id, input, saga: PhantomData })
+    }
+}
+
+pub struct PreparedStart<S> {
+    pub write: Write,
+    node: Arc<Node>,
+    id: SagaId,
+    input: Bytes,
+    saga: PhantomData<fn() -> S>,
+}
+
+impl<S: Saga> PreparedStart<S> {
+    /// The write is in the caller's transaction.
+    pub fn written(self) -> Run<S> {
+        self.node.alarm.expect_work();
+        Run::found(&self.node, &self.id)
+    }
+
+    /// The write conflicted. `existing` is the saga that has the business key, and its input.
+    pub fn conflicted(self, existing: Option<(SagaId, Bytes)>) -> Result<Run<S>, Error> {
+        let (id, stored) = existing.ok_or(Error::IdTaken(self.id))?;
+        check_same_input::<S>(&id, &stored, &self.input).map(|()| Run::found(&self.node, &id))
+    }
+}

@@ -1,0 +1,151 @@
+//! Typed sagas: the compiler checks the step graph, and an embedded tokio engine runs it durably,
+//! undoing finished steps when a later one fails.
+//!
+//! ```
+//! use saga_core::prelude::*;
+//! use serde::{Deserialize, Serialize};
+//!
+//! #[derive(Serialize, Deserialize, SagaState)]
+//! struct Order { cents: u64 }
+//!
+//! #[saga(name = "place-order", version = 1)]
+//! struct PlaceOrder { #[start] reserve: Reserve, check: CheckLimit }
+//!
+//! #[saga_executor(command, state = Order, next(CheckLimit), in_doubt = revert)]
+//! struct Reserve;
+//!
+//! impl Command for Reserve {
+//!     async fn process(&self, _: &mut Order, step: Step<Self>) -> StepResult<Self> {
+//!         Ok(step.next::<CheckLimit>("RESERVED"))
+//!     }
+//!     async fn revert(&self, _: &Order, step: Revert<Self>) -> RevertResult<Self> {
+//!         Ok(step.done("RELEASED"))
+//!     }
+//! }
+//!
+//! #[saga_executor(query, state = Order)]
+//! struct CheckLimit;
+//!
+//! impl Query for CheckLimit {
+//!     async fn process(&self, order: &mut Order, step: Step<Self>) -> StepResult<Self> {
+//!         if order.cents > 10_000 {
+//!             return Err(StepError::fatal("OVER_LIMIT"));
+//!         }
+//!         Ok(step.complete("APPROVED"))
+//!     }
+//! }
+//!
+//! # #[tokio::main(flavor = "current_thread")]
+//! # async fn main() -> Result<(), saga_core::Error> {
+//! let saga = PlaceOrder { reserve: Reserve, check: CheckLimit };
+//! let engine = Engine::builder(saga_core::MemoryStore::new()).saga(saga).build().await?;
+//! let run = engine.start::<PlaceOrder>("order-1042", Order { cents: 25_000 }).await?;
+//! let done = run.wait().await?;
+//! assert_eq!(done.status(), Status::Compensated);
+//! assert_eq!(done.events(), ["RESERVED", "RELEASED"]);
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! The store for SQLite, PostgreSQL and MySQL is in the `saga-store-seaorm` crate.
+
+mod definition;
+mod engine;
+mod machine;
+mod model;
+pub mod store;
+
+pub use saga_macros::{SagaEvent, SagaState, revert_after, revert_before, saga, saga_executor};
+
+pub use crate::{
+    definition::{
+        check::Check,
+        context::{Hints, StepContext, Wake},
+        error::{BoxError, Classify, ErrorClass, NonFatalError, StepError},
+        executor::{Executor, NoResume},
+        kinds::*,
+        listener::{Listener, ListenerResult, Notice, NoticeKind},
+        revert::{Revert, SubStep},
+        saga::Saga,
+        state::{IntoEvent, SagaEvent, SagaState},
+        step::Step,
+        transition::{ConfirmResult, RevertResult, StepResult, Transition},
+    },
+    engine::{
+        Engine,
+        builder::EngineBuilder,
+        error::Error,
+        health::Health,
+        resume::Resume,
+        run::{Outcome, Run},
+        settings::Limits,
+    },
+    machine::{
+        callbacks::Delivery,
+        happening::Happening,
+        history::{History, HistoryEntry, StepView},
+        refusal::Refusal,
+        schedule::Waiting,
+    },
+    model::{
+        envelope::{Envelope, EnvelopeError},
+        event::StoredEvent,
+        failure::{Cause, Failure, Printable},
+        graph::{Graph, GraphFork, GraphStep, InDoubt, StepKind},
+        ids::{GraphId, InvalidSagaId, NodeId, SagaId},
+        json::{Json, JsonError},
+        keys::{Direction, InvalidResumeToken, KeyParts, ResumeToken, StepKey},
+        message::{Headers, InvalidSubject, Message},
+        news::Attention,
+        retry::RetryPolicy,
+        status::{InvalidStatus, Status, StepStatus},
+        time::Timestamp,
+    },
+    store::memory::MemoryStore,
+};
+
+/// Finding, reading and fixing sagas from their stored graphs, without the application's code.
+///
+/// Start from [`Engine::inspector`] and [`Engine::operator`].
+pub mod operate {
+    pub use crate::{
+        engine::{
+            inspector::{Inspector, RunningAge, VersionCount},
+            operator::{BulkRetry, HoldExit, HoldToken, Operator},
+            report::{ForkReport, Report, Summary},
+        },
+        machine::operator::ActionKind,
+        store::query::Filter,
+    };
+}
+
+/// What a file that defines or runs sagas needs.
+pub mod prelude {
+    pub use crate::{
+        BlockingCommand, BlockingConfirm, BlockingPivot, BlockingQuery, BlockingRetriable,
+        BlockingRevertAfter, BlockingRevertBefore, Check, Classify, Command, Confirm,
+        ConfirmResult, Delivery, Engine, ErrorClass, Listener, ListenerResult, NonFatalError,
+        Notice, Pivot, Query, Retriable, RetryPolicy, Revert, RevertAfter, RevertBefore,
+        RevertResult, Saga, SagaEvent, SagaState, Status, Step, StepError, StepResult, SubStep,
+        Wake, revert_after, revert_before, saga, saga_executor,
+    };
+}
+
+/// What the macros and the SeaORM store call. It may change in any release.
+#[doc(hidden)]
+pub mod __private {
+    pub use crate::{
+        definition::{
+            binding::{Binding, Policy},
+            executor::{HasState, Named},
+            markers::*,
+            saga::{Blueprint, Part, SagaOptions},
+            state::{Codec, EventFields, Storable},
+        },
+        engine::start::PreparedStart,
+        model::{
+            check::check,
+            node::{Link, Node, Role},
+        },
+    };
+}

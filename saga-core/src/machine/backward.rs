@@ -1,0 +1,119 @@
+//! Going back: finished commands are undone newest first, each as before chain, `revert`, after chain.
+
+use super::{
+    instance::{Applied, Effect, Instance, Position, Task, Visit},
+    refusal::Refusal,
+};
+use crate::model::{
+    entry::Then,
+    failure::{Cause, Failure},
+    graph::{InDoubt, StepKind},
+    news::News,
+    status::{Status, StepStatus},
+};
+
+impl Instance {
+    /// Gives up the current forward step, which counts as an effect if it may have happened.
+    pub(super) fn turn_back(&mut self, failure: Failure) -> Result<(), Refusal> {
+        if let Some(visit) = self.visit() {
+            let begun = visit.attempts > 0 || visit.may_have_happened();
+            if visit.kind == StepKind::Command && visit.may_have_happened() {
+                self.effects.push(Effect::Step(Applied {
+                    step: visit.step.clone(),
+                    visit: visit.number,
+                    state: self.state,
+                    in_doubt: !visit.applied,
+                }));
+            }
+            self.close_visit(if begun { StepStatus::FailedFinal } else { StepStatus::Pending });
+        }
+        self.start_undoing(failure)
+    }
+
+    pub(super) fn start_undoing(&mut self, failure: Failure) -> Result<(), Refusal> {
+        self.cancel = None;
+        self.hints.extend(failure.details.clone());
+        self.announce(News::ProcessFailed(failure.clone()));
+        self.failure = Some(failure);
+        self.undo_newest()
+    }
+
+    pub(super) fn undo_newest(&mut self) -> Result<(), Refusal> {
+        self.abandon_callbacks(None);
+        self.steps_taken = 0;
+        let applied = match self.effects.last() {
+            Some(Effect::Step(applied)) => applied,
+            Some(&Effect::Fork(fork)) => return self.undo_branches(fork),
+            None => {
+                // Effects that a person left in a branch must not hide behind COMPENSATED.
+                let clean = self.forks.iter().all(|fork| !fork.has_resolved_branch());
+                self.end(if clean { Status::Compensated } else { Status::Resolved });
+                return Ok(());
+            }
+        };
+        let step = self.declared(&applied.step)?;
+        match (step.in_doubt.filter(|_| applied.in_doubt), &step.revert_before) {
+            (Some(InDoubt::Confirm), _) => self.revisit(Task::Confirm)?,
+            (Some(InDoubt::Manual), _) => {
+                self.revisit(Task::Confirm)?;
+                let question = "it may or may not have happened: mark it applied or not applied";
+                self.stop_for_person(self.failure_here(Cause::Manual, question));
+            }
+            (_, Some(first)) => drop(self.enter(first.as_str().into())?),
+            (_, None) => self.revisit(Task::Revert)?,
+        }
+        Ok(())
+    }
+
+    /// Returns to the visit of the command that is being undone.
+    fn revisit(&mut self, task: Task) -> Result<(), Refusal> {
+        let applied = self.undoing().ok_or(Refusal::Illegal("no command is being undone"))?;
+        let visit =
+            Visit::new(applied.step.clone(), StepKind::Command, applied.visit, task, self.state);
+        self.position = Position::At(Box::new(visit));
+        Ok(())
+    }
+
+    /// Finishes the current `revert` or chained step.
+    pub(super) fn advance_undo(&mut self, then: &Then) -> Result<(), Refusal> {
+        let visit = self.current()?;
+        let kind = visit.kind;
+        let after = self.declared(&visit.step)?.revert_after.clone();
+        let chained = kind.is_chained();
+        self.close_visit(if chained { StepStatus::Succeeded } else { StepStatus::Compensated });
+        if *then != Then::Complete {
+            return self.follow_edge(then);
+        }
+        self.abandon_callbacks(None);
+        match (kind, after) {
+            (StepKind::RevertBefore, _) => self.revisit(Task::Revert),
+            (StepKind::Command, Some(first)) => self.enter(first.into()).map(drop),
+            _ => {
+                self.effects.pop();
+                self.undo_newest()
+            }
+        }
+    }
+
+    /// The command in doubt did happen.
+    pub(super) fn undo_confirmed(&mut self) -> Result<(), Refusal> {
+        self.close_visit(StepStatus::Succeeded);
+        if let Some(Effect::Step(applied)) = self.effects.last_mut() {
+            (applied.in_doubt, applied.state) = (false, self.state);
+        }
+        self.undo_newest()
+    }
+
+    /// The current step did not happen, so the saga goes back without it.
+    pub(super) fn skip_unapplied(&mut self) -> Result<(), Refusal> {
+        self.close_visit(StepStatus::FailedFinal);
+        if self.failure.is_some() {
+            self.effects.pop();
+            return self.undo_newest();
+        }
+        let visit = self.current()?;
+        let failure = visit.gave_up.clone().or_else(|| visit.last_failure.clone());
+        let marked = || self.failure_here(Cause::Manual, "a person marked it as not applied");
+        self.start_undoing(failure.unwrap_or_else(marked))
+    }
+}

@@ -1,0 +1,149 @@
+//! Callbacks: who takes them, in which order, and what becomes of those that nobody takes.
+
+use std::collections::{BTreeSet, VecDeque};
+
+use serde::Serialize;
+use uuid::Uuid;
+
+use super::{
+    instance::{Instance, Task, Woke},
+    refusal::Refusal,
+};
+use crate::model::{json::Json, keys::Direction, news::Attention};
+
+/// How many callbacks may wait for one step.
+const MAX_QUEUED: usize = 64;
+/// How many stale callbacks one saga keeps.
+const MAX_STALE: u32 = 1024;
+
+/// What became of a callback.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Delivery {
+    /// Stored for the step that waits for it.
+    Accepted,
+    /// A callback with this delivery id was stored before. Nothing changed.
+    Duplicate,
+    /// Its step is over. It is stored, and raises `on_needs_attention`.
+    Stale,
+    /// No saga issued this token. Nothing was stored.
+    Unknown,
+}
+
+#[derive(Clone, Default)]
+pub(crate) struct Mailbox {
+    queue: VecDeque<Callback>,
+    received: BTreeSet<(Uuid, String)>,
+    stale: u32,
+}
+
+#[derive(Clone)]
+pub(crate) struct Callback {
+    key: Uuid,
+    delivery: String,
+    pub payload: Json,
+    /// An attempt has had it, and failed.
+    pub seen: bool,
+}
+
+impl Mailbox {
+    pub fn first(&self) -> Option<&Callback> {
+        self.queue.front()
+    }
+
+    pub fn has_unseen(&self) -> bool {
+        self.queue.iter().any(|callback| !callback.seen)
+    }
+
+    pub fn has_room_for(&self, delivery: Delivery) -> bool {
+        match delivery {
+            Delivery::Accepted => self.queue.len() < MAX_QUEUED,
+            Delivery::Stale => self.stale < MAX_STALE,
+            Delivery::Duplicate | Delivery::Unknown => true,
+        }
+    }
+
+    pub(super) fn consume(&mut self) {
+        self.queue.pop_front();
+    }
+
+    pub(super) fn mark_seen(&mut self) {
+        if let Some(callback) = self.queue.front_mut() {
+            callback.seen = true;
+        }
+    }
+}
+
+impl Instance {
+    /// What would become of this callback.
+    pub fn judge_callback(&self, key: Uuid, delivery: &str) -> Delivery {
+        if self.mailbox.received.contains(&(key, delivery.to_owned())) {
+            Delivery::Duplicate
+        } else if self.awaits(key) {
+            Delivery::Accepted
+        } else if self.issued(key) {
+            Delivery::Stale
+        } else {
+            Delivery::Unknown
+        }
+    }
+
+    pub(super) fn awaits(&self, key: Uuid) -> bool {
+        self.visit().is_some_and(|visit| {
+            visit.task != Task::Confirm && (visit.inherited == Some(key) || self.key(visit) == key)
+        })
+    }
+
+    fn issued(&self, key: Uuid) -> bool {
+        self.visits.iter().any(|(step, count)| {
+            let derives = |visit, direction| self.start.seed.key(step, visit, direction) == key;
+            (0..*count).any(|n| derives(n, Direction::Forward) || derives(n, Direction::Revert))
+        })
+    }
+
+    pub(super) fn receive(
+        &mut self,
+        key: Uuid,
+        delivery: &str,
+        payload: &Json,
+    ) -> Result<(), Refusal> {
+        let delivery = delivery.to_owned();
+        if !self.mailbox.received.insert((key, delivery.clone())) {
+            return Err(Refusal::Illegal("the callback is a duplicate"));
+        }
+        let payload = payload.clone();
+        if self.awaits(key) {
+            self.mailbox.queue.push_back(Callback { key, delivery, payload, seen: false });
+        } else {
+            self.mailbox.stale += 1;
+            self.raise(Attention::StaleCallback { delivery, payload });
+        }
+        Ok(())
+    }
+
+    pub(super) fn reject_callback(&mut self, reason: &str) -> Result<(), Refusal> {
+        self.yield_attempt(None)?;
+        let woke = std::mem::replace(&mut self.current_mut()?.woke, Woke::First);
+        let callback = self.mailbox.queue.pop_front().filter(|_| woke == Woke::Resumed);
+        let Callback { key, delivery, payload, .. } =
+            callback.ok_or(Refusal::Illegal("no callback was being delivered"))?;
+        // The sender may correct the payload and use the same delivery id again.
+        self.mailbox.received.remove(&(key, delivery.clone()));
+        let reason = reason.to_owned();
+        self.raise(Attention::BadCallback { delivery, payload, reason });
+        Ok(())
+    }
+
+    /// Reports the callbacks that the current step leaves behind, apart from those for `kept`.
+    pub(super) fn abandon_callbacks(&mut self, kept: Option<Uuid>) {
+        for callback in std::mem::take(&mut self.mailbox.queue) {
+            if Some(callback.key) == kept {
+                self.mailbox.queue.push_back(callback);
+            } else {
+                let Callback { delivery, payload, .. } = callback;
+                self.raise(Attention::UnconsumedCallback { delivery, payload });
+            }
+        }
+    }
+}

@@ -1,0 +1,83 @@
+//! Going forward: from one step to the next.
+
+use super::{
+    instance::{Applied, Effect, Instance, Pause, PauseKind, Position, Task, Visit},
+    refusal::Refusal,
+};
+use crate::model::{
+    Name,
+    entry::Then,
+    graph::StepKind,
+    status::{Status, StepStatus},
+};
+
+impl Instance {
+    /// Makes `step` current, as a new visit with a key of its own.
+    pub(super) fn enter(&mut self, step: Name) -> Result<&mut Visit, Refusal> {
+        let kind = self.declared(&step)?.kind;
+        let number = match self.visits.iter_mut().find(|(name, _)| *name == step) {
+            Some((_, count)) => std::mem::replace(count, *count + 1),
+            None => {
+                self.visits.push((step.clone(), 1));
+                0
+            }
+        };
+        self.steps_taken += 1;
+        let task = if kind.is_chained() { Task::Revert } else { Task::Process };
+        self.position = Position::At(Box::new(Visit::new(step, kind, number, task, self.state)));
+        self.current_mut()
+    }
+
+    /// Finishes the current forward step.
+    pub(super) fn advance(&mut self, then: &Then) -> Result<(), Refusal> {
+        let visit = self.current()?;
+        let (step, number, kind) = (visit.step.clone(), visit.number, visit.kind);
+        self.close_visit(StepStatus::Succeeded);
+        self.past_pivot |= kind.is_irreversible();
+        if kind != StepKind::Query {
+            let applied =
+                Applied { step: step.clone(), visit: number, state: self.state, in_doubt: false };
+            self.effects.push(Effect::Step(applied));
+        }
+        // An accepted callback goes before a cancel, unless that would cross the pivot.
+        let delivers = match then {
+            Then::PauseThen { next, .. } => {
+                self.mailbox.has_unseen() && !self.declared(next)?.kind.is_irreversible()
+            }
+            _ => false,
+        };
+        if let Some(reason) = self.cancel.take_if(|_| !delivers) {
+            return self.start_undoing(reason);
+        }
+        match then {
+            Then::Fork { branches } => self.fork(step, number, *branches),
+            Then::Complete => self.end(Status::Succeeded),
+            _ => self.follow_edge(then)?,
+        }
+        Ok(())
+    }
+
+    /// Enters the successor that `then` names, going forward or along a chain.
+    pub(super) fn follow_edge(&mut self, then: &Then) -> Result<(), Refusal> {
+        match then {
+            Then::Next(next) => {
+                self.abandon_callbacks(None);
+                self.enter(next.clone())?;
+            }
+            Then::Sleep { next, until } => {
+                self.abandon_callbacks(None);
+                let visit = self.enter(next.clone())?;
+                (visit.not_before, visit.sleeping) = (Some(*until), true);
+            }
+            Then::PauseThen { next, until } => {
+                let key = self.key(self.current()?);
+                self.abandon_callbacks(Some(key));
+                let visit = self.enter(next.clone())?;
+                visit.pause = Some(Pause { until: *until, kind: PauseKind::Inherited });
+                visit.inherited = Some(key);
+            }
+            _ => return Err(Refusal::Illegal("that way out names no step")),
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! One saga, as its journal leaves it.
+
+use std::sync::Arc;
+
+use uuid::Uuid;
+
+use super::{
+    branches::{Fork, Lineage},
+    callbacks::Mailbox,
+    notices::Notices,
+    refusal::Refusal,
+};
+use crate::model::{
+    Name, Seq,
+    entry::{Signal, Start},
+    failure::{Details, Failure},
+    graph::{Graph, GraphStep, StepKind},
+    ids::{GraphId, NodeId, SagaId},
+    keys::Direction,
+    status::{Status, StepStatus},
+    time::Timestamp,
+};
+
+#[derive(Clone)]
+pub(crate) struct Instance {
+    pub id: SagaId,
+    pub start: Start,
+    pub graph: Arc<Graph>,
+    pub graph_id: GraphId,
+    pub created_at: Timestamp,
+    pub updated_at: Timestamp,
+    pub head: Seq,
+    /// The entry that holds the last committed state.
+    pub state: Seq,
+    pub position: Position,
+    /// What has been done and not undone, oldest first. Past a pivot it is never undone.
+    pub effects: Vec<Effect>,
+    /// How often each step has been entered.
+    pub visits: Vec<(Name, u32)>,
+    /// Steps entered going forward or, going back, in the current command's chains.
+    pub steps_taken: u32,
+    pub past_pivot: bool,
+    /// Set once the saga has turned back.
+    pub failure: Option<Failure>,
+    pub hints: Details,
+    /// A reason to turn back that has not taken effect yet.
+    pub cancel: Option<Failure>,
+    pub overdue: bool,
+    /// Why the saga needs a person.
+    pub stop: Option<Failure>,
+    pub hold: Option<Hold>,
+    pub owner: Option<NodeId>,
+    /// An attempt was announced and has no result yet.
+    pub running: bool,
+    /// Crashes since an attempt last had a result.
+    pub recoveries: u32,
+    pub mailbox: Mailbox,
+    pub forks: Vec<Fork>,
+    pub lineage: Lineage,
+    pub notices: Notices,
+    /// The signals that the last entry sends.
+    pub outgoing: Vec<(SagaId, Signal)>,
+    /// The visits that the last entry closed.
+    pub closed: Vec<(Name, u32, StepStatus)>,
+}
+
+#[derive(Clone)]
+pub(crate) enum Position {
+    At(Box<Visit>),
+    /// Waiting for the branches of a fork to succeed.
+    Joining(usize),
+    /// Waiting for the branches of a fork to be undone.
+    Unforking(usize),
+    Ended(Status),
+}
+
+/// Which method of its executor a visit runs.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Task {
+    Process,
+    Confirm,
+    Revert,
+}
+
+#[derive(Clone)]
+pub(crate) struct Visit {
+    pub step: Name,
+    pub kind: StepKind,
+    pub number: u32,
+    pub task: Task,
+    /// The entry that holds the state from before this step.
+    pub before: Seq,
+    pub attempts: u32,
+    pub failures: u32,
+    pub last_failure: Option<Failure>,
+    pub last_unknown: bool,
+    pub in_doubt: bool,
+    /// It succeeded, but its result could not be stored.
+    pub applied: bool,
+    /// The failure that stands if a pivot's `confirm` says "not applied".
+    pub gave_up: Option<Failure>,
+    pub not_before: Option<Timestamp>,
+    pub sleeping: bool,
+    pub pause: Option<Pause>,
+    /// The key of the step that paused into this one, whose callbacks it takes too.
+    pub inherited: Option<Uuid>,
+    pub woke: Woke,
+    /// The fork that this step joins.
+    pub joins: Option<usize>,
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Pause {
+    pub until: Option<Timestamp>,
+    pub kind: PauseKind,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) enum PauseKind {
+    /// The step paused itself, and runs again.
+    Own,
+    /// Its predecessor paused, and it has not run yet.
+    Inherited,
+    /// A callback completes the chain, and a time-out runs the step again.
+    Completing,
+}
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Woke {
+    First,
+    Resumed,
+    TimedOut,
+}
+
+#[derive(Clone)]
+pub(crate) enum Effect {
+    Step(Applied),
+    Fork(usize),
+}
+
+#[derive(Clone)]
+pub(crate) struct Applied {
+    pub step: Name,
+    pub visit: u32,
+    pub state: Seq,
+    pub in_doubt: bool,
+}
+
+#[derive(Clone)]
+pub(crate) struct Hold {
+    pub by: String,
+    pub token: String,
+}
+
+impl Visit {
+    pub fn new(step: Name, kind: StepKind, number: u32, task: Task, before: Seq) -> Self {
+        Self {
+            step,
+            kind,
+            number,
+            task,
+            before,
+            attempts: 0,
+            failures: 0,
+            last_failure: None,
+            last_unknown: false,
+            in_doubt: false,
+            applied: false,
+            gave_up: None,
+            not_before: None,
+            sleeping: false,
+            pause: None,
+            inherited: None,
+            woke: Woke::First,
+            joins: None,
+        }
+    }
+
+    pub fn direction(&self) -> Direction {
+        if self.task == Task::Revert { Direction::Revert } else { Direction::Forward }
+    }
+
+    pub fn paused_itself(&self) -> bool {
+        self.pause.is_some_and(|pause| pause.kind != PauseKind::Inherited)
+    }
+
+    pub fn may_have_happened(&self) -> bool {
+        self.in_doubt || self.paused_itself()
+    }
+
+    pub fn reset_budget(&mut self) {
+        (self.failures, self.not_before, self.sleeping) = (0, None, false);
+    }
+}
+
+impl Instance {
+    pub fn status(&self) -> Status {
+        match self.position {
+            Position::Ended(status) => status,
+            _ if self.hold.is_some() => Status::ManualProcessing,
+            _ if self.stop.is_some() => Status::FailedManual,
+            _ if self.failure.is_some() => Status::Compensating,
+            _ => Status::Running,
+        }
+    }
+
+    pub fn visit(&self) -> Option<&Visit> {
+        match &self.position {
+            Position::At(visit) => Some(visit),
+            _ => None,
+        }
+    }
+
+    pub(super) fn current(&self) -> Result<&Visit, Refusal> {
+        self.visit().ok_or(Refusal::Illegal("the saga is not at a step"))
+    }
+
+    pub(super) fn current_mut(&mut self) -> Result<&mut Visit, Refusal> {
+        match &mut self.position {
+            Position::At(visit) => Ok(visit),
+            _ => Err(Refusal::Illegal("the saga is not at a step")),
+        }
+    }
+
+    /// The step that the saga is at, or whose branches it waits for.
+    pub fn step_name(&self) -> Option<&Name> {
+        match &self.position {
+            Position::At(visit) => Some(&visit.step),
+            Position::Joining(fork) | Position::Unforking(fork) => Some(&self.forks[*fork].step),
+            Position::Ended(_) => None,
+        }
+    }
+
+    pub(super) fn declared(&self, step: &str) -> Result<&GraphStep, Refusal> {
+        self.graph.step(step).ok_or(Refusal::Illegal("the step is not in the graph"))
+    }
+
+    pub fn key(&self, visit: &Visit) -> Uuid {
+        self.start.seed.key(&visit.step, visit.number, visit.direction())
+    }
+
+    /// The command that is being undone.
+    pub fn undoing(&self) -> Option<&Applied> {
+        match self.effects.last() {
+            Some(Effect::Step(applied)) if self.failure.is_some() => Some(applied),
+            _ => None,
+        }
+    }
+
+    pub fn cannot_go_back(&self) -> bool {
+        self.past_pivot || self.visit().is_some_and(|visit| visit.kind.is_irreversible())
+    }
+
+    /// Why the saga needs a person or, failing that, why it turned back.
+    pub fn trouble(&self) -> Option<&Failure> {
+        self.stop.as_ref().or(self.failure.as_ref())
+    }
+
+    pub(super) fn close_visit(&mut self, status: StepStatus) {
+        if let Position::At(visit) = &self.position {
+            self.closed.push((visit.step.clone(), visit.number, status));
+        }
+    }
+}

@@ -1,0 +1,96 @@
+//! Moving an instance to another version of its saga.
+
+use std::collections::BTreeSet;
+
+use super::{
+    Graphs,
+    instance::{Effect, Instance, Position, Task},
+    refusal::Refusal,
+};
+use crate::model::{
+    Seq,
+    graph::{Graph, StepKind},
+    ids::GraphId,
+};
+
+impl Instance {
+    fn state_references(&mut self) -> impl Iterator<Item = &mut Seq> {
+        let before = match &mut self.position {
+            Position::At(visit) => Some(&mut visit.before),
+            _ => None,
+        };
+        let effects = self.effects.iter_mut().filter_map(|effect| match effect {
+            Effect::Step(applied) => Some(&mut applied.state),
+            Effect::Fork(_) => None,
+        });
+        let notices = self.notices.untold.iter_mut().map(|notice| &mut notice.state);
+        [&mut self.state].into_iter().chain(before).chain(effects).chain(notices)
+    }
+
+    /// The entries whose states a step, a compensation or the listener may still read.
+    pub fn states_in_use(&mut self) -> BTreeSet<Seq> {
+        self.state_references().map(|seq| *seq).collect()
+    }
+
+    pub(super) fn restate(&mut self, of: Seq) -> Result<(), Refusal> {
+        self.check_at_rest()?;
+        let head = self.head;
+        self.state_references().filter(|seq| **seq == of).for_each(|seq| *seq = head);
+        Ok(())
+    }
+
+    pub(super) fn migrate(&mut self, to: GraphId, graphs: &Graphs) -> Result<(), Refusal> {
+        self.check_at_rest()?;
+        let graph = graphs.get(&to).ok_or(Refusal::UnknownGraph(to))?;
+        self.check_fits(graph).map_err(Refusal::Incompatible)?;
+        (self.graph, self.graph_id) = (graph.clone(), to);
+        Ok(())
+    }
+
+    fn check_at_rest(&self) -> Result<(), Refusal> {
+        match &self.hold {
+            _ if self.status().is_finished() => Err(Refusal::Finished(self.status())),
+            _ if self.owner.is_some() => Err(Refusal::Running),
+            Some(hold) => Err(Refusal::Held { by: hold.by.clone() }),
+            None => Ok(()),
+        }
+    }
+
+    fn check_fits(&self, new: &Graph) -> Result<(), String> {
+        let need = |holds: bool, problem: String| if holds { Ok(()) } else { Err(problem) };
+        need(new.name == self.graph.name, format!("it is another saga, `{}`", new.name))?;
+        need(new.custom_keys == self.graph.custom_keys, "it must keep the key format".to_owned())?;
+        let done = self.effects.iter().map(|effect| match effect {
+            Effect::Step(applied) => &applied.step,
+            Effect::Fork(fork) => &self.forks[*fork].step,
+        });
+        for name in done.chain(self.step_name()) {
+            let kind = |graph: &Graph| graph.step(name).map(|step| step.kind);
+            let problem = format!("it must keep `{name}`, with the same kind");
+            need(kind(new) == kind(&self.graph), problem)?;
+        }
+        if self.start.parent.is_some() {
+            let irreversible = |graph: &Graph| graph.steps.iter().any(|s| s.kind.is_irreversible());
+            let all_retriable =
+                |graph: &Graph| graph.steps.iter().all(|s| s.kind == StepKind::Retriable);
+            let fits =
+                if irreversible(&self.graph) { all_retriable(new) } else { !irreversible(new) };
+            need(fits, "a branch must stay on its side of the pivot".to_owned())?;
+        }
+        let name = self.step_name().map_or("", |name| name);
+        let (Some(old), Some(step)) = (self.graph.step(name), new.step(name)) else {
+            return Ok(());
+        };
+        let Some(visit) = self.visit() else {
+            return need(step.fork.is_some(), format!("`{name}` must keep its fork"));
+        };
+        let reverts = visit.task == Task::Revert && visit.kind == StepKind::Command;
+        let resumes = if reverts { step.revert_resumes } else { step.resumes };
+        need(resumes || visit.pause.is_none(), format!("`{name}` must keep taking callbacks"))?;
+        let same_policy = old.in_doubt == step.in_doubt;
+        need(
+            visit.task != Task::Confirm || same_policy,
+            format!("`{name}` must keep its `in_doubt`"),
+        )
+    }
+}

@@ -1,0 +1,28 @@
+//! The rules, with no I/O and no clock.
+//!
+//! [`Instance::apply`] is the one transition function. A live run feeds it each change before
+//! committing it; recovery, history and operator actions feed it the stored ones.
+
+mod attempts;
+mod backward;
+mod branches;
+pub(crate) mod callbacks;
+mod forward;
+pub(crate) mod happening;
+pub(crate) mod history;
+pub(crate) mod instance;
+mod migration;
+pub(crate) mod notices;
+pub(crate) mod operator;
+#[cfg(test)]
+mod properties;
+pub(crate) mod refusal;
+pub(crate) mod schedule;
+mod transition;
+
+use std::{collections::HashMap, sync::Arc};
+
+use crate::model::{graph::Graph, ids::GraphId};
+
+/// The graphs that journals refer to.
+pub(crate) type Graphs = HashMap<GraphId, Arc<Graph>>;

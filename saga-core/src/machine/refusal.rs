@@ -1,0 +1,65 @@
+use crate::model::{failure::Printable, ids::GraphId, status::Status};
+
+/// Why a saga cannot make a transition. Nothing was written.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Refusal {
+    /// The saga has ended.
+    #[error("the saga has already ended as {0}")]
+    Finished(Status),
+    /// A pivot or a retriable is current or done.
+    #[error("the saga has reached its point of no return and cannot go back")]
+    PastPivot,
+    /// Branches are cancelled through their root.
+    #[error("this saga is a branch: cancel its root instead")]
+    Branch,
+    /// A node is running the saga.
+    #[error("a node is running this saga: try again once it waits")]
+    Running,
+    /// Somebody holds the saga, and the action did not come with their token.
+    #[error("the saga is held by {}, and the action needs that hold's token", Printable(.by))]
+    Held {
+        /// Who holds it.
+        by: String,
+    },
+    /// The action is an exit from a hold, and there is none.
+    #[error("nobody holds the saga: take the hold first")]
+    NotHeld,
+    /// The saga is not stopped or backing off, and its listener is not parked.
+    #[error("the saga has nothing to retry")]
+    NothingToRetry,
+    /// The saga has turned back at a command with `in_doubt = manual`.
+    #[error(
+        "`{step}` may or may not have happened: take the hold and mark it applied or not applied"
+    )]
+    NeedsVerdict {
+        /// The step in doubt.
+        step: String,
+    },
+    /// The mark does not fit what the saga is doing.
+    #[error("the saga is not at a step that can be marked {mark}")]
+    WrongMark {
+        /// The mark that was asked for.
+        mark: &'static str,
+    },
+    /// The step has several ways on, and none of them was named.
+    #[error("say what follows `{step}`: one of [{}]", .choices.join(", "))]
+    ChooseNext {
+        /// The current step.
+        step: String,
+        /// The steps it may lead to, and `end` if it may end.
+        choices: Vec<String>,
+    },
+    /// Branches are still running or being undone.
+    #[error("the saga has unfinished branches: finish or resolve those first")]
+    BranchesUnfinished,
+    /// The other version lacks something that this instance relies on.
+    #[error("the saga cannot move to that version: {0}")]
+    Incompatible(String),
+    /// The journal names a graph that is not stored.
+    #[error("the graph {} is not stored", .0.0)]
+    UnknownGraph(GraphId),
+    /// The entry makes no sense where the saga stands.
+    #[error("illegal transition: {0}")]
+    Illegal(&'static str),
+}

@@ -1,0 +1,90 @@
+//! What a saga wants next, and when.
+
+use serde::Serialize;
+
+use super::instance::{Instance, Position};
+use crate::model::time::Timestamp;
+
+/// What a saga that is not running a step waits for.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
+#[serde(tag = "for", rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Waiting {
+    /// A callback.
+    Callback {
+        /// When the pause times out, if it ever does.
+        until: Option<Timestamp>,
+    },
+    /// The end of a `sleep`.
+    Sleep {
+        /// When it ends.
+        until: Timestamp,
+    },
+    /// Its next try.
+    Retry {
+        /// When that is due.
+        at: Timestamp,
+    },
+    /// Its branches, to finish or to be undone.
+    Branches,
+}
+
+impl Instance {
+    /// When the next attempt may start, if nothing else happens first.
+    fn attempt_due(&self) -> Option<Timestamp> {
+        let visit = self.visit().filter(|_| !self.running && self.status().is_active())?;
+        let backoff = visit.not_before.unwrap_or(self.updated_at);
+        match (visit.pause, self.mailbox.first()) {
+            (Some(pause), None) => Some(pause.until?.max(backoff)),
+            // A new callback cuts short the backoff of a failed time-out.
+            (Some(_), Some(first)) if !first.seen && visit.failures > 0 => Some(self.updated_at),
+            _ => Some(backoff),
+        }
+    }
+
+    /// Whether an attempt may start with the last entry.
+    pub fn can_attempt(&self) -> bool {
+        self.attempt_due().is_some_and(|due| due <= self.updated_at)
+    }
+
+    pub(super) fn pending_deadline(&self) -> Option<Timestamp> {
+        let moot = self.overdue || self.failure.is_some() || self.cancel.is_some();
+        self.start.deadline.filter(|_| !moot && !self.status().is_finished())
+    }
+
+    /// When the saga's steps next need a node.
+    pub fn steps_due(&self) -> Option<Timestamp> {
+        let deadline = self.pending_deadline().filter(|_| self.status().is_active());
+        self.attempt_due().into_iter().chain(deadline).min()
+    }
+
+    /// When the saga next needs a node, for its steps or for its listener.
+    pub fn due(&self) -> Option<Timestamp> {
+        let listener = self.notices.open_from().filter(|_| !self.notices.all_told());
+        let listener = listener.map(|from| from.max(self.updated_at));
+        self.steps_due().into_iter().chain(listener).min()
+    }
+
+    /// Whether the listener may be called, as of the last entry.
+    pub fn may_tell(&self) -> bool {
+        self.notices.open_from().is_some_and(|from| from <= self.updated_at)
+    }
+
+    pub fn waiting(&self) -> Option<Waiting> {
+        if self.running || !self.status().is_active() {
+            return None;
+        }
+        let Position::At(visit) = &self.position else { return Some(Waiting::Branches) };
+        match (visit.not_before, visit.pause) {
+            _ if self.can_attempt() => None,
+            (Some(until), _) if visit.sleeping => Some(Waiting::Sleep { until }),
+            (Some(at), _) => Some(Waiting::Retry { at }),
+            (None, pause) => pause.map(|pause| Waiting::Callback { until: pause.until }),
+        }
+    }
+
+    /// Whether nothing more will happen to the saga, and its listener knows.
+    pub fn is_settled(&self) -> bool {
+        self.status().is_finished() && self.notices.all_told() && !self.lineage.is_provisional()
+    }
+}

@@ -1,0 +1,181 @@
+//! Step keys, resume tokens and branch ids. Their derivation is part of the stored format.
+
+use std::{fmt, ops::Deref, str::FromStr};
+
+use serde::{Deserialize, Serialize};
+use uuid::Uuid;
+
+use super::ids::SagaId;
+
+/// Whether a step does its work or undoes it.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Direction {
+    /// The step's `process`, and its `confirm`.
+    Forward,
+    /// A command's `revert`, or a step of its chains.
+    Revert,
+}
+
+/// The random secret of one saga instance, from which its keys derive.
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
+pub(crate) struct Seed(pub Uuid);
+
+impl Seed {
+    pub fn generate() -> Self {
+        Self(Uuid::from_u128(rand::random()))
+    }
+
+    pub fn key(self, step: &str, visit: u32, direction: Direction) -> Uuid {
+        let purpose = match direction {
+            Direction::Forward => b'f',
+            Direction::Revert => b'r',
+        };
+        Uuid::new_v8(self.derive(purpose, step, visit))
+    }
+
+    /// Siblings differ only in their last bytes, which keeps them together in an index.
+    pub fn branch_id(self, step: &str, visit: u32, index: u32) -> SagaId {
+        let mut bytes = self.derive(b'b', step, visit);
+        bytes[12..].copy_from_slice(&index.to_be_bytes());
+        SagaId::from_uuid(Uuid::new_v8(bytes))
+    }
+
+    fn derive(self, purpose: u8, step: &str, visit: u32) -> [u8; 16] {
+        let mut hasher = blake3::Hasher::new();
+        hasher.update(self.0.as_bytes()).update(&[purpose]).update(&visit.to_be_bytes());
+        let mut bytes = [0; 16];
+        bytes.copy_from_slice(&hasher.update(step.as_bytes()).finalize().as_bytes()[..16]);
+        bytes
+    }
+}
+
+impl fmt::Debug for Seed {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("Seed(..)")
+    }
+}
+
+/// The idempotency key of one visit of one step, in one direction.
+///
+/// It is the same on every attempt, node and release. It dereferences to `str`.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+pub struct StepKey(String);
+
+impl StepKey {
+    /// The key as text.
+    pub fn as_str(&self) -> &str {
+        &self.0
+    }
+}
+
+impl From<String> for StepKey {
+    fn from(key: String) -> Self {
+        Self(key)
+    }
+}
+
+impl From<&str> for StepKey {
+    fn from(key: &str) -> Self {
+        Self(key.to_owned())
+    }
+}
+
+impl Deref for StepKey {
+    type Target = str;
+
+    fn deref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl AsRef<str> for StepKey {
+    fn as_ref(&self) -> &str {
+        &self.0
+    }
+}
+
+impl fmt::Display for StepKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.pad(&self.0)
+    }
+}
+
+/// What a saga's own key format, `#[saga(key = path)]`, builds a key from.
+#[derive(Debug, Clone, Copy)]
+#[non_exhaustive]
+pub struct KeyParts<'a> {
+    /// The default key: unique, stable and unguessable. A format that includes it is too.
+    pub unique: &'a str,
+    /// The saga's id.
+    pub saga_id: &'a SagaId,
+    /// The saga's business key.
+    pub business_key: &'a str,
+    /// The step's stored name.
+    pub step: &'a str,
+    /// How often the saga was at this step before.
+    pub visit: u32,
+    /// Whether the step is being done or undone.
+    pub direction: Direction,
+}
+
+/// Addresses one pause of one saga. Its text is safe in a URL.
+///
+/// Whoever has it can resume the saga, so `Debug` leaves the secret part out.
+#[derive(Clone, PartialEq, Eq, Hash, Serialize, Deserialize)]
+#[serde(try_from = "String", into = "String")]
+pub struct ResumeToken {
+    pub(crate) saga_id: SagaId,
+    pub(crate) key: Uuid,
+}
+
+/// The text is not a [`ResumeToken`].
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("not a resume token: expected the text of `step.resume_token()`")]
+#[non_exhaustive]
+pub struct InvalidResumeToken;
+
+impl ResumeToken {
+    /// The saga that it resumes.
+    pub fn saga_id(&self) -> &SagaId {
+        &self.saga_id
+    }
+}
+
+impl FromStr for ResumeToken {
+    type Err = InvalidResumeToken;
+
+    fn from_str(text: &str) -> Result<Self, InvalidResumeToken> {
+        let (saga_id, key) = text.trim().split_once('.').ok_or(InvalidResumeToken)?;
+        Ok(Self {
+            saga_id: saga_id.parse().map_err(|_| InvalidResumeToken)?,
+            key: key.parse().map_err(|_| InvalidResumeToken)?,
+        })
+    }
+}
+
+impl TryFrom<String> for ResumeToken {
+    type Error = InvalidResumeToken;
+
+    fn try_from(text: String) -> Result<Self, InvalidResumeToken> {
+        text.parse()
+    }
+}
+
+impl From<ResumeToken> for String {
+    fn from(token: ResumeToken) -> Self {
+        token.to_string()
+    }
+}
+
+impl fmt::Display for ResumeToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "{}.{}", self.saga_id, self.key.simple())
+    }
+}
+
+impl fmt::Debug for ResumeToken {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        write!(f, "ResumeToken({}, ..)", self.saga_id)
+    }
+}

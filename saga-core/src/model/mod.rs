@@ -1,0 +1,25 @@
+//! The vocabulary that every other module shares. It imports none of them.
+
+pub(crate) mod check;
+pub(crate) mod entry;
+pub(crate) mod envelope;
+pub(crate) mod event;
+pub(crate) mod failure;
+mod finite;
+pub(crate) mod graph;
+mod graph_diff;
+pub(crate) mod ids;
+pub(crate) mod json;
+pub(crate) mod keys;
+pub(crate) mod message;
+pub(crate) mod news;
+pub(crate) mod node;
+pub(crate) mod retry;
+pub(crate) mod status;
+pub(crate) mod time;
+
+/// The stored name of a saga, step, event or service.
+pub(crate) type Name = smol_str::SmolStr;
+
+/// A record's position in its saga's journal, from 0.
+pub(crate) type Seq = u32;

@@ -1,0 +1,65 @@
+//! What a saga tells its listener.
+
+use super::{
+    Name, Seq, event::StoredEvent, failure::Failure, json::Json, status::Status, time::Timestamp,
+};
+
+/// Why a person should look at a saga.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Attention {
+    /// The saga stopped as `FAILED_MANUAL`.
+    Stopped(Failure),
+    /// The deadline passed when the saga could no longer go back. It goes on.
+    Overdue,
+    /// A callback came after its step was over. Money may have moved.
+    StaleCallback {
+        /// Its delivery id.
+        delivery: String,
+        /// Its payload.
+        payload: Json,
+    },
+    /// A callback was accepted, but its step ended without answering it.
+    UnconsumedCallback {
+        /// Its delivery id.
+        delivery: String,
+        /// Its payload.
+        payload: Json,
+    },
+    /// A stored callback turned out not to have the step's `resume` type. The step waits on.
+    BadCallback {
+        /// Its delivery id.
+        delivery: String,
+        /// Its payload.
+        payload: Json,
+        /// What is wrong with it.
+        reason: String,
+    },
+}
+
+#[derive(Clone)]
+pub(crate) struct Announcement {
+    pub sequence: u32,
+    pub entry: Seq,
+    pub at: Timestamp,
+    pub state: Seq,
+    pub status: Status,
+    pub news: News,
+}
+
+#[derive(Clone)]
+pub(crate) enum News {
+    StepProcessed(StepNews),
+    ProcessFailed(Failure),
+    StepReverted(StepNews),
+    Finished(Option<Failure>),
+    NeedsAttention(Attention),
+}
+
+#[derive(Clone)]
+pub(crate) struct StepNews {
+    pub step: Name,
+    pub visit: u32,
+    pub event: Option<StoredEvent>,
+    pub paused: bool,
+}

@@ -1,0 +1,291 @@
+use std::{
+    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    fmt,
+    sync::Arc,
+    time::{Duration, SystemTime},
+};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use parking_lot::Mutex;
+use tokio::time::Instant;
+
+use super::{
+    Append, Census, Claim, Claimable, Count, Lease, Record, Row, Store, StoreError, StoredSignal,
+    Verdict, Write, query::Filter,
+};
+use crate::model::{
+    Name,
+    graph::Graph,
+    ids::{GraphId, NodeId, SagaId},
+    message::Message,
+    time::Timestamp,
+};
+
+/// A store that keeps everything in memory, for tests. Clones share their contents.
+///
+/// Its clock is tokio's, so it follows `tokio::time::pause`.
+#[derive(Clone)]
+pub struct MemoryStore {
+    tables: Arc<Mutex<Tables>>,
+    origin: (Instant, Timestamp),
+}
+
+#[derive(Default)]
+struct Tables {
+    sagas: HashMap<SagaId, Box<Stored>>,
+    keys: HashMap<(Name, Name), SagaId>,
+    /// The sagas with no owner, by due time.
+    due: BTreeSet<(Timestamp, SagaId)>,
+    owned: HashSet<SagaId>,
+    signals: BTreeMap<i64, StoredSignal>,
+    last_signal: i64,
+    messages: Vec<Message>,
+    leases: BTreeMap<NodeId, Lease>,
+    graphs: BTreeMap<GraphId, Graph>,
+}
+
+struct Stored {
+    row: Row,
+    records: Vec<Record>,
+}
+
+impl MemoryStore {
+    /// An empty store.
+    pub fn new() -> Self {
+        Self { tables: Arc::default(), origin: (Instant::now(), SystemTime::now().into()) }
+    }
+
+    /// Empties the outbox, and returns what steps have sent, oldest first.
+    pub fn take_messages(&self) -> Vec<Message> {
+        std::mem::take(&mut self.tables.lock().messages)
+    }
+
+    fn clock(&self) -> Timestamp {
+        self.origin.1 + self.origin.0.elapsed()
+    }
+}
+
+impl Default for MemoryStore {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl fmt::Debug for MemoryStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("MemoryStore").finish_non_exhaustive()
+    }
+}
+
+impl Tables {
+    fn commit(&mut self, write: &Write) -> Verdict {
+        if let Some(verdict) = write.appends.iter().find_map(|append| self.obstacle(append)) {
+            return verdict;
+        }
+        write.appends.iter().for_each(|append| self.append(append));
+        for (saga_id, body) in write.signals.iter().cloned() {
+            self.last_signal += 1;
+            let id = self.last_signal;
+            self.signals.insert(id, StoredSignal { id, saga_id, body });
+        }
+        for id in &write.consumed {
+            self.signals.remove(id);
+        }
+        self.messages.extend_from_slice(&write.messages);
+        Verdict::Committed
+    }
+
+    fn obstacle(&self, append: &Append) -> Option<Verdict> {
+        let saga = self.sagas.get(&append.saga_id);
+        match (saga.and_then(|saga| saga.records.get(append.record.seq as usize)), &append.identity)
+        {
+            (Some(taken), _) if taken.write_id == append.record.write_id => {
+                Some(Verdict::Committed)
+            }
+            (Some(_), _) => Some(Verdict::Conflict),
+            (None, Some(new)) => {
+                let key = (new.name.clone(), new.business_key.clone());
+                self.keys.contains_key(&key).then_some(Verdict::Conflict)
+            }
+            (None, None) => saga.is_none().then_some(Verdict::Conflict),
+        }
+    }
+
+    fn append(&mut self, append: &Append) {
+        let id = &append.saga_id;
+        if let (Some(identity), Some(projection)) = (&append.identity, &append.projection) {
+            self.keys.insert((identity.name.clone(), identity.business_key.clone()), id.clone());
+            let row =
+                Row { id: id.clone(), identity: identity.clone(), projection: projection.clone() };
+            self.sagas.insert(id.clone(), Box::new(Stored { row, records: Vec::new() }));
+        }
+        let Some(saga) = self.sagas.get_mut(id) else { return };
+        saga.records.push(append.record.clone());
+        let Some(new) = &append.projection else { return };
+        let old = std::mem::replace(&mut saga.row.projection, new.clone());
+        match (old.owner, old.due_at) {
+            (Some(_), _) => self.owned.remove(id),
+            (None, due) => due.is_some_and(|due| self.due.remove(&(due, id.clone()))),
+        };
+        match (new.owner, new.due_at) {
+            (Some(_), _) => self.owned.insert(id.clone()),
+            (None, due) => due.is_some_and(|due| self.due.insert((due, id.clone()))),
+        };
+    }
+
+    fn rows(&self) -> impl Iterator<Item = &Row> {
+        self.sagas.values().map(|saga| &saga.row)
+    }
+
+    fn matches(&self, row: &Row, filter: &Filter) -> bool {
+        let Row { id, identity, projection } = row;
+        let version = || self.graphs.get(&projection.graph).map(|graph| graph.version);
+        filter.id.as_ref().is_none_or(|wanted| wanted == id)
+            && filter.business_key.as_ref().is_none_or(|key| *key == identity.business_key)
+            && filter.saga.as_ref().is_none_or(|name| *name == identity.name)
+            && filter.version.is_none_or(|wanted| version() == Some(wanted))
+            && (filter.statuses.is_empty() || filter.statuses.contains(&projection.status))
+            && filter.step.as_deref().is_none_or(|step| projection.step.as_deref() == Some(step))
+            && filter.created_before.is_none_or(|limit| identity.created_at < limit)
+            && filter.created_after.is_none_or(|limit| identity.created_at >= limit)
+            && (projection.listener_parked || !filter.listener_parked)
+            && filter.after.as_ref().is_none_or(|(at, last)| {
+                let order = (identity.created_at, id).cmp(&(*at, last));
+                if filter.oldest_first { order.is_gt() } else { order.is_lt() }
+            })
+    }
+}
+
+#[async_trait]
+impl Store for MemoryStore {
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
+        let mut tables = self.tables.lock();
+        Ok(writes.iter().map(|write| tables.commit(write)).collect())
+    }
+
+    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {
+        let tables = self.tables.lock();
+        let tail = |(id, seq): &(SagaId, u32)| tables.sagas.get(id)?.records.get(*seq as usize..);
+        Ok(from.iter().map(|from| tail(from).unwrap_or_default().to_vec()).collect())
+    }
+
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        let tables = self.tables.lock();
+        let record = |(id, seq): &(SagaId, u32)| tables.sagas.get(id)?.records.get(*seq as usize);
+        Ok(of.iter().map(|of| record(of)?.state.clone()).collect())
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError> {
+        let tables = self.tables.lock();
+        let wanted = |row: &&Row| tables.matches(row, filter);
+        let mut rows: Vec<&Row> = match (&filter.saga, &filter.business_key) {
+            (Some(name), Some(key)) => {
+                let id = tables.keys.get(&(name.into(), key.into()));
+                id.map(|id| &tables.sagas[id].row).into_iter().filter(wanted).collect()
+            }
+            _ => tables.rows().filter(wanted).collect(),
+        };
+        rows.sort_by_key(|row| (row.identity.created_at, &row.id));
+        if !filter.oldest_first {
+            rows.reverse();
+        }
+        Ok(rows.into_iter().take(filter.limit).cloned().collect())
+    }
+
+    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
+        let (tables, mut counts) = (self.tables.lock(), BTreeMap::new());
+        for Row { id, identity, projection } in tables.rows() {
+            let root = tables.sagas.get(identity.root.as_ref().unwrap_or(id));
+            let live = !projection.status.is_finished()
+                || projection.due_at.is_some()
+                || projection.listener_parked
+                || root.is_some_and(|root| !root.row.projection.status.is_finished());
+            if live || which == Census::All {
+                *counts.entry((projection.graph, projection.status)).or_default() += 1;
+            }
+        }
+        Ok(counts
+            .into_iter()
+            .map(|((graph, status), sagas)| Count { graph, status, sagas })
+            .collect())
+    }
+
+    async fn claimable(
+        &self,
+        graphs: &[GraphId],
+        which: Claimable,
+        limit: usize,
+    ) -> Result<Vec<Claim>, StoreError> {
+        let (tables, now) = (self.tables.lock(), self.clock());
+        let claim = |id: &SagaId| {
+            let saga = &tables.sagas[id].row.projection;
+            let lease = saga.owner.and_then(|owner| tables.leases.get(&owner));
+            let free = graphs.contains(&saga.graph) && lease.is_none_or(|lease| lease.until <= now);
+            Some(Claim { id: id.clone(), owner: saga.owner, due_at: saga.due_at.filter(|_| free)? })
+        };
+        Ok(match which {
+            Claimable::DueBy(by) => {
+                let due = tables.due.iter().take_while(|(at, _)| *at <= by);
+                due.filter_map(|(_, id)| claim(id)).take(limit).collect()
+            }
+            Claimable::Orphaned => tables.owned.iter().filter_map(claim).take(limit).collect(),
+        })
+    }
+
+    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
+        Ok(self
+            .tables
+            .lock()
+            .signals
+            .range(after + 1..)
+            .take(limit)
+            .map(|(_, one)| one.clone())
+            .collect())
+    }
+
+    async fn now(&self) -> Result<Timestamp, StoreError> {
+        Ok(self.clock())
+    }
+
+    async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
+        let (since, until) = (self.clock(), self.clock() + duration);
+        self.tables.lock().leases.entry(node).or_insert(Lease { node, since, until }).until = until;
+        Ok(())
+    }
+
+    async fn end_lease(&self, node: NodeId) -> Result<(), StoreError> {
+        let now = self.clock();
+        self.tables.lock().leases.retain(|_, lease| lease.node != node && lease.until > now);
+        Ok(())
+    }
+
+    async fn leases(&self) -> Result<Vec<Lease>, StoreError> {
+        let now = self.clock();
+        Ok(self.tables.lock().leases.values().copied().filter(|lease| lease.until > now).collect())
+    }
+
+    async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError> {
+        self.tables.lock().graphs.insert(graph.id(), graph.clone());
+        Ok(())
+    }
+
+    async fn graphs(&self) -> Result<Vec<Graph>, StoreError> {
+        Ok(self.tables.lock().graphs.values().cloned().collect())
+    }
+
+    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
+        let mut tables = self.tables.lock();
+        let root_of = |row: &Row| row.identity.root.clone().unwrap_or_else(|| row.id.clone());
+        let busy: HashSet<_> =
+            tables.rows().filter(|row| !row.projection.settled).map(root_of).collect();
+        let is_old_root =
+            |row: &&Row| row.identity.root.is_none() && row.projection.updated_at < before;
+        let old = tables.rows().filter(is_old_root).map(root_of);
+        let roots: HashSet<_> = old.filter(|root| !busy.contains(root)).take(limit).collect();
+        let Tables { sagas, keys, .. } = &mut *tables;
+        sagas.retain(|_, saga| !roots.contains(&root_of(&saga.row)));
+        keys.retain(|_, id| sagas.contains_key(id));
+        Ok(roots.len() as u64)
+    }
+}

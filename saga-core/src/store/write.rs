@@ -1,0 +1,125 @@
+//! What the engine asks a store to commit.
+
+use std::fmt;
+
+use bytes::Bytes;
+use smol_str::SmolStr;
+
+use crate::model::{
+    ids::{GraphId, NodeId, SagaId},
+    message::Message,
+    status::Status,
+    time::Timestamp,
+};
+
+/// Changes that are committed together or not at all.
+#[derive(Debug, Clone, Default)]
+pub struct Write {
+    /// New journal records. Those of one saga are in order, and at most one has a projection.
+    pub appends: Vec<Append>,
+    /// Signals to queue: the saga that each is for, and its body.
+    pub signals: Vec<(SagaId, Bytes)>,
+    /// The ids of queued signals to delete.
+    pub consumed: Vec<i64>,
+    /// Messages for the outbox.
+    pub messages: Vec<Message>,
+}
+
+impl Write {
+    /// Roughly how many bytes it stores.
+    pub fn size(&self) -> usize {
+        let records = self.appends.iter().map(|append| append.record.size());
+        let signals = self.signals.iter().map(|(_, body)| body.len());
+        let messages = self.messages.iter().map(|message| message.payload.len());
+        records.chain(signals).chain(messages).sum()
+    }
+}
+
+/// One record for one saga's journal.
+///
+/// It conflicts if its position is taken, if it starts a saga whose id or business key is taken,
+/// or if it continues a saga that does not exist.
+#[derive(Debug, Clone)]
+pub struct Append {
+    /// The saga.
+    pub saga_id: SagaId,
+    /// The record.
+    pub record: Record,
+    /// Present with the first record, which creates the saga.
+    pub identity: Option<Identity>,
+    /// Present with the first record, and whenever it has changed.
+    pub projection: Option<Projection>,
+}
+
+/// One row of a journal.
+#[derive(Clone, PartialEq, Eq)]
+pub struct Record {
+    /// Its position, from 0.
+    pub seq: u32,
+    /// Random, and the same when the record is sent again.
+    pub write_id: i64,
+    /// The entry, as JSON.
+    pub entry: Bytes,
+    /// The saga's state as JSON, if the entry changed it. Never empty.
+    pub state: Option<Bytes>,
+}
+
+impl Record {
+    /// How many bytes it stores.
+    pub fn size(&self) -> usize {
+        self.entry.len() + self.state.as_ref().map_or(0, Bytes::len)
+    }
+}
+
+impl fmt::Debug for Record {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Record").field("seq", &self.seq).finish_non_exhaustive()
+    }
+}
+
+/// What never changes about a saga.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Identity {
+    /// The saga's stored name.
+    pub name: SmolStr,
+    /// Unique, byte for byte, among sagas of that name. A branch has its own id here.
+    pub business_key: SmolStr,
+    /// For a branch, the saga at the top of its tree.
+    pub root: Option<SagaId>,
+    /// When it was started.
+    pub created_at: Timestamp,
+}
+
+/// What a saga is found by. It derives from the journal.
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub struct Projection {
+    /// Its graph.
+    pub graph: GraphId,
+    /// Its status.
+    pub status: Status,
+    /// The step it was at when this was written.
+    pub step: Option<SmolStr>,
+    /// Whether it waits for a callback, a timer or its branches.
+    pub waiting: bool,
+    /// The node that has it.
+    pub owner: Option<NodeId>,
+    /// When it next needs a node. Always present while it has an owner.
+    pub due_at: Option<Timestamp>,
+    /// Whether its listener is parked.
+    pub listener_parked: bool,
+    /// Whether it has ended and everybody has been told, so that it may be purged.
+    pub settled: bool,
+    /// When this was written.
+    pub updated_at: Timestamp,
+}
+
+/// What became of a [`Write`].
+#[derive(Debug, Clone, PartialEq, Eq)]
+pub enum Verdict {
+    /// It is durable.
+    Committed,
+    /// One of its appends conflicts. Nothing of it was stored.
+    Conflict,
+    /// The database will never take it, for this reason. Nothing of it was stored.
+    Rejected(String),
+}

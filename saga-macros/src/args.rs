@@ -1,0 +1,162 @@
+//! The argument lists of all the attributes: `flag`, `key = value` and `key(a, b)`.
+
+use proc_macro2::{Ident, Span, TokenStream};
+use quote::{ToTokens, quote, quote_spanned};
+use syn::{
+    Attribute, Error, Expr, ExprLit, Lit, LitStr, Meta, Result, Token, Type,
+    ext::IdentExt,
+    parenthesized,
+    parse::{Parse, ParseStream, Parser},
+    punctuated::Punctuated,
+    spanned::Spanned,
+};
+
+/// One argument whose name has been read.
+pub struct Arg<'a> {
+    pub name: Ident,
+    example: &'static str,
+    input: ParseStream<'a>,
+}
+
+/// Calls `visit` for each argument. `examples` shows each known one as it is written.
+pub fn parse(
+    tokens: TokenStream,
+    examples: &[&'static str],
+    mut visit: impl FnMut(&str, Arg<'_>) -> Result<()>,
+) -> Result<()> {
+    let name_of = |example: &'static str| example.split([' ', '(']).next().unwrap_or(example);
+    let parser = |input: ParseStream<'_>| {
+        let mut seen = Vec::new();
+        while !input.is_empty() {
+            let first = examples.first().unwrap_or(&"");
+            let name = Ident::parse_any(input).map_err(|error| {
+                Error::new(error.span(), format!("expected an argument, such as `{first}`"))
+            })?;
+            let text = name.to_string();
+            let Some(example) = examples.iter().find(|example| name_of(example) == text) else {
+                return Err(unknown(&name, "argument", examples.iter().map(|one| name_of(one))));
+            };
+            if seen.contains(&text) {
+                return Err(Error::new(name.span(), format!("`{text}` is given twice: keep one")));
+            }
+            visit(&text, Arg { name, example, input })?;
+            if !input.is_empty() && input.parse::<Token![,]>().is_err() {
+                return Err(input.error(format!("expected `,` after `{example}`")));
+            }
+            seen.push(text);
+        }
+        Ok(())
+    };
+    parser.parse2(tokens)
+}
+
+/// The same for a helper attribute, such as `#[saga_state(...)]`.
+pub fn parse_attribute(
+    attribute: &Attribute,
+    examples: &[&'static str],
+    visit: impl FnMut(&str, Arg<'_>) -> Result<()>,
+) -> Result<()> {
+    match &attribute.meta {
+        Meta::List(list) if !list.tokens.is_empty() => parse(list.tokens.clone(), examples, visit),
+        other => {
+            let (name, first) = (other.path().to_token_stream(), examples.first().unwrap_or(&""));
+            Err(Error::new_spanned(attribute, format!("write #[{name}({first})]")))
+        }
+    }
+}
+
+pub fn unknown<'a>(
+    word: &Ident,
+    what: &str,
+    known: impl Iterator<Item = &'a str> + Clone,
+) -> Error {
+    let text = word.to_string();
+    let distance = |name: &&str| strsim::damerau_levenshtein(&text.to_lowercase(), name);
+    let advice = match known.clone().min_by_key(distance).filter(|name| distance(name) <= 2) {
+        Some(close) => format!("did you mean `{close}`?"),
+        None => format!("use one of `{}`", known.collect::<Vec<_>>().join("`, `")),
+    };
+    Error::new(word.span(), format!("unknown {what} `{text}`: {advice}"))
+}
+
+impl Arg<'_> {
+    fn malformed(&self) -> Error {
+        Error::new(self.name.span(), format!("`{}` is written like `{}`", self.name, self.example))
+    }
+
+    pub fn value<T: Parse>(&self) -> Result<T> {
+        self.input
+            .parse::<Token![=]>()
+            .and_then(|_| self.input.parse())
+            .map_err(|_| self.malformed())
+    }
+
+    pub fn types(&self) -> Result<Vec<Type>> {
+        let list = || {
+            let inner;
+            parenthesized!(inner in self.input);
+            Punctuated::<Type, Token![,]>::parse_terminated(&inner)
+        };
+        let types =
+            list().ok().filter(|types| !types.is_empty()).ok_or_else(|| self.malformed())?;
+        Ok(types.into_iter().collect())
+    }
+
+    /// A name that is stored, and shown in URLs, labels and terminals.
+    pub fn stored_name(&self) -> Result<String> {
+        let literal: LitStr = self.value()?;
+        check_stored_name(&literal.value(), literal.span())
+    }
+
+    /// Text such as `"1h 30m"`, or any expression of type `Duration`.
+    pub fn duration(&self) -> Result<TokenStream> {
+        match self.value()? {
+            Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => {
+                let parsed = humantime::parse_duration(&text.value().to_lowercase()).ok();
+                let duration = parsed.filter(|duration| !duration.is_zero()).ok_or_else(|| {
+                    Error::new(
+                        text.span(),
+                        "write a duration above zero, like \"500ms\", \"30s\" or \"1h 30m\"",
+                    )
+                })?;
+                let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
+                Ok(quote!(::core::time::Duration::new(#seconds, #nanos)))
+            }
+            Expr::Lit(_) => Err(self.malformed()),
+            expression => Ok(expression.into_token_stream()),
+        }
+    }
+}
+
+pub fn check_stored_name(name: &str, span: Span) -> Result<String> {
+    let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
+    if (1..=128).contains(&name.len()) && name.chars().all(allowed) {
+        Ok(name.to_owned())
+    } else {
+        Err(Error::new(
+            span,
+            "a stored name has 1 to 128 bytes of letters, digits, `-`, `_` or `.`",
+        ))
+    }
+}
+
+/// `retry` and `timeout`, which executors and sagas both take.
+#[derive(Default)]
+pub struct Policy {
+    pub retry: Option<Expr>,
+    pub timeout: Option<TokenStream>,
+}
+
+impl ToTokens for Policy {
+    fn to_tokens(&self, tokens: &mut TokenStream) {
+        let (retry, timeout) = (option(self.retry.as_ref()), option(self.timeout.as_ref()));
+        tokens.extend(quote!(::saga_core::__private::Policy { retry: #retry, timeout: #timeout }));
+    }
+}
+
+pub fn option(value: Option<impl ToTokens>) -> TokenStream {
+    match value {
+        Some(value) => quote_spanned!(value.span()=> ::core::option::Option::Some(#value)),
+        None => quote!(::core::option::Option::None),
+    }
+}

@@ -1,0 +1,75 @@
+//! The macros of `saga-core`, which re-exports them. Depend on that crate, not on this one.
+
+mod args;
+mod event;
+mod executor;
+mod item;
+mod saga;
+mod state;
+
+use proc_macro::TokenStream;
+
+/// Makes a struct a step of a saga. Implement the trait of its kind beside it.
+///
+/// | argument | meaning |
+/// |---|---|
+/// | `query`, `command`, `pivot`, `retriable`, `revert_before`, `revert_after` | the kind; exactly one |
+/// | `state = Order` | the state of a forward step |
+/// | `of = Reserve` | the command of a `revert_before` or `revert_after` step |
+/// | `next(A, B, End)` | the steps it may lead to; without it, the step ends the saga or chain |
+/// | `in_doubt = revert`, `confirm` or `manual` | required on a command; a pivot defaults to `manual` |
+/// | `resume = T`, `revert_resume = T` | the payload of its callbacks, and of its `revert`'s |
+/// | `fork(A, B)` or `fork_each(A)`, with `join = C` | child sagas, and the step after them |
+/// | `blocking` | implement the `Blocking...` trait, with plain `fn`s |
+/// | `name = "reserve"` | the stored name; by default the type's, in kebab case |
+/// | `service = "stock"` | the participant, for its concurrency limit |
+/// | `retry = RetryPolicy::attempts(3)`, `timeout = "5s"` | in place of the saga's or the engine's |
+#[proc_macro_attribute]
+pub fn saga_executor(args: TokenStream, item: TokenStream) -> TokenStream {
+    executor::expand(args.into(), item.into()).into()
+}
+
+/// Gives a command a chain that runs before its `revert`: `#[revert_before(start_from = First)]`.
+#[proc_macro_attribute]
+pub fn revert_before(args: TokenStream, item: TokenStream) -> TokenStream {
+    executor::defer_chain("revert_before", args.into(), item.into()).into()
+}
+
+/// Gives a command a chain that runs after its `revert`: `#[revert_after(start_from = First)]`.
+#[proc_macro_attribute]
+pub fn revert_after(args: TokenStream, item: TokenStream) -> TokenStream {
+    executor::defer_chain("revert_after", args.into(), item.into()).into()
+}
+
+/// Makes a struct a saga. Its fields are its executors and child sagas, one marked `#[start]`.
+///
+/// | argument | meaning |
+/// |---|---|
+/// | `name = "place-order"`, `version = 1` | what its instances are stored under; both required |
+/// | `retry = RetryPolicy::attempts(3)`, `timeout = "5s"` | for steps that set none |
+/// | `deadline = "2h"` | how long after its start it turns back |
+/// | `id = path` | a `fn(&str) -> String` that makes a saga id from the business key |
+/// | `key = path` | a `fn(&KeyParts) -> String` that makes step keys |
+///
+/// A duration is text such as `"1h 30m"`, or an expression of type `Duration`.
+#[proc_macro_attribute]
+pub fn saga(args: TokenStream, item: TokenStream) -> TokenStream {
+    saga::expand(args.into(), item.into()).into()
+}
+
+/// Makes a serde type the state of sagas.
+///
+/// `#[saga_state(event = OrderEvent)]` names its events, which are otherwise strings.
+/// `#[saga_state(secret)]` on a field hides it from the console and the command line.
+#[proc_macro_derive(SagaState, attributes(saga_state))]
+pub fn derive_saga_state(item: TokenStream) -> TokenStream {
+    state::expand(syn::parse_macro_input!(item)).into()
+}
+
+/// Makes an enum the events of a saga. It needs no other derive.
+///
+/// A variant is stored in SCREAMING_SNAKE_CASE, or as `#[saga_event(rename = "...")]` says.
+#[proc_macro_derive(SagaEvent, attributes(saga_event))]
+pub fn derive_saga_event(item: TokenStream) -> TokenStream {
+    event::expand(syn::parse_macro_input!(item)).into()
+}
