@@ -54,6 +54,8 @@ mod engine;
 mod machine;
 mod model;
 pub mod store;
+#[cfg(feature = "testing")]
+pub mod testing;
 
 pub use saga_macros::{SagaEvent, SagaState, revert_after, revert_before, saga, saga_executor};
 

@@ -2,6 +2,7 @@
 
 use std::{sync::Arc, time::Duration};
 
+use futures_util::FutureExt;
 use parking_lot::Mutex;
 use tokio::{
     sync::{Notify, OwnedSemaphorePermit, Semaphore},
@@ -125,7 +126,7 @@ async fn claim_all(node: &Arc<Node>, page: Vec<Claim>, room: &Arc<Semaphore>) ->
         let Some(presence) = node.present.enter(&claim.id) else { continue };
         let Ok(ticket) = room.clone().acquire_owned().await else { break };
         let ours = node.clone();
-        node.spawn(async move { drop(take(ours, claim, presence, ticket).await) });
+        node.spawn(take(ours, claim, presence, ticket).map(drop));
         any = true;
     }
     drop(room.acquire_many(PAGE).await);

@@ -45,8 +45,8 @@ pub struct Summary {
     pub step: Option<String>,
     /// Whether it waits for a callback, a timer or its branches.
     pub waiting: bool,
-    /// Whether its listener is parked.
-    pub listener_parked: bool,
+    /// Whether it needs a person whatever its status: its listener is parked, or it has a mismatch.
+    pub flagged: bool,
     /// The node that has it.
     pub owner: Option<NodeId>,
     /// When it was started.
@@ -67,7 +67,7 @@ impl Summary {
             status: projection.status,
             step: projection.step.as_ref().map(Name::to_string),
             waiting: projection.waiting,
-            listener_parked: projection.listener_parked,
+            flagged: projection.flagged,
             owner: projection.owner,
             created_at: identity.created_at,
             updated_at: projection.updated_at,

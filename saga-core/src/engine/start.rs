@@ -169,6 +169,7 @@ impl Engine {
     }
 }
 
+#[doc(hidden)]
 pub struct PreparedStart<S> {
     pub write: Write,
     node: Arc<Node>,
@@ -177,6 +178,7 @@ pub struct PreparedStart<S> {
     saga: PhantomData<fn() -> S>,
 }
 
+#[doc(hidden)]
 impl<S: Saga> PreparedStart<S> {
     /// The write is in the caller's transaction.
     pub fn written(self) -> Run<S> {

@@ -1,6 +1,7 @@
 //! The vocabulary that every other module shares. It imports none of them.
 
 pub(crate) mod check;
+mod diagram;
 pub(crate) mod entry;
 pub(crate) mod envelope;
 pub(crate) mod event;
@@ -13,6 +14,7 @@ pub(crate) mod json;
 pub(crate) mod keys;
 pub(crate) mod message;
 pub(crate) mod news;
+#[allow(missing_docs, reason = "public only for the macros")]
 pub(crate) mod node;
 pub(crate) mod retry;
 pub(crate) mod status;

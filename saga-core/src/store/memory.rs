@@ -149,7 +149,7 @@ impl Tables {
             && filter.step.as_deref().is_none_or(|step| projection.step.as_deref() == Some(step))
             && filter.created_before.is_none_or(|limit| identity.created_at < limit)
             && filter.created_after.is_none_or(|limit| identity.created_at >= limit)
-            && (projection.listener_parked || !filter.listener_parked)
+            && (projection.flagged || !filter.flagged)
             && filter.after.as_ref().is_none_or(|(at, last)| {
                 let order = (identity.created_at, id).cmp(&(*at, last));
                 if filter.oldest_first { order.is_gt() } else { order.is_lt() }
@@ -199,7 +199,7 @@ impl Store for MemoryStore {
             let root = tables.sagas.get(identity.root.as_ref().unwrap_or(id));
             let live = !projection.status.is_finished()
                 || projection.due_at.is_some()
-                || projection.listener_parked
+                || projection.flagged
                 || root.is_some_and(|root| !root.row.projection.status.is_finished());
             if live || which == Census::All {
                 *counts.entry((projection.graph, projection.status)).or_default() += 1;

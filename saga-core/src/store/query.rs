@@ -29,8 +29,8 @@ pub struct Filter {
     pub created_before: Option<Timestamp>,
     /// Started at or after this moment.
     pub created_after: Option<Timestamp>,
-    /// Only sagas whose listener is parked.
-    pub listener_parked: bool,
+    /// Only sagas with a parked listener or a reconciliation mismatch.
+    pub flagged: bool,
     /// Lists the oldest first, not the newest.
     pub oldest_first: bool,
     /// The next page: the start time and id of the last saga on the page before.
@@ -50,7 +50,7 @@ impl Default for Filter {
             step: None,
             created_before: None,
             created_after: None,
-            listener_parked: false,
+            flagged: false,
             oldest_first: false,
             after: None,
             limit: 50,
@@ -110,8 +110,8 @@ pub struct Row {
 pub enum Census {
     /// Every stored saga.
     All,
-    /// Those that may still need their code: they are unfinished or due, their listener is parked,
-    /// or their root is unfinished.
+    /// Those that may still need their code: they are unfinished or due or flagged, or their
+    /// root is unfinished.
     Live,
 }
 

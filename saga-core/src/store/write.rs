@@ -105,8 +105,8 @@ pub struct Projection {
     pub owner: Option<NodeId>,
     /// When it next needs a node. Always present while it has an owner.
     pub due_at: Option<Timestamp>,
-    /// Whether its listener is parked.
-    pub listener_parked: bool,
+    /// Whether it needs a person whatever its status.
+    pub flagged: bool,
     /// Whether it has ended and everybody has been told, so that it may be purged.
     pub settled: bool,
     /// When this was written.

@@ -1,0 +1,3 @@
+//! Benchmarks of every interface that users call.
+
+fn main() {}

@@ -1,0 +1,3 @@
+//! `cargo saga`: scaffolding and operator commands.
+
+fn main() {}

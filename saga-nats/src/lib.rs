@@ -1,0 +1,1 @@
+//! The NATS JetStream transport for saga messages.

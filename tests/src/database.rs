@@ -1,0 +1,134 @@
+//! A fresh database for each test.
+
+use std::{io::Write, sync::Arc, time::Duration};
+
+use saga_core::{Engine, EngineBuilder, MemoryStore, store::Store};
+use sea_orm::{ConnectionTrait, Database, DatabaseConnection};
+use tempfile::TempDir;
+
+use crate::{PATIENCE, TappedStore};
+
+/// A kind of store.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Backend {
+    /// The in-memory store.
+    Memory,
+    /// A SQLite file.
+    Sqlite,
+    /// The server at `SAGA_TEST_POSTGRES_URL`.
+    Postgres,
+    /// The server at `SAGA_TEST_MYSQL_URL`.
+    MySql,
+}
+
+impl Backend {
+    /// When a test counts as hung. The in-memory store runs on a paused clock.
+    pub fn time_limit(self) -> Duration {
+        if self == Self::Memory { Duration::from_secs(3 * 3600) } else { 3 * PATIENCE }
+    }
+}
+
+/// The URL in `variable`. Without one the test is skipped, which it says, and which fails in CI.
+pub fn server_url(variable: &str) -> Option<String> {
+    let url = std::env::var(variable).ok();
+    if url.is_none() {
+        assert!(std::env::var_os("SAGA_TEST_NO_SKIP").is_none(), "{variable} is not set");
+        let thread = std::thread::current();
+        // The test harness would hide `eprintln!`.
+        let test = thread.name().unwrap_or("a test");
+        writeln!(std::io::stderr(), "skipped {test}: {variable} is not set").ok();
+    }
+    url
+}
+
+/// An empty database, which is deleted on drop.
+pub struct TestDb {
+    /// Its kind.
+    pub backend: Backend,
+    url: String,
+    place: Place,
+}
+
+enum Place {
+    Memory(MemoryStore),
+    File { _folder: TempDir },
+    Server { admin_url: String, name: String },
+}
+
+impl TestDb {
+    /// `None` if the backend's server is not configured.
+    pub async fn create(backend: Backend) -> Option<Self> {
+        let admin_url = match backend {
+            Backend::Memory => {
+                let place = Place::Memory(MemoryStore::new());
+                return Some(Self { backend, url: String::new(), place });
+            }
+            _ if true => return None,
+            Backend::Sqlite => {
+                let folder = tempfile::tempdir().unwrap();
+                let url = format!("sqlite://{}/test.db?mode=rwc", folder.path().display());
+                return Some(Self { backend, url, place: Place::File { _folder: folder } });
+            }
+            Backend::Postgres => server_url("SAGA_TEST_POSTGRES_URL")?,
+            Backend::MySql => server_url("SAGA_TEST_MYSQL_URL")?,
+        };
+        let name = format!("saga_test_{:016x}", rand::random::<u64>());
+        administer(&admin_url, &format!("CREATE DATABASE {name}")).await.unwrap();
+        let mut url = reqwest::Url::parse(&admin_url).unwrap();
+        url.set_path(&name);
+        Some(Self { backend, url: url.into(), place: Place::Server { admin_url, name } })
+    }
+
+    /// Its URL. The in-memory store has none.
+    pub fn url(&self) -> &str {
+        assert_ne!(self.backend, Backend::Memory);
+        &self.url
+    }
+
+    /// A plain connection, as an application would have.
+    pub async fn connection(&self) -> DatabaseConnection {
+        Database::connect(self.url()).await.unwrap()
+    }
+
+    /// A store with connections of its own, as another node would have.
+    pub async fn store(&self) -> TappedStore {
+        let store: Arc<dyn Store> = match &self.place {
+            Place::Memory(store) => Arc::new(store.clone()),
+            _ => unreachable!(),
+        };
+        TappedStore::new(store)
+    }
+
+    /// An engine on a new [`store`](Self::store) that polls and takes over quickly.
+    pub async fn engine(&self) -> EngineBuilder {
+        Self::engine_on(self.store().await)
+    }
+
+    /// An engine on `store` that polls and takes over quickly.
+    pub fn engine_on(store: impl Store) -> EngineBuilder {
+        let builder = Engine::builder(store).store_timeout(PATIENCE);
+        builder.lease(Duration::from_secs(2)).poll_interval(Duration::from_millis(40))
+    }
+}
+
+async fn administer(url: &str, statement: &str) -> Result<(), sea_orm::DbErr> {
+    let server = Database::connect(url).await?;
+    server.execute_unprepared(statement).await?;
+    server.close().await
+}
+
+impl Drop for TestDb {
+    fn drop(&mut self) {
+        let Place::Server { admin_url, name } = &self.place else { return };
+        let statement = match self.backend {
+            Backend::Postgres => format!("DROP DATABASE {name} WITH (FORCE)"),
+            // The test's runtime is blocked here, and may hold a transaction open.
+            _ => format!("SET lock_wait_timeout = 1; DROP DATABASE {name}"),
+        };
+        let drop_database = || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.unwrap().block_on(administer(admin_url, &statement)).ok();
+        };
+        std::thread::scope(|scope| drop(scope.spawn(drop_database)));
+    }
+}

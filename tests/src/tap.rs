@@ -1,0 +1,150 @@
+//! A store that fails on request.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use saga_core::{
+    Graph, GraphId, NodeId, SagaId, Timestamp,
+    operate::Filter,
+    store::{
+        Bytes, Census, Claim, Claimable, Count, Lease, Record, Row, Store, StoreError,
+        StoredSignal, Verdict, Write, async_trait,
+    },
+};
+
+/// What goes wrong with one commit.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Fault {
+    /// It fails, and nothing is stored.
+    Refuse,
+    /// It is stored, and then reported as failed.
+    LoseReply,
+    /// It is stored after this long.
+    Delay(Duration),
+    /// It is not stored, and the store is down from then on.
+    DownBefore,
+    /// It is stored, and the store is down from then on.
+    DownAfter,
+}
+
+type Tap = Box<dyn FnMut(&[Arc<Write>]) -> Option<Fault> + Send>;
+
+#[derive(Default)]
+struct Faults {
+    tap: Option<Tap>,
+    down: bool,
+}
+
+/// Passes every call on to a real store, unless told otherwise. Clones share their faults.
+#[derive(Clone)]
+pub struct TappedStore {
+    store: Arc<dyn Store>,
+    faults: Arc<Mutex<Faults>>,
+}
+
+impl TappedStore {
+    pub(crate) fn new(store: Arc<dyn Store>) -> Self {
+        Self { store, faults: Arc::default() }
+    }
+
+    /// Shows `tap` each batch before it is committed.
+    pub fn on_commit(&self, tap: impl FnMut(&[Arc<Write>]) -> Option<Fault> + Send + 'static) {
+        self.faults.lock().tap = Some(Box::new(tap));
+    }
+
+    /// While the store is down, every call fails.
+    pub fn set_down(&self, down: bool) {
+        self.faults.lock().down = down;
+    }
+
+    /// Whether the store is down.
+    pub fn is_down(&self) -> bool {
+        self.faults.lock().down
+    }
+
+    fn reach(&self) -> Result<&dyn Store, StoreError> {
+        if self.is_down() { Err(StoreError::new("the store is down")) } else { Ok(&*self.store) }
+    }
+}
+
+#[async_trait]
+impl Store for TappedStore {
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
+        let store = self.reach()?;
+        let fault = self.faults.lock().tap.as_mut().and_then(|tap| tap(writes));
+        match fault {
+            None => return store.commit(writes).await,
+            Some(Fault::Delay(delay)) => {
+                tokio::time::sleep(delay).await;
+                return store.commit(writes).await;
+            }
+            Some(Fault::LoseReply | Fault::DownAfter) => drop(store.commit(writes).await?),
+            Some(Fault::Refuse | Fault::DownBefore) => {}
+        }
+        if matches!(fault, Some(Fault::DownBefore | Fault::DownAfter)) {
+            self.set_down(true);
+        }
+        Err(StoreError::new("the connection was lost"))
+    }
+
+    fn commit_lanes(&self) -> usize {
+        self.store.commit_lanes()
+    }
+
+    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {
+        self.reach()?.journals(from).await
+    }
+
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        self.reach()?.states(of).await
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError> {
+        self.reach()?.list(filter).await
+    }
+
+    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
+        self.reach()?.count(which).await
+    }
+
+    async fn claimable(
+        &self,
+        graphs: &[GraphId],
+        which: Claimable,
+        limit: usize,
+    ) -> Result<Vec<Claim>, StoreError> {
+        self.reach()?.claimable(graphs, which, limit).await
+    }
+
+    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
+        self.reach()?.signals(after, limit).await
+    }
+
+    async fn now(&self) -> Result<Timestamp, StoreError> {
+        self.reach()?.now().await
+    }
+
+    async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
+        self.reach()?.renew_lease(node, duration).await
+    }
+
+    async fn end_lease(&self, node: NodeId) -> Result<(), StoreError> {
+        self.reach()?.end_lease(node).await
+    }
+
+    async fn leases(&self) -> Result<Vec<Lease>, StoreError> {
+        self.reach()?.leases().await
+    }
+
+    async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError> {
+        self.reach()?.put_graph(graph).await
+    }
+
+    async fn graphs(&self) -> Result<Vec<Graph>, StoreError> {
+        self.reach()?.graphs().await
+    }
+
+    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
+        self.reach()?.purge(before, limit).await
+    }
+}
