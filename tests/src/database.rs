@@ -3,6 +3,7 @@
 use std::{io::Write, sync::Arc, time::Duration};
 
 use saga_core::{Engine, EngineBuilder, MemoryStore, store::Store};
+use saga_store_seaorm::SeaOrmStore;
 use sea_orm::{ConnectionTrait, Database, DatabaseConnection};
 use tempfile::TempDir;
 
@@ -63,7 +64,6 @@ impl TestDb {
                 let place = Place::Memory(MemoryStore::new());
                 return Some(Self { backend, url: String::new(), place });
             }
-            _ if true => return None,
             Backend::Sqlite => {
                 let folder = tempfile::tempdir().unwrap();
                 let url = format!("sqlite://{}/test.db?mode=rwc", folder.path().display());
@@ -90,11 +90,16 @@ impl TestDb {
         Database::connect(self.url()).await.unwrap()
     }
 
+    /// The SQL store, with connections of its own.
+    pub async fn sql_store(&self) -> SeaOrmStore {
+        SeaOrmStore::connect(self.url()).await.unwrap()
+    }
+
     /// A store with connections of its own, as another node would have.
     pub async fn store(&self) -> TappedStore {
         let store: Arc<dyn Store> = match &self.place {
             Place::Memory(store) => Arc::new(store.clone()),
-            _ => unreachable!(),
+            _ => Arc::new(self.sql_store().await),
         };
         TappedStore::new(store)
     }

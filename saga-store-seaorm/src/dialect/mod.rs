@@ -1,0 +1,115 @@
+//! Everything that differs between the databases, in one file for each.
+
+#[cfg(feature = "mysql")]
+mod mysql;
+#[cfg(feature = "postgres")]
+mod postgres;
+#[cfg(feature = "sqlite")]
+mod sqlite;
+mod value_lists;
+
+use async_trait::async_trait;
+use sea_orm::{ConnectOptions, Database, DatabaseConnection, DbBackend, Statement, Value};
+
+use crate::{
+    error::{DatabaseError, Error},
+    options::StoreOptions,
+    sql::{Db, Rows, Sql, Type},
+    store::batch::Batch,
+};
+
+pub(crate) fn of(backend: DbBackend) -> Result<&'static dyn Dialect, Error> {
+    #[allow(unreachable_patterns, reason = "which arms are reached depends on the features")]
+    match backend {
+        #[cfg(feature = "sqlite")]
+        DbBackend::Sqlite => Ok(&sqlite::Sqlite),
+        #[cfg(feature = "postgres")]
+        DbBackend::Postgres => Ok(&postgres::Postgres),
+        #[cfg(feature = "mysql")]
+        DbBackend::MySql => Ok(&mysql::MySql),
+        DbBackend::Sqlite => Err(Error::FeatureOff { feature: "sqlite" }),
+        DbBackend::Postgres => Err(Error::FeatureOff { feature: "postgres" }),
+        DbBackend::MySql => Err(Error::FeatureOff { feature: "mysql" }),
+        _ => Err(Error::UnknownScheme),
+    }
+}
+
+/// The differences that are only words.
+pub(crate) struct Syntax {
+    pub backend: DbBackend,
+    pub quote: char,
+    pub numbers_parameters: bool,
+    pub has_schemas: bool,
+    pub inline_indexes: bool,
+    pub keeps_plans: bool,
+    pub table_options: &'static str,
+    /// The clock, in milliseconds since 1970.
+    pub now: &'static str,
+    /// Keeps other migrations out until the transaction ends.
+    pub lock_migrations: Option<&'static str>,
+    /// After a table's name: finds rows by primary key, so that a locking read locks no others.
+    pub by_primary_key: &'static str,
+    /// After a query: locks its rows.
+    pub for_update: &'static str,
+    /// After a query: also sees what was committed since the transaction began.
+    pub latest: &'static str,
+    /// How many commits are worth running at once.
+    pub commit_lanes: usize,
+}
+
+pub(crate) struct Pools {
+    pub general: DatabaseConnection,
+    pub writer: DatabaseConnection,
+}
+
+impl Pools {
+    pub fn shared(pool: DatabaseConnection) -> Self {
+        Self { general: pool.clone(), writer: pool }
+    }
+}
+
+/// How a batch is committed.
+pub(crate) enum Plan {
+    /// A statement that is atomic by itself.
+    Single(Statement),
+    /// For a transaction: queries that must each count this many rows, then the changes.
+    Several { counts: Vec<(Statement, usize)>, changes: Vec<Statement> },
+}
+
+#[async_trait]
+pub(crate) trait Dialect: Sync {
+    fn syntax(&self) -> &'static Syntax;
+
+    fn column_type(&self, kind: Type) -> String;
+
+    async fn connect(&self, pool: ConnectOptions, _: &StoreOptions) -> Result<Pools, Error> {
+        Ok(Pools::shared(Database::connect(pool).await?))
+    }
+
+    /// Checks the server's settings, and returns the most bytes that it takes in one statement.
+    async fn inspect(&self, connection: &DatabaseConnection) -> Result<usize, Error>;
+
+    /// After an insert: where `key` is taken, sets these columns of that row instead.
+    fn on_conflict(&self, key: &str, columns: &[&str]) -> String {
+        let sets: Vec<_> = columns.iter().map(|name| format!("{name} = excluded.{name}")).collect();
+        format!("ON CONFLICT ({key}) DO UPDATE SET {}", sets.join(", "))
+    }
+
+    fn any_of<'a>(&self, sql: Sql<'a>, values: Vec<Value>) -> Sql<'a> {
+        value_lists::any_of(sql, values)
+    }
+
+    /// The statements that insert `rows` in order, each ending in `tail`.
+    fn insert<'a>(
+        &self,
+        db: &'a Db,
+        rows: Rows,
+        tail: &str,
+    ) -> Result<Vec<Sql<'a>>, DatabaseError> {
+        value_lists::insert(db, rows, tail)
+    }
+
+    fn plan(&self, db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
+        value_lists::plan(db, batch)
+    }
+}

@@ -1,0 +1,81 @@
+use std::time::Duration;
+
+use async_trait::async_trait;
+use sea_orm::{
+    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement,
+};
+use sqlx::sqlite::SqliteSynchronous;
+
+use super::{Dialect, Pools, Syntax};
+use crate::{
+    error::Error,
+    options::StoreOptions,
+    sql::{Type, despite_contention},
+};
+
+pub(super) struct Sqlite;
+
+#[async_trait]
+impl Dialect for Sqlite {
+    fn syntax(&self) -> &'static Syntax {
+        &Syntax {
+            backend: DbBackend::Sqlite,
+            quote: '"',
+            numbers_parameters: false,
+            has_schemas: false,
+            inline_indexes: false,
+            keeps_plans: false,
+            table_options: "",
+            now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+            // A transaction that writes has the whole file to itself.
+            lock_migrations: None,
+            by_primary_key: "",
+            for_update: "",
+            latest: "",
+            commit_lanes: 1,
+        }
+    }
+
+    fn column_type(&self, kind: Type) -> String {
+        match kind {
+            Type::Serial => "INTEGER PRIMARY KEY AUTOINCREMENT",
+            Type::Integer | Type::Boolean => "INTEGER",
+            Type::Name(_) => "TEXT",
+            Type::Key(_) | Type::Bytes => "BLOB",
+        }
+        .to_owned()
+    }
+
+    /// Writers queue for one connection, which is fair, and keeps its page cache valid.
+    async fn connect(
+        &self,
+        mut pool: ConnectOptions,
+        store: &StoreOptions,
+    ) -> Result<Pools, Error> {
+        let create = !store.verify_only;
+        pool.idle_timeout(None).max_lifetime(None).map_sqlx_sqlite_opts(move |options| {
+            options
+                .create_if_missing(create)
+                .synchronous(SqliteSynchronous::Full)
+                .busy_timeout(Duration::from_secs(5))
+        });
+        let writer = Database::connect(pool.clone().max_connections(1).to_owned()).await?;
+        if pool.get_url().contains(":memory:") || pool.get_url().contains("mode=memory") {
+            return Ok(Pools::shared(writer));
+        }
+        if create {
+            // This switch does not wait for a busy lock.
+            let switch =
+                || async { Ok(writer.execute_unprepared("PRAGMA journal_mode = WAL").await?) };
+            despite_contention(switch).await?;
+        }
+        Ok(Pools { general: Database::connect(pool).await?, writer })
+    }
+
+    async fn inspect(&self, connection: &DatabaseConnection) -> Result<usize, Error> {
+        const FULL: i64 = 2;
+        let ask = Statement::from_string(DbBackend::Sqlite, "PRAGMA synchronous");
+        let level = connection.query_one_raw(ask).await?.map(|row| row.try_get_by_index(0));
+        if level.transpose()? < Some(FULL) { Err(Error::NotDurable) } else { Ok(512 << 20) }
+    }
+}

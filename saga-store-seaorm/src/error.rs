@@ -1,0 +1,153 @@
+use saga_core::store::StoreError;
+use sea_orm::{DbErr, RuntimeErr};
+
+/// Why a store could not be opened or used. No variant shows a password or a stored value.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum Error {
+    /// The URL names no supported database.
+    #[error("a database URL begins with `sqlite:`, `postgres://` or `mysql://`")]
+    UnknownScheme,
+    /// The database's feature is off.
+    #[error(
+        "this database needs the `{feature}` feature of saga-store-seaorm: add it in Cargo.toml"
+    )]
+    FeatureOff {
+        /// The feature to add.
+        feature: &'static str,
+    },
+    /// An option is out of range, or does not apply to this database.
+    #[error("{0}")]
+    InvalidOption(&'static str),
+    /// The given SQLite connection may lose commits in a power cut.
+    #[error(
+        "this SQLite connection does not sync each commit: set `synchronous = FULL`, or open the store with `connect`"
+    )]
+    NotDurable,
+    /// The store was only to be verified, and its tables are not there.
+    #[error("the database has no saga tables with the prefix `{prefix}`")]
+    SchemaMissing {
+        /// The prefix that was looked for.
+        prefix: String,
+    },
+    /// A later release has migrated the tables.
+    #[error(
+        "the saga tables have schema version {found}, and this release knows up to {known}: upgrade saga-store-seaorm"
+    )]
+    SchemaTooNew {
+        /// The database's version.
+        found: i64,
+        /// This release's version.
+        known: i64,
+    },
+    /// One of the store's table names belongs to something else.
+    #[error("the table {0} exists and is not the store's: choose another `table_prefix`")]
+    ForeignTable(String),
+    /// The database failed, or could not be reached.
+    #[error(transparent)]
+    Database(#[from] DatabaseError),
+    /// The engine refused a start.
+    #[error(transparent)]
+    Engine(#[from] saga_core::Error),
+}
+
+impl From<DbErr> for Error {
+    fn from(error: DbErr) -> Self {
+        Self::Database(error.into())
+    }
+}
+
+/// A database's error, without the password and the values that drivers put in theirs.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[error("{message}")]
+pub struct DatabaseError {
+    pub(crate) class: Class,
+    message: String,
+}
+
+/// What the store does about an error.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub(crate) enum Class {
+    /// A unique key is taken, or a row that must exist does not.
+    Clash,
+    /// A deadlock or a busy lock. Nothing was stored, and a retry should work.
+    Contention,
+    /// The database will never take one of the values.
+    BadData,
+    /// No such table or column.
+    Undefined,
+    Other,
+}
+
+impl DatabaseError {
+    pub(crate) fn new(class: Class, message: impl Into<String>) -> Self {
+        Self { class, message: message.into() }
+    }
+
+    /// A stored value is not what the store writes.
+    pub(crate) fn damaged(what: &str) -> Self {
+        Self::new(Class::Other, format!("a stored {what} is damaged"))
+    }
+
+    fn from_server(error: &dyn sqlx::error::DatabaseError) -> Self {
+        let code = error.code().unwrap_or_default();
+        let class = match code.parse::<u16>() {
+            _ if error.is_unique_violation() => Class::Clash,
+            Ok(number) if code.len() < 5 => Class::of_sqlite(number),
+            _ => Class::of_sqlstate(&code),
+        };
+        let message = match class {
+            Class::Clash => "a unique key is taken",
+            Class::BadData => "a value is too large or breaks a constraint",
+            _ => error.message(),
+        };
+        Self::new(class, format!("{message} (code {code})"))
+    }
+}
+
+impl Class {
+    fn of_sqlite(code: u16) -> Self {
+        match code & 0xff {
+            1 => Self::Undefined,
+            5 | 6 => Self::Contention,
+            18 | 19 => Self::BadData,
+            _ => Self::Other,
+        }
+    }
+
+    fn of_sqlstate(code: &str) -> Self {
+        match code {
+            // How a PostgreSQL batch fails when one of its sagas is gone.
+            "22012" => Self::Clash,
+            "40001" | "40P01" | "55P03" => Self::Contention,
+            "42P01" | "42703" | "3F000" | "42S02" | "42S22" => Self::Undefined,
+            _ if matches!(code.get(..2), Some("22" | "23" | "54")) => Self::BadData,
+            _ => Self::Other,
+        }
+    }
+}
+
+impl From<DbErr> for DatabaseError {
+    fn from(error: DbErr) -> Self {
+        match &error {
+            DbErr::Conn(RuntimeErr::SqlxError(cause))
+            | DbErr::Exec(RuntimeErr::SqlxError(cause))
+            | DbErr::Query(RuntimeErr::SqlxError(cause)) => match cause.as_database_error() {
+                Some(answer) => Self::from_server(answer),
+                None => Self::new(Class::Other, cause.to_string()),
+            },
+            // SeaORM quotes the whole URL here.
+            DbErr::Conn(_) => Self::new(
+                Class::Other,
+                "the database URL is malformed (percent-encode `/`, `#` and `?` in a password), or the pool is closed",
+            ),
+            _ => Self::new(Class::Other, error.to_string()),
+        }
+    }
+}
+
+impl From<DatabaseError> for StoreError {
+    fn from(error: DatabaseError) -> Self {
+        Self::new(error.message)
+    }
+}

@@ -1,0 +1,114 @@
+use std::{sync::Arc, time::Duration};
+
+use sea_orm::{ConnectOptions, DatabaseConnection, DbBackend};
+
+use crate::{
+    SeaOrmStore,
+    dialect::{self, Pools},
+    error::Error,
+    schema,
+    sql::{Db, Names},
+};
+
+/// How to open a [`SeaOrmStore`]. Get one from [`SeaOrmStore::options`].
+#[derive(Debug, Clone)]
+#[must_use]
+pub struct StoreOptions {
+    prefix: String,
+    schema: Option<String>,
+    max_connections: u32,
+    pub(crate) verify_only: bool,
+    pub(crate) transaction_pooler: bool,
+}
+
+impl Default for StoreOptions {
+    fn default() -> Self {
+        Self {
+            prefix: "saga_".to_owned(),
+            schema: None,
+            max_connections: 10,
+            verify_only: false,
+            transaction_pooler: false,
+        }
+    }
+}
+
+impl StoreOptions {
+    /// What the store's table names begin with. `saga_` by default.
+    pub fn table_prefix(mut self, prefix: impl Into<String>) -> Self {
+        self.prefix = prefix.into();
+        self
+    }
+
+    /// The PostgreSQL schema, or MySQL database, that holds the tables. It is created if missing.
+    pub fn schema(mut self, schema: impl Into<String>) -> Self {
+        self.schema = Some(schema.into());
+        self
+    }
+
+    /// Creates nothing, not even a SQLite file, and fails unless the tables are there and current.
+    pub fn verify_only(mut self) -> Self {
+        self.verify_only = true;
+        self
+    }
+
+    /// The size of the pool that [`connect`](Self::connect) opens. 10 by default.
+    pub fn max_connections(mut self, connections: u32) -> Self {
+        self.max_connections = connections;
+        self
+    }
+
+    /// For a PostgreSQL pooler in transaction mode that does not track prepared statements.
+    ///
+    /// Each statement is then prepared afresh, inside a transaction.
+    pub fn transaction_pooler(mut self) -> Self {
+        self.transaction_pooler = true;
+        self
+    }
+
+    /// Opens a pool of the store's own, and creates or migrates the tables.
+    pub async fn connect(self, url: impl AsRef<str>) -> Result<SeaOrmStore, Error> {
+        let (scheme, rest) = url.as_ref().trim().split_once(':').ok_or(Error::UnknownScheme)?;
+        let (backend, scheme) = match scheme.to_ascii_lowercase().as_str() {
+            "sqlite" => (DbBackend::Sqlite, "sqlite"),
+            "postgres" | "postgresql" => (DbBackend::Postgres, "postgres"),
+            "mysql" | "mariadb" => (DbBackend::MySql, "mysql"),
+            _ => return Err(Error::UnknownScheme),
+        };
+        let names = self.names(backend)?;
+        if self.max_connections == 0 {
+            return Err(Error::InvalidOption("`max_connections` must be at least 1"));
+        }
+        let mut pool = ConnectOptions::new(format!("{scheme}:{rest}"));
+        pool.max_connections(self.max_connections)
+            .acquire_timeout(Duration::from_secs(10))
+            .sqlx_logging(false)
+            .test_before_acquire_if_idle_for(Duration::from_secs(1));
+        let pools = names.dialect.connect(pool, &self).await?;
+        self.open(names, pools).await
+    }
+
+    /// Shares the application's pool, and creates or migrates the tables.
+    pub async fn attach(self, connection: DatabaseConnection) -> Result<SeaOrmStore, Error> {
+        let names = self.names(connection.get_database_backend())?;
+        self.open(names, Pools::shared(connection)).await
+    }
+
+    /// The SQL that creates the tables, for teams that apply it themselves.
+    pub fn ddl(&self, backend: DbBackend) -> Result<String, Error> {
+        Ok(schema::script(&self.names(backend)?))
+    }
+
+    fn names(&self, backend: DbBackend) -> Result<Names, Error> {
+        if self.transaction_pooler && backend != DbBackend::Postgres {
+            return Err(Error::InvalidOption("`transaction_pooler` is for PostgreSQL"));
+        }
+        Names::new(dialect::of(backend)?, &self.prefix, self.schema.as_deref())
+    }
+
+    async fn open(self, names: Names, pools: Pools) -> Result<SeaOrmStore, Error> {
+        let db = Arc::new(Db::open(names, pools, self.transaction_pooler).await?);
+        schema::prepare(&db, self.verify_only).await?;
+        Ok(SeaOrmStore { db })
+    }
+}

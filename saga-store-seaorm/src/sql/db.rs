@@ -1,0 +1,146 @@
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
+
+use backon::{ExponentialBuilder, Retryable};
+use parking_lot::Mutex;
+use sea_orm::{
+    ConnectionTrait, DatabaseConnection, DatabaseTransaction, QueryResult, SqliteTransactionMode,
+    Statement, TransactionOptions, TransactionTrait,
+};
+
+use super::{Names, Rows, Sql};
+use crate::{
+    dialect::Pools,
+    error::{Class, DatabaseError, Error},
+};
+
+/// One store's way to its database.
+pub(crate) struct Db {
+    pub names: Names,
+    /// The most bytes that the server takes in one statement.
+    pub max_statement: usize,
+    pools: Pools,
+    transaction_pooler: bool,
+    plans: Mutex<PlanAge>,
+}
+
+/// PostgreSQL keeps the plan of a prepared statement, even a scan chosen while the table was empty.
+/// A change to the statement's text makes it plan again.
+struct PlanAge {
+    generation: u64,
+    since: Instant,
+    rows_written: usize,
+}
+
+impl Db {
+    pub async fn open(names: Names, pools: Pools, transaction_pooler: bool) -> Result<Self, Error> {
+        let max_statement = names.dialect.inspect(&pools.writer).await?;
+        let plans = Mutex::new(PlanAge { generation: 0, since: Instant::now(), rows_written: 0 });
+        Ok(Self { names, max_statement, pools, transaction_pooler, plans })
+    }
+
+    pub fn connection(&self) -> &DatabaseConnection {
+        &self.pools.general
+    }
+
+    pub fn sql(&self, template: impl Into<String>) -> Sql<'_> {
+        Sql { db: self, template: template.into(), values: Vec::new() }
+    }
+
+    pub(super) fn plan_tag(&self) -> String {
+        if self.names.dialect.syntax().keeps_plans {
+            format!(" /* {} */", self.plans.lock().generation)
+        } else {
+            String::new()
+        }
+    }
+
+    /// Retires the prepared plans once tables may have outgrown them.
+    pub fn count_written(&self, rows: usize) {
+        let mut plans = self.plans.lock();
+        plans.rows_written += rows;
+        if plans.rows_written >= 1024 && plans.since.elapsed() >= Duration::from_secs(2) {
+            *plans = PlanAge {
+                generation: plans.generation + 1,
+                since: Instant::now(),
+                rows_written: 0,
+            };
+        }
+    }
+
+    /// Runs one query by itself.
+    pub async fn read(&self, sql: Sql<'_>) -> Result<Vec<QueryResult>, DatabaseError> {
+        self.alone(&self.pools.general, sql.build()).await
+    }
+
+    /// Runs and commits one statement by itself.
+    pub async fn write(&self, statement: Statement) -> Result<(), DatabaseError> {
+        self.alone(&self.pools.writer, statement).await.map(drop)
+    }
+
+    async fn alone(
+        &self,
+        pool: &DatabaseConnection,
+        statement: Statement,
+    ) -> Result<Vec<QueryResult>, DatabaseError> {
+        if !self.transaction_pooler {
+            return Ok(pool.query_all_raw(statement).await?);
+        }
+        let transaction = self.begin().await?;
+        let rows = transaction.query_all_raw(statement).await?;
+        transaction.commit().await?;
+        Ok(rows)
+    }
+
+    /// Begins a transaction that will write. Call it from [`detached`](Self::detached) work.
+    pub async fn begin(&self) -> Result<DatabaseTransaction, DatabaseError> {
+        let options = TransactionOptions {
+            sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
+            ..TransactionOptions::default()
+        };
+        let transaction = self.pools.writer.begin_with_options(options).await?;
+        if self.transaction_pooler {
+            // The server's connection still has the statements of its last client, by the same names.
+            transaction.execute_unprepared("DEALLOCATE ALL").await?;
+        }
+        Ok(transaction)
+    }
+
+    /// Runs `work` in a task of its own, and again after a deadlock.
+    ///
+    /// A transaction that is cancelled while it begins can return to the pool still open.
+    pub async fn detached<T, F>(
+        self: &Arc<Self>,
+        work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
+    ) -> Result<T, DatabaseError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, DatabaseError>> + Send,
+    {
+        let db = self.clone();
+        let task = tokio::spawn(async move { despite_contention(|| work(db.clone())).await });
+        task.await.unwrap_or_else(|_| Err(DatabaseError::new(Class::Other, "it was interrupted")))
+    }
+
+    /// Inserts any number of rows.
+    pub async fn insert(&self, rows: Rows, on: &DatabaseTransaction) -> Result<(), DatabaseError> {
+        for sql in self.names.dialect.insert(self, rows, "")? {
+            sql.execute(on).await?;
+        }
+        Ok(())
+    }
+}
+
+/// Repeats `work`, a few times, while it meets a deadlock or a busy lock.
+pub(crate) async fn despite_contention<T, F>(work: impl Fn() -> F) -> Result<T, DatabaseError>
+where
+    F: Future<Output = Result<T, DatabaseError>>,
+{
+    let backoff = ExponentialBuilder::new()
+        .with_min_delay(Duration::from_millis(2))
+        .with_max_times(10)
+        .with_jitter();
+    work.retry(backoff).when(|error| error.class == Class::Contention).await
+}

@@ -1,0 +1,181 @@
+//! The engine's [`Store`].
+
+pub(crate) mod batch;
+mod commit;
+mod journal;
+mod purge;
+mod search;
+mod start;
+pub(crate) mod tables;
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use saga_core::{
+    Graph, GraphId, NodeId, SagaId, Timestamp,
+    operate::Filter,
+    store::{
+        Census, Claim, Claimable, Count, Lease, Record, Row, Store, StoreError, StoredSignal,
+        Verdict, Write,
+    },
+};
+use sea_orm::DatabaseConnection;
+
+use crate::{
+    error::{DatabaseError, Error},
+    options::StoreOptions,
+    sql::{Db, Fields, Sql},
+};
+
+/// Keeps sagas in tables of its own in a SQLite, PostgreSQL or MySQL database. Clones share one pool.
+#[derive(Clone)]
+pub struct SeaOrmStore {
+    pub(crate) db: Arc<Db>,
+}
+
+impl SeaOrmStore {
+    /// Connects to `url`, and creates or migrates the store's tables.
+    ///
+    /// A SQLite file is created if it is missing, and opened in WAL mode with every commit synced.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self, Error> {
+        Self::options().connect(url).await
+    }
+
+    /// Shares the application's pool, and creates or migrates the store's tables.
+    pub async fn new(connection: DatabaseConnection) -> Result<Self, Error> {
+        Self::options().attach(connection).await
+    }
+
+    /// For a table prefix, a schema, a pooler, or tables that somebody else creates.
+    pub fn options() -> StoreOptions {
+        StoreOptions::default()
+    }
+
+    /// The store's pool, which the application may use too.
+    pub fn connection(&self) -> &DatabaseConnection {
+        self.db.connection()
+    }
+
+    async fn read_all<T>(
+        &self,
+        sql: Sql<'_>,
+        read: impl Fn(Fields) -> Result<T, DatabaseError>,
+    ) -> Result<Vec<T>, StoreError> {
+        let rows = self.db.read(sql).await?;
+        Ok(rows.iter().map(Fields::of).map(read).collect::<Result<_, _>>()?)
+    }
+}
+
+impl fmt::Debug for SeaOrmStore {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        let backend = self.db.names.dialect.syntax().backend;
+        f.debug_struct("SeaOrmStore").field("backend", &backend).finish_non_exhaustive()
+    }
+}
+
+#[async_trait]
+impl Store for SeaOrmStore {
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
+        let writes: Arc<[Arc<Write>]> = writes.into();
+        let commit = move |db: Arc<Db>| {
+            let writes = writes.clone();
+            async move { commit::commit(&db, &writes).await }
+        };
+        Ok(self.db.detached(commit).await?)
+    }
+
+    fn commit_lanes(&self) -> usize {
+        self.db.names.dialect.syntax().commit_lanes
+    }
+
+    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {
+        Ok(journal::journals(&self.db, from).await?)
+    }
+
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+        Ok(journal::states(&self.db, of).await?)
+    }
+
+    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError> {
+        Ok(search::list(&self.db, filter).await?)
+    }
+
+    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
+        Ok(search::count(&self.db, which).await?)
+    }
+
+    async fn claimable(
+        &self,
+        graphs: &[GraphId],
+        which: Claimable,
+        limit: usize,
+    ) -> Result<Vec<Claim>, StoreError> {
+        Ok(search::claimable(&self.db, graphs, which, limit).await?)
+    }
+
+    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
+        let sql = self.db.sql("SELECT id, saga_id, body FROM {signals} WHERE id > ? ORDER BY id");
+        self.read_all(sql.bind(after).push(&search::limit(limit)), |mut row| {
+            let (id, saga_id) = (row.get()?, row.parse("saga id")?);
+            Ok(StoredSignal { id, saga_id, body: row.get::<Vec<u8>>()?.into() })
+        })
+        .await
+    }
+
+    async fn now(&self) -> Result<Timestamp, StoreError> {
+        let mut times =
+            self.read_all(self.db.sql("SELECT {now}"), |mut row| row.get::<i64>()).await?;
+        Ok(times.pop().ok_or(StoreError::new("the database did not tell the time"))?.into())
+    }
+
+    async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
+        let insert =
+            "INSERT INTO {nodes} (id, started_at, expires_at) VALUES (?, {now}, {now} + ?) ";
+        let sql =
+            self.db.sql(insert).push(&self.db.names.dialect.on_conflict("id", &["expires_at"]));
+        let millis = (Timestamp::EPOCH + duration).as_millis();
+        Ok(self.db.write(sql.bind(node.0).bind(millis).build()).await?)
+    }
+
+    async fn end_lease(&self, node: NodeId) -> Result<(), StoreError> {
+        let sql = self.db.sql("DELETE FROM {nodes} WHERE id = ? OR expires_at <= {now}");
+        Ok(self.db.write(sql.bind(node.0).build()).await?)
+    }
+
+    async fn leases(&self) -> Result<Vec<Lease>, StoreError> {
+        let sql =
+            "SELECT id, started_at, expires_at FROM {nodes} WHERE expires_at > {now} ORDER BY id";
+        self.read_all(self.db.sql(sql), |mut row| {
+            let node = NodeId(row.get()?);
+            Ok(Lease { node, since: row.get::<i64>()?.into(), until: row.get::<i64>()?.into() })
+        })
+        .await
+    }
+
+    async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError> {
+        let json = serde_json::to_vec(graph).map_err(|error| StoreError::new(error.to_string()))?;
+        let sql = self.db.sql("INSERT INTO {graphs} (id, version, graph) VALUES (?, ?, ?) ");
+        let sql = sql.push(&self.db.names.dialect.on_conflict("id", &["graph"]));
+        let sql = sql.bind(graph.id().0).bind(i64::from(graph.version)).bind(json);
+        Ok(self.db.write(sql.build()).await?)
+    }
+
+    async fn graphs(&self) -> Result<Vec<Graph>, StoreError> {
+        let sql = self.db.sql("SELECT id, graph FROM {graphs} ORDER BY id");
+        let stored = self.read_all(sql, |mut row| Ok((row.get()?, row.get()?))).await?;
+        // Only the sagas of a damaged graph are held up by it.
+        let parse = |(id, json): (i64, Vec<u8>)| {
+            let skip = |error: &_| tracing::error!(graph = id, %error, "a stored graph is damaged");
+            serde_json::from_slice(&json).inspect_err(skip).ok()
+        };
+        Ok(stored.into_iter().filter_map(parse).collect())
+    }
+
+    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
+        Ok(self
+            .db
+            .detached(move |db| async move { purge::purge(&db, before, limit).await })
+            .await?)
+    }
+}

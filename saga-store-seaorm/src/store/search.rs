@@ -1,0 +1,139 @@
+//! Finding sagas by their projections.
+
+use saga_core::{
+    GraphId, Status,
+    operate::Filter,
+    store::{Census, Claim, Claimable, Count, Row},
+};
+
+use super::tables::{INSTANCES, owner, read_instance};
+use crate::{
+    error::DatabaseError,
+    sql::{Db, Fields, Sql},
+};
+
+pub(super) fn limit(rows: usize) -> String {
+    format!(" LIMIT {}", rows.min(i32::MAX as usize))
+}
+
+/// The statuses that pass `test`, as a list for `IN`.
+pub(super) fn statuses(test: impl Fn(Status) -> bool) -> String {
+    let passing = Status::ALL.iter().filter(|status| test(**status));
+    format!("({})", passing.map(|status| format!("'{status}'")).collect::<Vec<_>>().join(", "))
+}
+
+pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseError> {
+    // No name holds a NUL, and PostgreSQL refuses to be asked.
+    if [&filter.saga, &filter.step].into_iter().flatten().any(|name| name.contains('\0')) {
+        return Ok(Vec::new());
+    }
+    let columns: Vec<_> = INSTANCES.columns.iter().map(|column| column.name).collect();
+    let select = format!("SELECT {} FROM {{instances}} WHERE ", columns.join(", "));
+    let direction = if filter.oldest_first { "ASC" } else { "DESC" };
+    let page = format!(" ORDER BY created_at {direction}, id {direction}{}", limit(filter.limit));
+    let wanted = |status: Status| filter.statuses.is_empty() || filter.statuses.contains(&status);
+    let sql = if filter.id.is_some() || filter.business_key.is_some() || filter.flagged {
+        // These have indexes of their own, which a test for `IN` would tempt planners away from.
+        let others = statuses(|status| !wanted(status)).replace("()", "('')");
+        conditions(db.sql(format!("{select}status NOT IN {others}")), filter)
+    } else {
+        // One page from each status's range of the index, merged.
+        let mut sql = db.sql("");
+        for (arm, status) in Status::ALL.iter().filter(|status| wanted(**status)).enumerate() {
+            sql = sql.push(if arm == 0 { "" } else { " UNION ALL " });
+            sql = conditions(
+                sql.push(&format!("SELECT * FROM ({select}status = '{status}'")),
+                filter,
+            );
+            sql = sql.push(&format!("{page}) AS page_{arm}"));
+        }
+        sql
+    };
+    db.read(sql.push(&page)).await?.iter().map(read_instance).collect()
+}
+
+fn conditions<'a>(mut sql: Sql<'a>, filter: &Filter) -> Sql<'a> {
+    let version = "graph IN (SELECT id FROM {graphs} WHERE version = ?)";
+    let tests = [
+        ("id = ?", filter.id.as_ref().map(|id| id.as_str().into())),
+        ("business_key = ?", filter.business_key.as_ref().map(|key| key.as_bytes().into())),
+        ("name = ?", filter.saga.as_ref().map(Into::into)),
+        ("step = ?", filter.step.as_ref().map(Into::into)),
+        (version, filter.version.map(|version| i64::from(version).into())),
+        ("created_at < ?", filter.created_before.map(|at| at.as_millis().into())),
+        ("created_at >= ?", filter.created_after.map(|at| at.as_millis().into())),
+    ];
+    for (test, value) in tests {
+        if value.is_some() {
+            sql = sql.push(" AND ").push(test).bind_all(value);
+        }
+    }
+    if filter.flagged {
+        sql = sql.push(" AND flagged = true");
+    }
+    if let Some((at, id)) = &filter.after {
+        let beyond = if filter.oldest_first { '>' } else { '<' };
+        let test =
+            format!(" AND created_at {beyond}= ? AND (created_at {beyond} ? OR id {beyond} ?)");
+        sql = sql.push(&test).bind(at.as_millis()).bind(at.as_millis()).bind(id.as_str());
+    }
+    sql
+}
+
+pub(super) async fn count(db: &Db, which: Census) -> Result<Vec<Count>, DatabaseError> {
+    let counted = match which {
+        Census::All => "{instances}".to_owned(),
+        Census::Live => {
+            let unfinished = statuses(|status| !status.is_finished());
+            let select = "SELECT id, graph, status FROM {instances} WHERE";
+            format!(
+                "({select} status IN {unfinished} \
+                UNION {select} owner = 0 AND due_at IS NOT NULL \
+                UNION {select} owner > 0 AND due_at IS NOT NULL \
+                UNION {select} flagged = true \
+                UNION {select} root IS NOT NULL \
+                    AND root IN (SELECT id FROM {{instances}} WHERE status IN {unfinished})) AS live"
+            )
+        }
+    };
+    let sql = format!("SELECT graph, status, COUNT(*) FROM {counted} GROUP BY graph, status");
+    let read = |mut row: Fields| {
+        let (graph, status) = (GraphId(row.get()?), row.parse("status")?);
+        Ok(Count { graph, status, sagas: row.get::<i64>()?.unsigned_abs() })
+    };
+    db.read(db.sql(sql)).await?.iter().map(Fields::of).map(read).collect()
+}
+
+pub(super) async fn claimable(
+    db: &Db,
+    graphs: &[GraphId],
+    which: Claimable,
+    most: usize,
+) -> Result<Vec<Claim>, DatabaseError> {
+    if graphs.is_empty() {
+        return Ok(Vec::new());
+    }
+    // A node's graphs never change, so as literals they make one statement with one plan.
+    let graphs: Vec<_> = graphs.iter().map(|graph| graph.0.to_string()).collect();
+    let sql = db.sql(format!(
+        "SELECT id, owner, due_at FROM {{instances}} WHERE graph IN ({}) AND ",
+        graphs.join(", ")
+    ));
+    let sql = match which {
+        Claimable::DueBy(at) => {
+            sql.push("owner = 0 AND due_at <= ? ORDER BY due_at").bind(at.as_millis())
+        }
+        Claimable::Orphaned => sql.push(
+            "owner > 0 AND due_at IS NOT NULL \
+            AND owner NOT IN (SELECT id FROM {nodes} WHERE expires_at > {now}) \
+            ORDER BY owner, due_at",
+        ),
+    };
+    let read = |mut row: Fields| -> Result<_, DatabaseError> {
+        let (id, owner) = (row.parse("saga id")?, owner(row.get()?));
+        Ok(Claim { id, owner, due_at: row.get::<i64>()?.into() })
+    };
+    let rows = db.read(sql.push(&limit(most))).await?;
+    let skip = |error: &DatabaseError| tracing::error!(%error, "a saga cannot be claimed");
+    Ok(rows.iter().filter_map(|row| read(Fields::of(row)).inspect_err(skip).ok()).collect())
+}
