@@ -114,6 +114,7 @@ pub mod operate {
         engine::{
             inspector::{Inspector, RunningAge, VersionCount},
             operator::{BulkRetry, HoldExit, HoldToken, Operator},
+            reconcile::Reconciliation,
             report::{ForkReport, Report, Summary},
         },
         machine::operator::ActionKind,

@@ -207,7 +207,7 @@ pub(super) fn project(saga: &Instance) -> Projection {
         waiting: saga.waiting().is_some(),
         owner: saga.owner,
         due_at: if saga.owner.is_some() { Some(saga.created_at) } else { saga.due() },
-        flagged: saga.notices.parked.is_some(),
+        flagged: saga.notices.parked.is_some() || saga.mismatch().is_some(),
         settled: saga.owner.is_none() && saga.is_settled(),
         updated_at: saga.updated_at,
     }

@@ -6,7 +6,7 @@ use metrics::{Counter, Histogram, counter, gauge, histogram};
 
 use super::{inspector::RunningAge, journal::Journal, node::Node, operator::APPLICATION};
 use crate::model::{
-    entry::Change,
+    entry::{Action, Change},
     failure::{Cause, Printable},
     graph::Graph,
     keys::Direction,
@@ -22,6 +22,7 @@ pub(super) struct SagaMeters {
     interventions: Counter,
     recoveries: Counter,
     listeners_parked: Counter,
+    mismatches: Counter,
 }
 
 impl SagaMeters {
@@ -34,6 +35,7 @@ impl SagaMeters {
             stopped: counter!("saga_failed_manual_total", &labels),
             interventions: counter!("saga_manual_interventions_total", &labels),
             recoveries: counter!("saga_recoveries_total", &labels),
+            mismatches: counter!("saga_mismatches_total", &labels),
             listeners_parked: counter!("saga_listeners_parked_total", &labels),
         }
     }
@@ -82,6 +84,7 @@ pub(super) fn count_entry(node: &Node, journal: &Journal) {
     match &entry.change {
         Change::Started(_) => meters.started.increment(1),
         Change::Recovered { .. } => meters.recoveries.increment(1),
+        Change::Operated { action: Action::Flag, .. } => meters.mismatches.increment(1),
         Change::Operated { by, .. } if by != APPLICATION => meters.interventions.increment(1),
         Change::ListenerDelayed { error: Some(error), until: None, .. } => {
             tracing::error!(saga.id = %saga.id, error = %Printable(error), "a listener keeps failing, and is parked");

@@ -115,6 +115,11 @@ impl Operator {
         self.act(id, reason, None, |_| (Some(Action::Retry), ())).await
     }
 
+    /// Clears the mismatch that a [reconciliation](Engine::reconcile) found. It is not raised again.
+    pub async fn dismiss(&self, id: &SagaId, reason: &str) -> Result<(), Error> {
+        self.act(id, reason, None, |_| (Some(Action::Dismiss), ())).await
+    }
+
     /// Takes the hold, while no attempt runs. Until it ends, callbacks queue and timers wait.
     pub async fn hold(&self, id: &SagaId, reason: &str) -> Result<HoldToken, Error> {
         self.take_hold(id, reason, false).await
@@ -173,17 +178,11 @@ impl Operator {
         dry_run: bool,
         mut progress: impl FnMut(BulkRetry),
     ) -> Result<BulkRetry, Error> {
-        let node = &self.node;
-        let mut filter = Filter { oldest_first: true, after: None, limit: 500, ..filter.clone() };
-        // Sagas that start meanwhile are not what the person looked at.
-        filter.created_before.get_or_insert(node.clock.now() + Duration::from_millis(1));
+        let mut pages = self.node.pages(filter.clone());
         let mut pace = interval(Duration::from_secs(1) / per_second.clamp(1, 1_000_000));
         pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
         let mut done = BulkRetry::default();
-        loop {
-            let page = node.patiently(node.store.list(&filter)).await?;
-            let Some(last) = page.last() else { return Ok(done) };
-            filter.after = Some((last.identity.created_at, last.id.clone()));
+        while let Some(page) = pages.next().await? {
             for row in page {
                 let result = if dry_run {
                     self.could_retry(&row.id).await
@@ -203,6 +202,7 @@ impl Operator {
                 progress(done);
             }
         }
+        Ok(done)
     }
 
     async fn could_retry(&self, id: &SagaId) -> Result<(), Error> {

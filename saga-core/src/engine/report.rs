@@ -97,6 +97,8 @@ pub struct Report {
     pub held_by: Option<String>,
     /// The error that parked its listener.
     pub listener_error: Option<String>,
+    /// What a reconciliation found wrong, until a person dismisses it.
+    pub mismatch: Option<String>,
     /// Its last committed state, or `None` if that is not JSON.
     pub state: Option<Json>,
     /// Its hints.
@@ -167,6 +169,7 @@ impl Report {
             stopped: saga.stop.clone(),
             held_by: saga.hold.as_ref().map(|hold| hold.by.clone()),
             listener_error: saga.notices.parked.clone(),
+            mismatch: saga.mismatch().map(str::to_owned),
             state: state.as_ref().map(hide),
             hints: saga.hints.clone(),
             history,

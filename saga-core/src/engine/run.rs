@@ -100,9 +100,7 @@ impl<S: Saga> Run<S> {
     }
 
     async fn outcome(&self, journal: Arc<Journal>) -> Result<Outcome<S>, Error> {
-        let bytes = self.node.state(&journal, journal.instance.state).await?;
-        let state = S::State::CODEC.load(&bytes).map_err(Error::BadState)?;
-        Ok(Outcome { node: self.node.clone(), journal, state, history: OnceLock::new() })
+        Outcome::load(&self.node, journal).await
     }
 
     /// The notices that a listener gets, from the saga's first. It ends when the saga does.
@@ -190,6 +188,12 @@ pub struct Outcome<S: Saga> {
 }
 
 impl<S: Saga> Outcome<S> {
+    pub(super) async fn load(node: &Arc<Node>, journal: Arc<Journal>) -> Result<Self, Error> {
+        let bytes = node.state(&journal, journal.instance.state).await?;
+        let state = S::State::CODEC.load(&bytes).map_err(Error::BadState)?;
+        Ok(Self { node: node.clone(), journal, state, history: OnceLock::new() })
+    }
+
     /// The saga's id.
     pub fn id(&self) -> &SagaId {
         &self.journal.instance.id

@@ -49,6 +49,10 @@ pub(crate) struct Instance {
     /// Why the saga needs a person.
     pub stop: Option<Failure>,
     pub hold: Option<Hold>,
+    /// What reconciliations have found, oldest first.
+    pub mismatches: Vec<String>,
+    /// How many of those a person has dismissed.
+    pub dismissed: usize,
     pub owner: Option<NodeId>,
     /// An attempt was announced and has no result yet.
     pub running: bool,

@@ -13,6 +13,7 @@ use crate::model::{
     entry::{Action, Change, Then},
     failure::Cause,
     graph::{InDoubt, StepKind},
+    news::Attention,
     status::Status,
 };
 
@@ -40,6 +41,10 @@ pub enum ActionKind {
     MarkUndone,
     /// Close the saga where it stands.
     Resolve,
+    /// Record a mismatch. Only a reconciliation does this.
+    Flag,
+    /// Clear a mismatch.
+    Dismiss,
 }
 
 impl Action {
@@ -53,6 +58,8 @@ impl Action {
             Self::MarkNotApplied => ActionKind::MarkNotApplied,
             Self::MarkUndone { .. } => ActionKind::MarkUndone,
             Self::Resolve { .. } => ActionKind::Resolve,
+            Self::Flag => ActionKind::Flag,
+            Self::Dismiss => ActionKind::Dismiss,
         }
     }
 }
@@ -65,23 +72,49 @@ impl Instance {
         reason: &str,
         token: Option<&str>,
     ) -> Result<(), Refusal> {
-        if self.status().is_finished() && *action != Action::Retry {
-            return Err(Refusal::Finished(self.status()));
-        }
         match action {
+            Action::Flag => return self.flag(reason),
+            Action::Dismiss => return self.dismiss(),
+            _ if self.status().is_finished() && *action != Action::Retry => {
+                return Err(Refusal::Finished(self.status()));
+            }
             Action::Cancel => return self.request_cancel(reason),
             Action::Hold { take_over } => return self.take_hold(by, token, *take_over),
             Action::Retry if token.is_none() && self.hold.is_none() => return self.retry(false),
             _ => self.leave_hold(token)?,
         }
         match action {
-            Action::Cancel | Action::Hold { .. } | Action::Release => Ok(()),
+            Action::Cancel
+            | Action::Hold { .. }
+            | Action::Flag
+            | Action::Dismiss
+            | Action::Release => Ok(()),
             Action::Retry => self.retry(true),
             Action::MarkApplied { next } => self.mark_applied(next.as_ref()),
             Action::MarkNotApplied => self.mark_not_applied(),
             Action::MarkUndone { next } => self.mark_undone(next.as_ref()),
             Action::Resolve { .. } => self.resolve(),
         }
+    }
+
+    /// The newest mismatch, unless it has been dismissed.
+    pub fn mismatch(&self) -> Option<&str> {
+        self.mismatches[self.dismissed..].last().map(String::as_str)
+    }
+
+    fn flag(&mut self, mismatch: &str) -> Result<(), Refusal> {
+        if !self.status().is_finished() {
+            return Err(Refusal::Illegal("only a finished saga is reconciled"));
+        }
+        self.mismatches.push(mismatch.to_owned());
+        self.raise(Attention::Mismatch(mismatch.to_owned()));
+        Ok(())
+    }
+
+    fn dismiss(&mut self) -> Result<(), Refusal> {
+        self.mismatch().ok_or(Refusal::NothingToDismiss)?;
+        self.dismissed = self.mismatches.len();
+        Ok(())
     }
 
     fn request_cancel(&mut self, reason: &str) -> Result<(), Refusal> {
@@ -225,6 +258,7 @@ impl Instance {
             Action::MarkNotApplied,
             Action::MarkUndone { next },
             Action::Resolve { abandoned: Vec::new() },
+            Action::Dismiss,
         ];
         let is_legal = |action: &Action| {
             let token = match action {

@@ -28,6 +28,9 @@ pub enum Refusal {
     /// The saga is not stopped or backing off, and its listener is not parked.
     #[error("the saga has nothing to retry")]
     NothingToRetry,
+    /// No reconciliation has flagged the saga, or its mismatch has been dismissed.
+    #[error("the saga has no mismatch to dismiss")]
+    NothingToDismiss,
     /// The saga has turned back at a command with `in_doubt = manual`.
     #[error(
         "`{step}` may or may not have happened: take the hold and mark it applied or not applied"

@@ -85,6 +85,7 @@ impl Instance {
 
     /// Whether nothing more will happen to the saga, and its listener knows.
     pub fn is_settled(&self) -> bool {
-        self.status().is_finished() && self.notices.all_told() && !self.lineage.is_provisional()
+        let closed = self.status().is_finished() && self.mismatch().is_none();
+        closed && self.notices.all_told() && !self.lineage.is_provisional()
     }
 }

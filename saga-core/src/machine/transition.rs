@@ -46,6 +46,8 @@ impl Instance {
             overdue: false,
             stop: None,
             hold: None,
+            mismatches: Vec::new(),
+            dismissed: 0,
             owner: None,
             running: false,
             recoveries: 0,

@@ -140,6 +140,7 @@ pub(crate) struct Parent {
 /// The way out that an attempt took.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
+#[expect(clippy::enum_variant_names, reason = "they are the names of the handles' methods")]
 pub(crate) enum Then {
     Next(Name),
     /// Ends the saga, a `revert` or a chain.
@@ -171,12 +172,23 @@ pub(crate) enum Then {
 pub(crate) enum Action {
     Cancel,
     Retry,
-    Hold { take_over: bool },
+    Hold {
+        take_over: bool,
+    },
     Release,
-    MarkApplied { next: Option<Name> },
+    MarkApplied {
+        next: Option<Name>,
+    },
     MarkNotApplied,
-    MarkUndone { next: Option<Name> },
-    Resolve { abandoned: Vec<Name> },
+    MarkUndone {
+        next: Option<Name>,
+    },
+    Resolve {
+        abandoned: Vec<Name>,
+    },
+    /// The reason is a mismatch that a reconciliation found.
+    Flag,
+    Dismiss,
 }
 
 /// A message between a saga and its branches. Repeating or reordering them changes nothing.

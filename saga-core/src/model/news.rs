@@ -12,6 +12,8 @@ pub enum Attention {
     Stopped(Failure),
     /// The deadline passed when the saga could no longer go back. It goes on.
     Overdue,
+    /// A reconciliation found that the business facts do not match the saga's outcome.
+    Mismatch(String),
     /// A callback came after its step was over. Money may have moved.
     StaleCallback {
         /// Its delivery id.

@@ -142,6 +142,7 @@ impl Tables {
         let Row { id, identity, projection } = row;
         let version = || self.graphs.get(&projection.graph).map(|graph| graph.version);
         filter.id.as_ref().is_none_or(|wanted| wanted == id)
+            && (filter.root.is_none() || filter.root == identity.root)
             && filter.business_key.as_ref().is_none_or(|key| *key == identity.business_key)
             && filter.saga.as_ref().is_none_or(|name| *name == identity.name)
             && filter.version.is_none_or(|wanted| version() == Some(wanted))

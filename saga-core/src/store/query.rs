@@ -15,6 +15,8 @@ use crate::model::{
 pub struct Filter {
     /// The saga's id.
     pub id: Option<SagaId>,
+    /// For branches, the saga at the top of their tree.
+    pub root: Option<SagaId>,
     /// Its business key, byte for byte.
     pub business_key: Option<String>,
     /// Its stored name.
@@ -43,6 +45,7 @@ impl Default for Filter {
     fn default() -> Self {
         Self {
             id: None,
+            root: None,
             business_key: None,
             saga: None,
             version: None,
@@ -70,7 +73,7 @@ macro_rules! setters {
 }
 
 impl Filter {
-    setters!(id: SagaId, business_key: String, saga: String, step: String, created_before: Timestamp, created_after: Timestamp);
+    setters!(id: SagaId, root: SagaId, business_key: String, saga: String, step: String, created_before: Timestamp, created_after: Timestamp);
 
     /// Sets [`version`](field@Self::version).
     #[must_use]

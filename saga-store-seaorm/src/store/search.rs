@@ -32,7 +32,8 @@ pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseE
     let direction = if filter.oldest_first { "ASC" } else { "DESC" };
     let page = format!(" ORDER BY created_at {direction}, id {direction}{}", limit(filter.limit));
     let wanted = |status: Status| filter.statuses.is_empty() || filter.statuses.contains(&status);
-    let sql = if filter.id.is_some() || filter.business_key.is_some() || filter.flagged {
+    let named = filter.id.is_some() || filter.root.is_some() || filter.business_key.is_some();
+    let sql = if named || filter.flagged {
         // These have indexes of their own, which a test for `IN` would tempt planners away from.
         let others = statuses(|status| !wanted(status)).replace("()", "('')");
         conditions(db.sql(format!("{select}status NOT IN {others}")), filter)
@@ -56,6 +57,7 @@ fn conditions<'a>(mut sql: Sql<'a>, filter: &Filter) -> Sql<'a> {
     let version = "graph IN (SELECT id FROM {graphs} WHERE version = ?)";
     let tests = [
         ("id = ?", filter.id.as_ref().map(|id| id.as_str().into())),
+        ("root = ?", filter.root.as_ref().map(|id| id.as_str().into())),
         ("business_key = ?", filter.business_key.as_ref().map(|key| key.as_bytes().into())),
         ("name = ?", filter.saga.as_ref().map(Into::into)),
         ("step = ?", filter.step.as_ref().map(Into::into)),
