@@ -1,0 +1,194 @@
+//! Small writes to check a store with, and short ways to read it.
+
+use std::{sync::Arc, time::Duration};
+
+use bytes::Bytes;
+
+use crate::{
+    model::{
+        graph::Graph,
+        ids::{GraphId, SagaId},
+        status::Status,
+        time::Timestamp,
+    },
+    store::{
+        Append, Identity, Projection, Record, Row, Store, StoredSignal, Verdict, Write,
+        query::Filter,
+    },
+};
+
+pub const GRAPH: GraphId = GraphId((1 << 53) - 1);
+pub const HOUR: Duration = Duration::from_secs(3600);
+
+pub fn id(text: &str) -> SagaId {
+    text.parse().unwrap()
+}
+
+/// A moment in 2023, so that it needs more than 32 bits.
+pub fn at(millis: i64) -> Timestamp {
+    Timestamp::from_millis(1_700_000_000_000 + millis)
+}
+
+pub fn graph(name: &str, version: u32) -> Graph {
+    Graph::from_nodes(name, version, "first", &[], &[], false)
+}
+
+/// A saga that has no owner and is not due.
+pub fn paused() -> Projection {
+    Projection {
+        graph: GRAPH,
+        status: Status::Running,
+        step: None,
+        waiting: true,
+        owner: None,
+        due_at: None,
+        flagged: false,
+        settled: false,
+        updated_at: at(0),
+    }
+}
+
+pub fn settled(updated_at: Timestamp) -> Projection {
+    Projection { status: Status::Succeeded, waiting: false, settled: true, updated_at, ..paused() }
+}
+
+/// The record at `seq`, with a write id, an entry and a state that no other has.
+pub fn next(saga: &str, seq: u32) -> Append {
+    let write_id: i64 = rand::random();
+    let entry = format!(r#"{{"z": 1.0,  "entry":{write_id}}}"#).into();
+    let state = Some(format!(r#"{{"z":"é🦀\u0000", "state":{write_id}}}"#).into());
+    let record = Record { seq, write_id, entry, state };
+    Append { saga_id: id(saga), record, identity: None, projection: None }
+}
+
+/// Creates a paused saga whose business key is its id.
+pub fn start(saga: &str) -> Append {
+    let identity =
+        Identity { name: "order".into(), business_key: saga.into(), root: None, created_at: at(0) };
+    Append { identity: Some(identity), projection: Some(paused()), ..next(saga, 0) }
+}
+
+impl Append {
+    pub(super) fn identified(mut self, change: impl FnOnce(&mut Identity)) -> Self {
+        change(self.identity.as_mut().unwrap());
+        self
+    }
+
+    pub(super) fn keyed(self, key: &str) -> Self {
+        self.identified(|identity| identity.business_key = key.into())
+    }
+
+    pub(super) fn under(self, root: &str) -> Self {
+        self.identified(|identity| identity.root = Some(id(root)))
+    }
+
+    pub(super) fn projected(self, projection: Projection) -> Self {
+        Self { projection: Some(projection), ..self }
+    }
+
+    /// The row that a start leaves.
+    pub(super) fn row(&self) -> Row {
+        let Self { saga_id, identity, projection, .. } = self.clone();
+        Row { id: saga_id, identity: identity.unwrap(), projection: projection.unwrap() }
+    }
+}
+
+pub fn write(appends: impl IntoIterator<Item = Append>) -> Write {
+    Write { appends: appends.into_iter().collect(), ..Write::default() }
+}
+
+impl Write {
+    pub(super) fn signalling(mut self, to: &str, body: &str) -> Self {
+        self.signals.push((id(to), Bytes::copy_from_slice(body.as_bytes())));
+        self
+    }
+
+    pub(super) fn consuming(mut self, ids: impl IntoIterator<Item = i64>) -> Self {
+        self.consumed.extend(ids);
+        self
+    }
+}
+
+/// Commits a batch, and repeats a call that fails as the engine would, but only a few times.
+pub async fn commit(store: &dyn Store, writes: impl IntoIterator<Item = Write>) -> Vec<Verdict> {
+    let batch: Vec<_> = writes.into_iter().map(Arc::new).collect();
+    for _ in 0..20 {
+        if let Ok(verdicts) = store.commit(&batch).await {
+            return verdicts;
+        }
+        tokio::time::sleep(Duration::from_millis(rand::random_range(1..50))).await;
+    }
+    store.commit(&batch).await.unwrap()
+}
+
+pub async fn verdict(store: &dyn Store, write: Write) -> Verdict {
+    let [verdict] = commit(store, [write]).await.try_into().unwrap();
+    verdict
+}
+
+#[track_caller]
+pub fn assert_all_committed(verdicts: &[Verdict]) {
+    assert_eq!(verdicts.iter().find(|verdict| **verdict != Verdict::Committed), None);
+}
+
+/// Commits each append as a write of its own, in one batch.
+pub async fn put(store: &dyn Store, appends: impl IntoIterator<Item = Append>) {
+    let writes: Vec<_> = appends.into_iter().map(|append| write([append])).collect();
+    assert_all_committed(&commit(store, writes).await);
+}
+
+/// The index of the one committed write. The rest must have conflicted.
+#[track_caller]
+pub fn winner(verdicts: &[Verdict]) -> usize {
+    let conflicts = verdicts.iter().filter(|verdict| **verdict == Verdict::Conflict).count();
+    assert_eq!(conflicts, verdicts.len() - 1, "{verdicts:?}");
+    verdicts.iter().position(|verdict| *verdict == Verdict::Committed).unwrap()
+}
+
+/// A saga's records, with the states that the store left out filled in.
+pub async fn journal(store: &dyn Store, saga: &str) -> Vec<Record> {
+    let [mut records] = store.journals(&[(id(saga), 0)]).await.unwrap().try_into().unwrap();
+    let positions: Vec<_> = records.iter().map(|record| (id(saga), record.seq)).collect();
+    let states = store.states(&positions).await.unwrap();
+    assert_eq!(states.len(), records.len());
+    for (record, state) in records.iter_mut().zip(states) {
+        assert!(record.state.is_none() || record.state == state, "two states for {record:?}");
+        record.state = state;
+    }
+    records
+}
+
+pub async fn row(store: &dyn Store, saga: &str) -> Option<Row> {
+    let mut rows = store.list(&Filter::default().id(id(saga))).await.unwrap();
+    assert!(rows.len() <= 1, "{rows:?}");
+    rows.pop()
+}
+
+/// The ids of the sagas that match, sorted.
+pub async fn found(store: &dyn Store, filter: Filter) -> Vec<String> {
+    let rows = store.list(&filter.limit(usize::MAX)).await.unwrap();
+    sorted(rows.iter().map(|row| row.id.to_string()))
+}
+
+pub async fn queued(store: &dyn Store) -> Vec<StoredSignal> {
+    store.signals(0, usize::MAX).await.unwrap()
+}
+
+/// The bodies of the queued signals, sorted.
+pub async fn bodies(store: &dyn Store) -> Vec<Bytes> {
+    sorted(queued(store).await.into_iter().map(|signal| signal.body))
+}
+
+pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {
+    let mut items: Vec<_> = items.into_iter().collect();
+    items.sort();
+    items
+}
+
+/// Waits until the store's clock has moved on by more than `duration`.
+pub async fn outlast(store: &dyn Store, duration: Duration) {
+    let end = store.now().await.unwrap() + duration;
+    while store.now().await.unwrap() <= end {
+        tokio::time::sleep(Duration::from_millis(5)).await;
+    }
+}

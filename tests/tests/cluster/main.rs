@@ -1,0 +1,3 @@
+//! Stores, many nodes and real processes, under faults.
+
+mod conformance;
