@@ -1,5 +1,7 @@
 //! The argument lists of all the attributes: `flag`, `key = value` and `key(a, b)`.
 
+use std::time::Duration;
+
 use proc_macro2::{Ident, Span, TokenStream};
 use quote::{ToTokens, quote, quote_spanned};
 use syn::{
@@ -10,6 +12,8 @@ use syn::{
     punctuated::Punctuated,
     spanned::Spanned,
 };
+
+use crate::item;
 
 /// One argument whose name has been read.
 pub struct Arg<'a> {
@@ -37,11 +41,14 @@ pub fn parse(
                 return Err(unknown(&name, "argument", examples.iter().map(|one| name_of(one))));
             };
             if seen.contains(&text) {
-                return Err(Error::new(name.span(), format!("`{text}` is given twice: keep one")));
+                return Err(repeated(&name));
             }
             visit(&text, Arg { name, example, input })?;
+            if *example == text && input.peek(Token![=]) {
+                return Err(input.error(format!("`{text}` takes no value: write it alone")));
+            }
             if !input.is_empty() && input.parse::<Token![,]>().is_err() {
-                return Err(input.error(format!("expected `,` after `{example}`")));
+                return Err(input.error(format!("expected `,` after the argument `{text}`")));
             }
             seen.push(text);
         }
@@ -51,7 +58,7 @@ pub fn parse(
 }
 
 /// The same for a helper attribute, such as `#[saga_state(...)]`.
-pub fn parse_attribute(
+fn parse_attribute(
     attribute: &Attribute,
     examples: &[&'static str],
     visit: impl FnMut(&str, Arg<'_>) -> Result<()>,
@@ -65,6 +72,27 @@ pub fn parse_attribute(
     }
 }
 
+/// The value of the one argument that the attributes called `name` take, if it is given.
+pub fn single<T>(
+    attributes: &[Attribute],
+    name: &str,
+    example: &'static str,
+    read: impl Fn(&Arg<'_>) -> Result<T>,
+) -> Result<Option<T>> {
+    let mut value = None;
+    for attribute in attributes.iter().filter(|one| item::is_named(one, name)) {
+        parse_attribute(attribute, &[example], |_, arg| match value.replace(read(&arg)?) {
+            Some(_) => Err(repeated(&arg.name)),
+            None => Ok(()),
+        })?;
+    }
+    Ok(value)
+}
+
+fn repeated(name: &Ident) -> Error {
+    Error::new(name.span(), format!("`{name}` is given twice: keep one"))
+}
+
 pub fn unknown<'a>(
     word: &Ident,
     what: &str,
@@ -74,6 +102,9 @@ pub fn unknown<'a>(
     let distance = |name: &&str| strsim::damerau_levenshtein(&text.to_lowercase(), name);
     let advice = match known.clone().min_by_key(distance).filter(|name| distance(name) <= 2) {
         Some(close) => format!("did you mean `{close}`?"),
+        None if known.clone().count() == 1 => {
+            format!("only `{}` goes here", known.collect::<String>())
+        }
         None => format!("use one of `{}`", known.collect::<Vec<_>>().join("`, `")),
     };
     Error::new(word.span(), format!("unknown {what} `{text}`: {advice}"))
@@ -108,17 +139,29 @@ impl Arg<'_> {
         check_stored_name(&literal.value(), literal.span())
     }
 
+    /// An expression, out of the invisible group that `macro_rules!` puts around it.
+    fn ungrouped(&self) -> Result<Expr> {
+        let mut expression = self.value()?;
+        while let Expr::Group(group) = expression {
+            expression = *group.expr;
+        }
+        Ok(expression)
+    }
+
+    /// An expression whose type has no literals.
+    pub fn expression(&self) -> Result<Expr> {
+        match self.ungrouped()? {
+            Expr::Lit(_) => Err(self.malformed()),
+            expression => Ok(expression),
+        }
+    }
+
     /// Text such as `"1h 30m"`, or any expression of type `Duration`.
     pub fn duration(&self) -> Result<TokenStream> {
-        match self.value()? {
+        match self.ungrouped()? {
             Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => {
-                let parsed = humantime::parse_duration(&text.value().to_lowercase()).ok();
-                let duration = parsed.filter(|duration| !duration.is_zero()).ok_or_else(|| {
-                    Error::new(
-                        text.span(),
-                        "write a duration above zero, like \"500ms\", \"30s\" or \"1h 30m\"",
-                    )
-                })?;
+                let duration =
+                    duration(&text.value()).map_err(|why| Error::new(text.span(), why))?;
                 let (seconds, nanos) = (duration.as_secs(), duration.subsec_nanos());
                 Ok(quote!(::core::time::Duration::new(#seconds, #nanos)))
             }
@@ -126,6 +169,16 @@ impl Arg<'_> {
             expression => Ok(expression.into_token_stream()),
         }
     }
+}
+
+fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
+    if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
+        return Err("`M` may mean minutes or months: write `min` or `months`");
+    }
+    let parsed = humantime::parse_duration(&text.to_lowercase()).ok();
+    parsed
+        .filter(|duration| !duration.is_zero())
+        .ok_or("write a duration above zero, like \"500ms\", \"30s\" or \"1h 30m\"")
 }
 
 pub fn check_stored_name(name: &str, span: Span) -> Result<String> {

@@ -66,12 +66,9 @@ fn variants(input: &DeriveInput) -> Result<Vec<(&Variant, String)>> {
     }
     let mut named: Vec<(&Variant, String)> = Vec::new();
     for variant in &data.variants {
-        let mut name = variant.ident.unraw().to_string().to_shouty_snake_case();
-        for attribute in variant.attrs.iter().filter(|one| item::is_named(one, "saga_event")) {
-            args::parse_attribute(attribute, &["rename = \"MADE_PAYMENT\""], |_, arg| {
-                arg.stored_name().map(|given| name = given)
-            })?;
-        }
+        let example = "rename = \"MADE_PAYMENT\"";
+        let name = args::single(&variant.attrs, "saga_event", example, |arg| arg.stored_name())?
+            .unwrap_or_else(|| variant.ident.unraw().to_string().to_shouty_snake_case());
         if let Some((first, _)) = named.iter().find(|(_, taken)| *taken == name) {
             let (first, second) = (&first.ident, &variant.ident);
             let message = format!(
@@ -97,7 +94,7 @@ fn arms(variant: &Variant, name: &str) -> (TokenStream, TokenStream) {
     let codecs: Vec<_> = variant.fields.iter().map(|field| item::codec(&field.ty)).collect();
     let store = quote! {
         Self::#ident { #(#members: ref #values),* } =>
-            ::saga_core::__private::EventFields::default() #(.with(#keys, #values, &#codecs)?)* .named(#name),
+            ::saga_core::__private::EventFields::NONE #(.with(#keys, #values, &#codecs)?)* .named(#name),
     };
     let fields = (!members.is_empty())
         .then(|| quote!(let fields = ::saga_core::__private::EventFields::of(stored)?;));

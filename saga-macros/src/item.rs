@@ -1,21 +1,45 @@
 //! What the macros need to know about the item that they sit on.
 
+use std::slice;
+
 use proc_macro2::{Span, TokenStream};
-use quote::{ToTokens, quote, quote_spanned};
+use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Attribute, Error, GenericParam, Generics, Ident, ItemStruct, Result, WherePredicate,
-    parse_quote, spanned::Spanned,
+    Attribute, Error, GenericParam, Generics, Ident, Item, ItemStruct, Result, Type,
+    WherePredicate, ext::IdentExt, parse_quote, spanned::Spanned,
 };
 
-/// The struct under an attribute or, for any other item, that item again with the error.
-pub fn parse_struct(
-    item: TokenStream,
+/// Expands an attribute that goes once on a struct. After a mistake the item is still emitted, without
+/// its `helpers`, and `fallback` gives it the error and impls that allow everything.
+pub fn expand(
+    tokens: TokenStream,
     attribute: &str,
-) -> std::result::Result<ItemStruct, TokenStream> {
-    syn::parse2(item.clone()).map_err(|_| {
-        let error = Error::new(Span::call_site(), format!("#[{attribute}] goes on a struct"));
-        [item, error.into_compile_error()].into_iter().collect()
-    })
+    helpers: &[&str],
+    impls: impl FnOnce(&mut ItemStruct) -> Result<TokenStream>,
+    fallback: impl FnOnce(Error, Target) -> TokenStream,
+) -> TokenStream {
+    let misplaced = Error::new(Span::call_site(), format!("#[{attribute}] goes on a struct"));
+    match syn::parse2(tokens.clone()) {
+        Ok(Item::Struct(mut item)) => {
+            let again = take_attributes(&mut item.attrs, attribute);
+            let twice = format!("#[{attribute}] is given twice: put all the arguments in one");
+            let impls = impls(&mut item);
+            let impls = again.first().map_or(impls, |again| Err(Error::new_spanned(again, twice)));
+            let impls = impls.unwrap_or_else(|error| {
+                fallback(error, Target::owned(&item.ident, &item.generics))
+            });
+            quote!(#item #impls)
+        }
+        Ok(Item::Enum(mut item)) => {
+            let variants = item.variants.iter_mut().map(|variant| &mut variant.attrs);
+            for attributes in variants.chain([&mut item.attrs]) {
+                attributes.retain(|one| !helpers.iter().any(|helper| is_named(one, helper)));
+            }
+            let impls = fallback(misplaced, Target::owned(&item.ident, &item.generics));
+            quote!(#item #impls)
+        }
+        _ => [tokens, misplaced.into_compile_error()].into_iter().collect(),
+    }
 }
 
 pub fn is_named(attribute: &Attribute, name: &str) -> bool {
@@ -54,6 +78,64 @@ impl Target {
         Self { name: name.clone(), generics: generics.clone() }
     }
 
+    /// A type that the engine keeps.
+    pub fn owned(name: &Ident, generics: &Generics) -> Self {
+        Self::new(name, generics).bounded(parse_quote!(Self: 'static))
+    }
+
+    /// `named`, if `proof` compiles. Otherwise the error type, so that no use of it repeats the error.
+    fn checked(&self, named: &Type, proof: TokenStream) -> TokenStream {
+        // A constant inside a type cannot mention generic parameters.
+        if !self.generics.params.is_empty() {
+            return named.to_token_stream();
+        }
+        quote!(<[#named; { let _ = #proof; 0 }] as ::saga_core::__private::Checked>::Type)
+    }
+
+    /// A type that must be a saga state.
+    pub fn state(&self, state: &Type) -> TokenStream {
+        self.checked(
+            state,
+            quote_spanned!(state.span()=> <#state as ::saga_core::SagaState>::SECRETS),
+        )
+    }
+
+    /// The state of a type that must be an executor or a saga.
+    pub fn state_of(&self, owner: &Type) -> TokenStream {
+        let checked = self.checked(owner, link(owner));
+        quote_spanned!(owner.span()=> <#checked as ::saga_core::__private::HasState>::State)
+    }
+
+    /// Implements `what` with a parameter for the state of each of `owners`. An associated type may
+    /// not mention a type more private than its own, and the steps of a public saga may be private.
+    pub fn implement_with_states(
+        &self,
+        what: impl ToTokens,
+        owners: &[Type],
+        body: impl FnOnce(&[Ident]) -> TokenStream,
+    ) -> TokenStream {
+        let states: Vec<_> =
+            (0..owners.len()).map(|index| format_ident!("__State{index}")).collect();
+        let mut generics = self.generics.clone();
+        for (owner, state) in owners.iter().zip(&states) {
+            let owner = self.checked(owner, link(owner));
+            generics.params.push(parse_quote!(#state: ::saga_core::SagaState));
+            let has_state = parse_quote!(#owner: ::saga_core::__private::HasState<State = #state>);
+            generics.make_where_clause().predicates.push(has_state);
+        }
+        self.write(&generics, what, body(&states))
+    }
+
+    /// Implements `HasState` with the state of `owner`.
+    pub fn share_state(&self, owner: &Type) -> TokenStream {
+        let what = quote!(::saga_core::__private::HasState);
+        self.implement_with_states(
+            what,
+            slice::from_ref(owner),
+            |state| quote!(type State = #(#state)*;),
+        )
+    }
+
     /// Adds a bound to a generic type's impls. On any other, the impl's body reports the same, once.
     pub fn bounded(mut self, bound: WherePredicate) -> Self {
         if !self.generics.params.is_empty() {
@@ -76,28 +158,31 @@ impl Target {
     fn write(&self, generics: &Generics, what: impl ToTokens, body: impl ToTokens) -> TokenStream {
         let (name, (parameters, _, bounds)) = (&self.name, generics.split_for_impl());
         let (_, arguments, _) = self.generics.split_for_impl();
+        // On a generic type, the bound that does not hold is what the user needs to see.
+        let quiet =
+            self.generics.params.is_empty().then(|| quote!(#[diagnostic::do_not_recommend]));
         quote! {
             #[automatically_derived]
-            #[diagnostic::do_not_recommend]
+            #quiet
             impl #parameters #what for #name #arguments #bounds { #body }
         }
     }
 
     /// Implements `Named`, which is what edges to the type read.
-    pub fn named(&self, stored: &str) -> TokenStream {
-        let type_name = self.name.to_string();
+    pub fn named(&self, stored: &str, resumes: bool) -> TokenStream {
+        let type_name = self.name.unraw().to_string();
         self.implement(
             quote!(::saga_core::__private::Named),
             quote! {
                 const LINK: ::saga_core::__private::Link =
-                    ::saga_core::__private::Link { name: #stored, type_name: #type_name };
+                    ::saga_core::__private::Link { name: #stored, type_name: #type_name, resumes: #resumes };
             },
         )
     }
 
     /// Lets any saga have a type whose macro failed as a field, with no further error.
     pub fn broken_part(&self) -> TokenStream {
-        let named = self.named("");
+        let named = self.named("", false);
         let part = self.implement_for_any(
             quote!(::saga_core::__private::Part<__Any>),
             quote! {
@@ -112,7 +197,13 @@ impl Target {
 /// The error in the place of a type. The compiler then says nothing about code that uses the type.
 pub fn error_type(error: Error) -> TokenStream {
     let first = error.into_iter().next().map(Error::into_compile_error);
-    first.into_token_stream()
+    // Directly in the place of a type, a failed macro would stand for `()`.
+    quote!([(); #first])
+}
+
+/// What an edge to `to` holds, with any error pointing at `to`.
+pub fn link(to: &Type) -> TokenStream {
+    quote_spanned!(to.span()=> <#to as ::saga_core::__private::Named>::LINK)
 }
 
 /// The codec of a type that is stored, with any error pointing at the type.

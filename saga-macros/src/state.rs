@@ -19,12 +19,13 @@ pub fn expand(input: DeriveInput) -> TokenStream {
     let (name, (_, arguments, _)) = (&input.ident, input.generics.split_for_impl());
     let codec = item::codec(quote!(#name #arguments));
     let bound = parse_quote!(Self: ::saga_core::__private::Storable + ::core::marker::Send + ::core::marker::Sync + 'static);
-    Target::new(name, &input.generics).bounded(bound).implement(
+    let target = Target::new(name, &input.generics).bounded(bound);
+    target.bounded(parse_quote!(#event: ::saga_core::SagaEvent)).implement(
         quote!(::saga_core::SagaState),
         quote! {
             type Event = #event;
             const CODEC: ::saga_core::__private::Codec<Self> = #codec;
-            const SECRETS: &'static [&'static str] = &[#(#secrets),*];
+            const SECRETS: &'static [&'static ::core::primitive::str] = &[#(#secrets),*];
         },
     )
 }
@@ -34,28 +35,27 @@ fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
 }
 
 fn event(input: &DeriveInput) -> Result<Type> {
-    let mut event = None;
-    for attribute in ours(&input.attrs) {
-        args::parse_attribute(attribute, &["event = OrderEvent"], |_, arg| {
-            match event.replace(arg.value()?) {
-                Some(_) => Err(Error::new(arg.name.span(), "`event` is given twice: keep one")),
-                None => Ok(()),
-            }
-        })?;
-    }
+    let event = args::single(&input.attrs, "saga_state", "event = OrderEvent", |arg| arg.value())?;
     Ok(event.unwrap_or(parse_quote!(::std::string::String)))
 }
 
 fn secrets(input: &DeriveInput) -> Result<Vec<String>> {
     let fields: Vec<&Field> = match &input.data {
         Data::Struct(data) => data.fields.iter().collect(),
-        Data::Enum(data) => data.variants.iter().flat_map(|variant| &variant.fields).collect(),
+        Data::Enum(data) => {
+            if let Some(misplaced) = data.variants.iter().flat_map(|one| ours(&one.attrs)).next() {
+                let message = "#[saga_state(secret)] goes on a field, not on a variant";
+                return Err(Error::new_spanned(misplaced, message));
+            }
+            data.variants.iter().flat_map(|variant| &variant.fields).collect()
+        }
         Data::Union(_) => Vec::new(),
     };
     let mut secrets = Vec::new();
     for field in fields {
-        for attribute in ours(&field.attrs) {
-            args::parse_attribute(attribute, &["secret"], |_, _| Ok(()))?;
+        if let Some(word) =
+            args::single(&field.attrs, "saga_state", "secret", |arg| Ok(arg.name.clone()))?
+        {
             let serde: Vec<_> = field.attrs.iter().flat_map(serde_tokens).collect();
             let is =
                 |token: &TokenTree, word| matches!(token, TokenTree::Ident(ident) if ident == word);
@@ -67,7 +67,7 @@ fn secrets(input: &DeriveInput) -> Result<Vec<String>> {
                     .any(|token| is(&token, "transparent") || is(&token, "into"));
             let Some(name) = field.ident.as_ref().filter(|_| !unnamed) else {
                 return Err(Error::new_spanned(
-                    attribute,
+                    word,
                     "a secret is hidden by its name in the JSON, and this field has none there: make it a plain named field",
                 ));
             };

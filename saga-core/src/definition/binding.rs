@@ -49,6 +49,7 @@ pub(crate) struct BoundStep {
     pub revert_takes: PayloadCheck,
 }
 
+/// An executor, with a method for each kind that binds the methods of that kind's trait.
 pub struct Binding<E> {
     executor: Arc<E>,
     pub(super) step: BoundStep,

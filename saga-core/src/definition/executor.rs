@@ -36,6 +36,7 @@ pub trait Executor: Sized + 'static {
     label = "add #[saga_executor(...)] to `{Self}`"
 )]
 pub trait Named {
+    /// An edge to it.
     const LINK: Link;
 }
 
@@ -46,6 +47,7 @@ pub trait Named {
     label = "add #[saga_executor(...)] to `{Self}`"
 )]
 pub trait HasState {
+    /// That state.
     type State: SagaState;
 }
 

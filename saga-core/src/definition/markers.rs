@@ -68,6 +68,15 @@ pub trait IsCommand: Executor {}
 )]
 pub trait IsPivot: Executor {}
 
+/// The element of an array whose length is a proof. If the proof fails, so does the type, silently.
+pub trait Checked {
+    type Type;
+}
+
+impl<T, const PROOF: usize> Checked for [T; PROOF] {
+    type Type = T;
+}
+
 /// The states of a fork's branches: a tuple, or a `Vec` for `fork_each`.
 pub trait BranchStates: Sized {
     fn store(&self) -> Result<Vec<Bytes>, JsonError>;

@@ -43,20 +43,28 @@ pub trait Saga: Sized + 'static {
 /// A field of a saga whose state is `S`.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` cannot be a field of a saga whose state is `{S}`",
-    label = "a field is a child #[saga], or a #[saga_executor] with `state = {S}`"
+    label = "a field is a child #[saga], or a #[saga_executor] with `state = {S}`",
+    note = "a saga has the state of its #[start] field",
+    note = "an executor with type parameters must implement its kind's trait for the types given here"
 )]
 pub trait Part<S> {
+    /// What the graph check sees of it.
     const NODE: Node;
 
+    /// Adds it to its saga.
     fn install(self, blueprint: &mut Blueprint);
 }
 
 /// The optional arguments of `#[saga]`.
 #[derive(Clone, Copy, Default)]
 pub struct SagaOptions {
+    /// For steps that set none.
     pub policy: Policy,
+    /// How long after its start it turns back.
     pub deadline: Option<Duration>,
+    /// Makes a saga id from the business key.
     pub id: Option<fn(&str) -> String>,
+    /// Makes step keys.
     pub key: Option<KeyFormat>,
 }
 
@@ -89,10 +97,12 @@ impl Blueprint {
         self.children.iter_mut().for_each(Self::stand_down);
     }
 
+    /// Adds an executor.
     pub fn add_step<E>(&mut self, binding: Binding<E>) {
         self.steps.push(binding.step);
     }
 
+    /// Adds a saga that a step forks.
     pub fn add_child(&mut self, child: impl Saga) {
         self.children.push(Self::of(child));
     }

@@ -78,6 +78,7 @@ impl IntoEvent<String> for &str {
     label = "add #[derive(Serialize, Deserialize)] to `{Self}`"
 )]
 pub trait Storable: Sized {
+    /// Its codec.
     const CODEC: Codec<Self>;
 }
 
@@ -88,6 +89,7 @@ impl<T: Serialize + DeserializeOwned> Storable for T {
 
 type Store<T> = fn(&T, usize) -> Result<(Bytes, T), JsonError>;
 
+/// How a type becomes JSON and loads from it.
 pub struct Codec<T> {
     store: Store<T>,
     load: fn(&[u8]) -> Result<T, JsonError>,
@@ -105,14 +107,18 @@ impl<T> Codec<T> {
 }
 
 /// The fields of one event variant, for `#[derive(SagaEvent)]`.
-#[derive(Default)]
 pub struct EventFields(BTreeMap<String, Json>);
 
 impl EventFields {
+    /// No fields yet.
+    pub const NONE: Self = Self(BTreeMap::new());
+
+    /// The fields of a stored event, if its payload is an object.
     pub fn of(stored: &StoredEvent) -> Option<Self> {
         stored.payload().map_or(Ok(BTreeMap::new()), Json::parse).ok().map(Self)
     }
 
+    /// Adds a field.
     pub fn with<T>(mut self, name: &str, value: &T, codec: &Codec<T>) -> Result<Self, JsonError> {
         self.0.insert(name.to_owned(), Json::from_slice(&codec.store(value, 0)?.0)?);
         Ok(self)
@@ -123,6 +129,7 @@ impl EventFields {
         codec.load(self.0.get(name).map_or("null", Json::as_str).as_bytes()).ok()
     }
 
+    /// The event with these fields.
     pub fn named(self, name: &str) -> Result<StoredEvent, JsonError> {
         let payload = (!self.0.is_empty()).then(|| Json::new(&self.0)).transpose()?;
         Ok(StoredEvent::new(name, payload))

@@ -7,6 +7,8 @@ use super::graph::{InDoubt, StepKind};
 pub struct Link {
     pub name: &'static str,
     pub type_name: &'static str,
+    /// Whether the named type takes callbacks, so that a step may `pause_then` into it.
+    pub resumes: bool,
 }
 
 #[derive(Debug, Clone, Copy)]
@@ -37,7 +39,8 @@ pub struct Node {
 }
 
 impl Node {
-    pub const BROKEN: Self = Self::new(Link { name: "", type_name: "" }, Role::Broken);
+    pub const BROKEN: Self =
+        Self::new(Link { name: "", type_name: "", resumes: false }, Role::Broken);
 
     pub const fn new(link: Link, role: Role) -> Self {
         Self {

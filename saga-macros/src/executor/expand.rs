@@ -1,21 +1,21 @@
 use heck::ToUpperCamelCase;
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
-use syn::{Error, ItemStruct, Type, parse_quote, spanned::Spanned};
+use syn::{Error, ItemStruct, Type, parse_quote};
 
 use super::{
     parse::{Given, Kind},
-    validate::Executor,
+    validate::{Executor, State},
 };
 use crate::{
     args::option,
-    item::{self, Target},
+    item::{self, Target, link},
 };
 
 pub fn impls(executor: &Executor, item: &ItemStruct) -> TokenStream {
-    let target = Target::new(&item.ident, &item.generics).bounded(parse_quote!(Self: 'static));
+    let target = Target::owned(&item.ident, &item.generics);
     let parts = [
-        target.named(&executor.name),
+        target.named(&executor.name, executor.declaration.resume.is_some()),
         executor_impl(executor, &target, &item.ident),
         markers(executor, &target),
         fork_markers(executor, &target),
@@ -37,7 +37,7 @@ fn error_of(is_retriable: bool) -> TokenStream {
 }
 
 fn executor_impl(executor: &Executor, target: &Target, name: &Ident) -> TokenStream {
-    let Executor { declaration, state, .. } = executor;
+    let declaration = &executor.declaration;
     let (resume, revert_resume) = (declaration.resume.as_ref(), value(&declaration.revert_resume));
     let payload =
         |given: Option<&Type>| given.cloned().unwrap_or(parse_quote!(::saga_core::NoResume));
@@ -48,7 +48,7 @@ fn executor_impl(executor: &Executor, target: &Target, name: &Ident) -> TokenStr
     target.implement(
         quote!(::saga_core::Executor),
         quote! {
-            type State = #state;
+            type State = <Self as ::saga_core::__private::HasState>::State;
             type Resume = #payload;
             type RevertResume = #revert_payload;
             type Error = #error;
@@ -62,7 +62,6 @@ fn executor_impl(executor: &Executor, target: &Target, name: &Ident) -> TokenStr
 
 fn node(executor: &Executor) -> TokenStream {
     let Executor { declaration, ends, .. } = executor;
-    let link = |to: &Type| quote_spanned!(to.span()=> <#to as ::saga_core::__private::Named>::LINK);
     let [of, before, after, join] =
         [&declaration.of, &declaration.revert_before, &declaration.revert_after, &declaration.join]
             .map(|given| option(value(given).map(link)));
@@ -104,8 +103,9 @@ fn markers(executor: &Executor, target: &Target) -> TokenStream {
         payload.map(|payload| marker(name, quote!(type Payload = #payload;)))
     };
     let edges = executor.next.iter().enumerate();
-    let edges =
-        edges.map(|(index, to)| marker(quote!(LeadsTo<#to>), quote!(const INDEX: usize = #index;)));
+    let edges = edges.map(|(index, to)| {
+        marker(quote!(LeadsTo<#to>), quote!(const INDEX: ::core::primitive::usize = #index;))
+    });
     let others = [
         flag(executor.ends, quote!(Ends)),
         flag(executor.kind == Kind::Command, quote!(IsCommand)),
@@ -122,26 +122,30 @@ fn fork_markers(executor: &Executor, target: &Target) -> TokenStream {
     else {
         return quote!();
     };
-    let states = sagas.iter().map(
-        |saga| quote_spanned!(saga.span()=> <#saga as ::saga_core::__private::HasState>::State),
-    );
-    let (forks, states) = if key == "fork_each" {
-        let state: TokenStream = states.collect();
-        (quote!(ForksEach<#state>), quote!(::std::vec::Vec<#state>))
-    } else {
-        let tuple = quote!((#(#states,)*));
-        (quote!(Forks<#tuple>), tuple)
-    };
+    let (each, states) = (key == "fork_each", sagas.iter().map(|saga| target.state_of(saga)));
+    let forks = if each { quote!(ForksEach<#(#states)*>) } else { quote!(Forks<(#(#states,)*)>) };
     let forks = target.implement(quote!(::saga_core::__private::#forks), quote!());
-    let joins = target
-        .implement(quote!(::saga_core::__private::JoinsAt<#join>), quote!(type States = #states;));
+    let joins_at = quote!(::saga_core::__private::JoinsAt<#join>);
+    let joins = target.implement_with_states(joins_at, sagas, |states| {
+        if each {
+            quote!(type States = ::std::vec::Vec<#(#states)*>;)
+        } else {
+            quote!(type States = (#(#states,)*);)
+        }
+    });
     quote!(#forks #joins)
 }
 
 fn part(executor: &Executor, target: Target, name: &Ident) -> TokenStream {
     let Executor { declaration, state, .. } = executor;
-    let has_state =
-        target.implement(quote!(::saga_core::__private::HasState), quote!(type State = #state;));
+    let (has_state, state) = match state {
+        State::Of(command) => (target.share_state(command), target.state_of(command)),
+        State::Own(state) => {
+            let state = target.state(state);
+            let what = quote!(::saga_core::__private::HasState);
+            (target.implement(what, quote!(type State = #state;)), state)
+        }
+    };
     let confirm = value(&declaration.in_doubt).filter(|policy| *policy == "confirm");
     let prefix = if declaration.blocking { "blocking_" } else { "" };
     let words = [&executor.kind_word].into_iter().chain(confirm);
@@ -166,8 +170,7 @@ fn part(executor: &Executor, target: Target, name: &Ident) -> TokenStream {
 }
 
 /// The error, with impls that allow everything, so that it stays the only one.
-pub fn fallback(error: Error, args: TokenStream, item: &ItemStruct) -> TokenStream {
-    let target = Target::new(&item.ident, &item.generics).bounded(parse_quote!(Self: 'static));
+pub fn fallback(error: Error, args: TokenStream, target: &Target) -> TokenStream {
     let is_retriable = args
         .into_iter()
         .any(|token| matches!(token, TokenTree::Ident(word) if word == "retriable"));
@@ -191,7 +194,7 @@ pub fn fallback(error: Error, args: TokenStream, item: &ItemStruct) -> TokenStre
         target.implement_for_any(
             private(quote!(LeadsTo<__Any>)),
             quote!(
-                const INDEX: usize = 0;
+                const INDEX: ::core::primitive::usize = 0;
             ),
         ),
         target.implement_for_any(private(quote!(Forks<__Any>)), quote!()),

@@ -11,17 +11,12 @@ use syn::{Error, parse_quote};
 use crate::item;
 
 pub fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
-    let mut item = match item::parse_struct(item, "saga_executor") {
-        Ok(item) => item,
-        Err(error) => return error,
+    let impls = |item: &mut syn::ItemStruct| {
+        let declaration = parse::Declaration::parse(args.clone(), item)?;
+        Ok(expand::impls(&validate::validate(declaration, item)?, item))
     };
-    let parsed = parse::Declaration::parse(args.clone(), &mut item);
-    let checked = parsed.and_then(|declaration| validate::validate(declaration, &item));
-    let impls = match checked {
-        Ok(executor) => expand::impls(&executor, &item),
-        Err(error) => expand::fallback(error, args, &item),
-    };
-    quote!(#item #impls)
+    let fallback = |error, target| expand::fallback(error, args.clone(), &target);
+    item::expand(item, "saga_executor", &["revert_before", "revert_after"], impls, fallback)
 }
 
 /// A chain attribute above `#[saga_executor]` moves below it, where that macro reads it.

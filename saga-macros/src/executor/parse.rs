@@ -52,7 +52,7 @@ pub struct Declaration {
     pub revert_before: Given<Type>,
     pub revert_after: Given<Type>,
     pub blocking: bool,
-    pub name: Option<String>,
+    pub name: Given<String>,
     pub service: Option<String>,
     pub policy: Policy,
 }
@@ -106,9 +106,9 @@ impl Declaration {
             "fork" | "fork_each" => only_one(&mut self.fork, key, arg.types()?)?,
             "join" => self.join = Some((key, arg.value()?)),
             "blocking" => self.blocking = true,
-            "name" => self.name = Some(arg.stored_name()?),
+            "name" => self.name = Some((key, arg.stored_name()?)),
             "service" => self.service = Some(arg.stored_name()?),
-            "retry" => self.policy.retry = Some(arg.value()?),
+            "retry" => self.policy.retry = Some(arg.expression()?),
             "timeout" => self.policy.timeout = Some(arg.duration()?),
             kind => Kind::named(kind).map_or(Ok(()), |kind| only_one(&mut self.kind, key, kind))?,
         }
@@ -127,18 +127,13 @@ fn only_one<T>(slot: &mut Given<T>, key: Ident, value: T) -> Result<()> {
 }
 
 fn chain(name: &str, attributes: &[syn::Attribute]) -> Result<Given<Type>> {
-    let mut first = None;
     if let Some(second) = attributes.get(1) {
         let message = format!(
             "a command has one #[{name}]: link further steps with `next(...)` on the first"
         );
         return Err(Error::new_spanned(second, message));
     }
-    for attribute in attributes {
-        args::parse_attribute(attribute, &["start_from = FirstStep"], |_, arg| {
-            first = Some((Ident::new(name, arg.name.span()), arg.value()?));
-            Ok(())
-        })?;
-    }
-    Ok(first)
+    args::single(attributes, name, "start_from = FirstStep", |arg| {
+        Ok((Ident::new(name, arg.name.span()), arg.value()?))
+    })
 }

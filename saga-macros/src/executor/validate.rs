@@ -3,7 +3,7 @@
 use heck::ToKebabCase;
 use proc_macro2::{Ident, Span};
 use quote::ToTokens;
-use syn::{Error, ItemStruct, Result, Type, ext::IdentExt, parse_quote_spanned, spanned::Spanned};
+use syn::{Error, ItemStruct, Result, Type, ext::IdentExt, spanned::Spanned};
 
 use super::parse::{Declaration, Given, Kind};
 use crate::{args, item};
@@ -14,11 +14,21 @@ pub struct Executor {
     pub declaration: Declaration,
     pub kind: Kind,
     pub kind_word: Ident,
-    pub state: Type,
+    pub state: State,
     pub name: String,
     /// Its `next(...)` without `End`.
     pub next: Vec<Type>,
     pub ends: bool,
+}
+
+pub enum State {
+    Own(Type),
+    /// That of this command.
+    Of(Type),
+}
+
+fn text(named: &Type) -> String {
+    named.to_token_stream().to_string()
 }
 
 fn refuse<T>(at: &impl Spanned, message: impl std::fmt::Display) -> Result<T> {
@@ -43,19 +53,19 @@ pub fn validate(declaration: Declaration, item: &ItemStruct) -> Result<Executor>
     check_doubt(&declaration, kind, &kind_word)?;
     check_fork(&declaration, kind)?;
     let (next, ends) = edges(&declaration)?;
-    let name =
-        declaration.name.clone().unwrap_or_else(|| item.ident.unraw().to_string().to_kebab_case());
+    let name = match &declaration.name {
+        Some((_, name)) => name.clone(),
+        None => item.ident.unraw().to_string().to_kebab_case(),
+    };
     if name.eq_ignore_ascii_case("end") {
-        return refuse(
-            &item.ident,
-            "`end` stands for the end of a saga: give this step another name",
-        );
+        let at = declaration.name.as_ref().map_or(&item.ident, |(key, _)| key);
+        return refuse(at, "`end` stands for the end of a saga: give this step another name");
     }
     let name = args::check_stored_name(&name, item.ident.span())?;
     Ok(Executor { declaration, kind, kind_word, state, name, next, ends })
 }
 
-fn state(declaration: &Declaration, kind: Kind, word: &Ident) -> Result<Type> {
+fn state(declaration: &Declaration, kind: Kind, word: &Ident) -> Result<State> {
     if kind.is_chained() {
         forbid(&declaration.state, |_| {
             format!(
@@ -63,9 +73,7 @@ fn state(declaration: &Declaration, kind: Kind, word: &Ident) -> Result<Type> {
             )
         })?;
         return match &declaration.of {
-            Some((_, of)) => {
-                Ok(parse_quote_spanned!(of.span()=> <#of as ::saga_core::Executor>::State))
-            }
+            Some((_, of)) => Ok(State::Of(of.clone())),
             None => refuse(
                 word,
                 format!("a `{word}` step belongs to a command: add `of = YourCommand`"),
@@ -78,7 +86,7 @@ fn state(declaration: &Declaration, kind: Kind, word: &Ident) -> Result<Type> {
         )
     })?;
     match &declaration.state {
-        Some((_, state)) => Ok(state.clone()),
+        Some((_, state)) => Ok(State::Own(state.clone())),
         None => {
             refuse(word, format!("a `{word}` works on a saga's state: add `state = YourState`"))
         }
@@ -146,6 +154,9 @@ fn check_fork(declaration: &Declaration, kind: Kind) -> Result<()> {
             &sagas[MAX_FORK],
             format!("`fork` takes at most {MAX_FORK} sagas: nest a fork, or use `fork_each`"),
         ),
+        (_, Some((_, join))) if text(join) == "End" => {
+            refuse(join, "branches join at a step, not at `End`: name a step that ends the saga")
+        }
         (Some(_), Some(_)) => Ok(()),
     }
 }
@@ -154,7 +165,6 @@ fn edges(declaration: &Declaration) -> Result<(Vec<Type>, bool)> {
     let Some(listed) = &declaration.next else {
         return Ok((Vec::new(), declaration.fork.is_none()));
     };
-    let text = |edge: &Type| edge.to_token_stream().to_string();
     for (index, edge) in listed.iter().enumerate() {
         if listed[..index].iter().any(|earlier| text(earlier) == text(edge)) {
             return refuse(edge, format!("`{}` is in `next(...)` twice: keep one", text(edge)));

@@ -12,9 +12,10 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
     let Saga { name, version, start, policy, .. } = saga;
     let fields: Vec<&Type> = item.fields.iter().map(|field| &field.ty).collect();
     let first = fields[*start];
-    let state = quote_spanned!(first.span()=> <#first as ::saga_core::__private::HasState>::State);
+    let plain = Target::owned(&item.ident, &item.generics);
+    let has_state = plain.share_state(first);
+    let state = plain.state_of(first);
     let as_part = |field: &Type| quote_spanned!(field.span()=> <#field as ::saga_core::__private::Part<#state>>);
-    let plain = Target::new(&item.ident, &item.generics).bounded(parse_quote!(Self: 'static));
     let plain = plain.bounded(parse_quote!(#first: ::saga_core::__private::HasState));
     let target = fields.iter().fold(plain.clone(), |target, field| {
         target.bounded(parse_quote!(#field: ::saga_core::__private::Part<#state>))
@@ -27,12 +28,12 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
     let saga_impl = target.implement(
         quote!(::saga_core::Saga),
         quote! {
-            type State = #state;
-            const NAME: &'static str = #name;
-            const VERSION: u32 = #version;
+            type State = <Self as ::saga_core::__private::HasState>::State;
+            const NAME: &'static ::core::primitive::str = #name;
+            const VERSION: ::core::primitive::u32 = #version;
             const NODES: &'static [::saga_core::__private::Node] = &[#(#parts::NODE),*];
-            const START: usize = #start;
-            const CUSTOM_KEYS: bool = #custom_keys;
+            const START: ::core::primitive::usize = #start;
+            const CUSTOM_KEYS: ::core::primitive::bool = #custom_keys;
 
             fn options() -> ::saga_core::__private::SagaOptions {
                 ::saga_core::__private::SagaOptions { policy: #policy, deadline: #deadline, id: #id, key: #key }
@@ -43,9 +44,7 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
             }
         },
     );
-    let has_state =
-        plain.implement(quote!(::saga_core::__private::HasState), quote!(type State = #state;));
-    [target.named(name), has_state, saga_impl, branch(&target), graph_check(item, *start)]
+    [plain.named(name, false), has_state, saga_impl, branch(&target), graph_check(item, *start)]
         .into_iter()
         .collect()
 }
@@ -69,7 +68,7 @@ fn branch(target: &Target) -> TokenStream {
 
 /// Not generic, because `cargo check` evaluates no generic constant. Each field has a `panic!` of
 /// its own, so that the error points at the field.
-fn graph_check(item: &ItemStruct, start: usize) -> TokenStream {
+fn graph_check(item: &ItemStruct, start: ::core::primitive::usize) -> TokenStream {
     let (name, count) = (&item.ident, item.fields.len());
     let message = quote!(__saga_message);
     let arms = item.fields.iter().enumerate().map(|(index, field)| {
@@ -89,8 +88,7 @@ fn graph_check(item: &ItemStruct, start: usize) -> TokenStream {
 }
 
 /// The error, with impls that allow everything, so that it stays the only one.
-pub fn fallback(error: Error, item: &ItemStruct) -> TokenStream {
-    let target = Target::new(&item.ident, &item.generics).bounded(parse_quote!(Self: 'static));
+pub fn fallback(error: Error, target: &Target) -> TokenStream {
     let unknown = item::error_type(error);
     let has_state =
         target.implement(quote!(::saga_core::__private::HasState), quote!(type State = #unknown;));
@@ -98,11 +96,11 @@ pub fn fallback(error: Error, item: &ItemStruct) -> TokenStream {
         quote!(::saga_core::Saga),
         quote! {
             type State = <Self as ::saga_core::__private::HasState>::State;
-            const NAME: &'static str = "";
-            const VERSION: u32 = 0;
+            const NAME: &'static ::core::primitive::str = "";
+            const VERSION: ::core::primitive::u32 = 0;
             const NODES: &'static [::saga_core::__private::Node] = &[];
-            const START: usize = 0;
-            const CUSTOM_KEYS: bool = false;
+            const START: ::core::primitive::usize = 0;
+            const CUSTOM_KEYS: ::core::primitive::bool = false;
 
             fn options() -> ::saga_core::__private::SagaOptions {
                 ::core::default::Default::default()

@@ -41,11 +41,11 @@ impl Saga {
             match name {
                 "name" => saga.name = arg.stored_name()?,
                 "version" => saga.version = version(&arg.value()?)?,
-                "retry" => saga.policy.retry = Some(arg.value()?),
+                "retry" => saga.policy.retry = Some(arg.expression()?),
                 "timeout" => saga.policy.timeout = Some(arg.duration()?),
                 "deadline" => saga.deadline = Some(arg.duration()?),
-                "id" => saga.id = Some(arg.value()?),
-                _ => saga.key = Some(arg.value()?),
+                "id" => saga.id = Some(arg.expression()?),
+                _ => saga.key = Some(arg.expression()?),
             }
             Ok(())
         })?;
