@@ -1,0 +1,14 @@
+use saga_compile_tests::*;
+
+#[derive(SagaEvent)]
+enum CartEvent {
+    #[saga_event(rename = "CHARGED")]
+    #[saga_event(rename = "BILLED")] // here
+    Paid,
+}
+
+#[derive(Serialize, Deserialize, SagaState)]
+#[saga_state(event = CartEvent)]
+struct Cart;
+
+fn main() {}

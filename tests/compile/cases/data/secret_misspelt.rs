@@ -1,0 +1,20 @@
+use saga_compile_tests::*;
+
+#[derive(Serialize, Deserialize, SagaState)]
+struct Cart {
+    #[saga_state(secrets)] // here
+    card: String,
+}
+
+#[saga_executor(query, state = Cart)]
+struct Pay;
+
+stubs!(Query for Pay);
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+}
+
+fn main() {}

@@ -1,0 +1,17 @@
+use saga_compile_tests::*;
+
+#[derive(Serialize, Deserialize, SagaState)]
+struct Cart(#[saga_state(secret)] String); // here
+
+#[saga_executor(query, state = Cart)]
+struct Pay;
+
+stubs!(Query for Pay);
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+}
+
+fn main() {}

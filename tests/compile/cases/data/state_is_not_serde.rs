@@ -1,0 +1,17 @@
+use saga_compile_tests::*;
+
+#[derive(SagaState)]
+struct Cart; // here
+
+#[saga_executor(query, state = Cart)]
+struct Pay;
+
+stubs!(Query for Pay);
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+}
+
+fn main() {}

@@ -1,0 +1,13 @@
+use saga_compile_tests::*;
+
+#[saga_executor(query, state = Order)]
+struct Pay;
+
+impl Query for Pay {
+    async fn process(&self, _: &mut Order, step: Step<Self>) -> StepResult<Self> {
+        "12".parse::<u64>()?; // here
+        Ok(step.complete("PAID"))
+    }
+}
+
+fn main() {}

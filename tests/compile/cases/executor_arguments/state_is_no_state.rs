@@ -1,0 +1,18 @@
+use saga_compile_tests::*;
+
+#[saga_executor(query, state = Receipt)] // here
+struct Pay;
+
+impl Query for Pay {
+    async fn process(&self, _: &mut Receipt, step: Step<Self>) -> StepResult<Self> {
+        Ok(step.complete("PAID"))
+    }
+}
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+}
+
+fn main() {}

@@ -1,0 +1,26 @@
+use saga_compile_tests::*;
+
+#[saga(name = "ticket", version = 1)]
+struct Ticket {
+    #[start]
+    issue: Issue,
+    finish: Finish, // here
+}
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    split: Split,
+    ticket: Ticket,
+    finish: Finish,
+}
+
+#[saga_executor(query, state = Order, fork(Ticket), join = Finish)]
+struct Split;
+
+#[saga_executor(query, state = Order)]
+struct Issue;
+
+stubs!(Query for Split, Query for Issue);
+
+fn main() {}

@@ -1,0 +1,18 @@
+use saga_compile_tests::*;
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay, // here
+}
+
+#[saga_executor(command, state = Order, in_doubt = revert)]
+#[revert_after(start_from = Notify)]
+struct Pay;
+
+#[saga_executor(revert_after, of = Pay)]
+struct Notify;
+
+stubs!(Command for Pay, RevertAfter for Notify);
+
+fn main() {}

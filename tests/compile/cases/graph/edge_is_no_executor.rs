@@ -1,0 +1,14 @@
+use saga_compile_tests::*;
+
+#[saga_executor(query, state = Order, next(Receipt))] // here
+struct Pay;
+
+stubs!(Query for Pay);
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+}
+
+fn main() {}

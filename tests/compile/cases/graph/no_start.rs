@@ -1,0 +1,8 @@
+use saga_compile_tests::*;
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder { // here
+    finish: Finish,
+}
+
+fn main() {}

@@ -1,0 +1,16 @@
+use saga_compile_tests::*;
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+    #[start] // here
+    finish: Finish,
+}
+
+#[saga_executor(query, state = Order, next(Finish))]
+struct Pay;
+
+stubs!(Query for Pay);
+
+fn main() {}

@@ -1,0 +1,16 @@
+use saga_compile_tests::*;
+
+#[saga_executor(query, state = Order)] // here
+enum Pay { Card }
+
+stubs!(Query for Pay);
+
+#[saga(name = "place-order", version = 1)]
+struct PlaceOrder {
+    #[start]
+    pay: Pay,
+}
+
+fn main() {
+    let _ = Pay::Card;
+}

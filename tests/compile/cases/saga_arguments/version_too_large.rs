@@ -1,0 +1,11 @@
+use saga_compile_tests::*;
+
+#[saga(name = "place-order", version = 5000000000)] // here
+struct PlaceOrder {
+    #[start]
+    finish: Finish,
+}
+
+fn main() {
+    let _ = Engine::builder(saga_core::MemoryStore::new()).saga(PlaceOrder { finish: Finish });
+}
