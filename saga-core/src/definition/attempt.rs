@@ -85,7 +85,7 @@ pub(super) fn read_payload<P>(codec: Option<Codec<P>>, payload: &Json) -> Result
 }
 
 /// The typed view of an attempt that one executor method takes.
-pub(super) trait Handle: Sized {
+pub(crate) trait Handle: Sized {
     /// Whether the method may change the state.
     const WRITES: bool;
 

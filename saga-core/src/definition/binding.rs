@@ -128,13 +128,13 @@ impl<E: Executor + Send + Sync> Binding<E> {
     }
 }
 
-fn open<E: Executor, H: Handle>(
+pub(crate) fn open<E: Executor, H: Handle>(
     mut attempt: Attempt,
 ) -> Result<(Box<E::State>, Bytes, H), Outcome> {
     Ok((attempt.take_state()?, attempt.state.bytes.clone(), H::open(attempt)?))
 }
 
-fn close<E: Executor, H: Handle>(
+pub(crate) fn close<E: Executor, H: Handle>(
     result: Result<Transition<E>, impl IntoFault>,
     mut state: Box<E::State>,
     mut bytes: Bytes,

@@ -67,6 +67,13 @@ impl EngineBuilder {
         self
     }
 
+    #[cfg(feature = "testing")]
+    pub(crate) fn listeners(
+        &mut self,
+    ) -> impl Iterator<Item = &mut Arc<dyn listener::AnyListener>> {
+        self.listeners.iter_mut().map(|one| &mut one.listener)
+    }
+
     /// Starts new sagas of this name on `S`'s version, not on the highest.
     pub fn start_on<S: Saga>(mut self) -> Self {
         self.start_on.insert(S::NAME, S::VERSION);

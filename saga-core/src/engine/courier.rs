@@ -20,9 +20,12 @@ use crate::{
 
 const PAGE: usize = 1024;
 
-/// A node also sweeps at each heartbeat, for signals whose sender died.
+/// A node also sweeps as it starts and at each heartbeat, for signals whose sender died.
 pub(super) async fn run(node: Arc<Node>, sweeps: bool) {
     let outage = Outage::default();
+    if sweeps {
+        node.signalled.notify_one();
+    }
     loop {
         if sweeps {
             drop(timeout(node.settings.heartbeat(), node.signalled.notified()).await);
