@@ -118,6 +118,7 @@ pub mod operate {
             report::{ForkReport, Report, Summary},
         },
         machine::operator::ActionKind,
+        model::flow::{FlowEvent, FlowSource, FlowSummary},
         store::query::Filter,
     };
 }

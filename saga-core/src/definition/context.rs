@@ -141,9 +141,11 @@ impl StepContext {
     }
 
     fn seal(&self, request: &Json, request_version: u32) -> Envelope {
+        // A step of a chain does work of its own, which a participant must not take for the undo.
+        let reverts = self.undoes.as_ref().is_some_and(|(command, _)| *command == self.step);
         Envelope {
             key: self.key().clone(),
-            forward_key: self.undone_key().cloned(),
+            forward_key: self.undone_key().filter(|_| reverts).cloned(),
             saga_id: self.saga_id().clone(),
             business_key: self.business_key().to_owned(),
             definition_version: self.version,

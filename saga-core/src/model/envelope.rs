@@ -17,7 +17,7 @@ const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 pub struct Envelope {
     /// The idempotency key of this call.
     pub key: StepKey,
-    /// In a compensation, the key of the call that it undoes.
+    /// In a command's `revert`, the key of the call that it undoes.
     pub forward_key: Option<StepKey>,
     /// The saga that calls.
     pub saga_id: SagaId,

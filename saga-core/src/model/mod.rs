@@ -7,6 +7,7 @@ pub(crate) mod envelope;
 pub(crate) mod event;
 pub(crate) mod failure;
 mod finite;
+pub(crate) mod flow;
 pub(crate) mod graph;
 mod graph_diff;
 pub(crate) mod ids;

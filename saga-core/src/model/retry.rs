@@ -36,7 +36,7 @@ impl RetryPolicy {
     }
 
     /// The wait after the `failures`-th failure, or `None` when the tries are spent.
-    pub(crate) fn delay_after(self, failures: u32) -> Option<Duration> {
+    pub fn delay_after(self, failures: u32) -> Option<Duration> {
         let doubled = self.first_delay.saturating_mul(1 << failures.saturating_sub(1).min(31));
         let half = doubled.min(self.max_delay) / 2;
         (failures < self.attempts).then(|| half + half / 1024 * rand::random_range(0..=1024))

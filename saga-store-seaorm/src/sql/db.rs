@@ -9,6 +9,7 @@ use sea_orm::{
     ConnectionTrait, DatabaseConnection, DatabaseTransaction, QueryResult, SqliteTransactionMode,
     Statement, TransactionOptions, TransactionTrait,
 };
+use tokio::sync::Notify;
 
 use super::{Names, Rows, Sql};
 use crate::{
@@ -21,6 +22,8 @@ pub(crate) struct Db {
     pub names: Names,
     /// The most bytes that the server takes in one statement.
     pub max_statement: usize,
+    /// Rung when this process has put a message in the outbox.
+    pub outbox_bell: Notify,
     pools: Pools,
     transaction_pooler: bool,
     plans: Mutex<PlanAge>,
@@ -38,7 +41,14 @@ impl Db {
     pub async fn open(names: Names, pools: Pools, transaction_pooler: bool) -> Result<Self, Error> {
         let max_statement = names.dialect.inspect(&pools.writer).await?;
         let plans = Mutex::new(PlanAge { generation: 0, since: Instant::now(), rows_written: 0 });
-        Ok(Self { names, max_statement, pools, transaction_pooler, plans })
+        Ok(Self {
+            names,
+            max_statement,
+            outbox_bell: Notify::new(),
+            pools,
+            transaction_pooler,
+            plans,
+        })
     }
 
     pub fn connection(&self) -> &DatabaseConnection {

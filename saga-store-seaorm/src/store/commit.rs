@@ -31,6 +31,9 @@ pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict
         let error = match Batch::new(&batch).commit(db).await {
             Ok(()) => {
                 db.count_written(batch.iter().map(|write| write.appends.len()).sum());
+                if batch.iter().any(|write| !write.messages.is_empty()) {
+                    db.outbox_bell.notify_waiters();
+                }
                 packed.iter().for_each(|at| verdicts[*at] = Some(Verdict::Committed));
                 most = most.saturating_mul(2);
                 continue;
