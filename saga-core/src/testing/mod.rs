@@ -1,1 +1,31 @@
-//! The test kit.
+//! The test kit: the real engine on the in-memory store, with every wait skipped.
+//!
+//! - [`Sweep`] tries every [`Fault`] at every step and compensation, and checks your invariant.
+//! - [`SagaTest`] plays one story: forced outcomes, callbacks, crashes and time passing.
+//! - [`Handles`] calls one executor with no engine.
+//!
+//! Use them under `#[tokio::test]`, which runs on one thread. The clock runs while an executor or a
+//! listener does, so participants may use real databases and sockets, and it jumps over backoff,
+//! sleeps and pauses. Under `#[tokio::test(start_paused = true)]` it never runs, so that a
+//! participant's own `sleep` is skipped too.
+
+mod clock;
+mod coverage;
+mod fault;
+mod handles;
+mod judge;
+mod pause;
+mod report;
+mod rig;
+mod saga_test;
+mod script;
+mod sweep;
+
+pub use self::{
+    fault::Fault,
+    handles::Handles,
+    pause::Pause,
+    report::{Finding, SweepReport},
+    saga_test::SagaTest,
+    sweep::Sweep,
+};

@@ -1,0 +1,102 @@
+//! Names for the methods and edges of a saga, and the list of all that a sweep could reach.
+
+use std::fmt;
+
+use super::pause::Method;
+use crate::{
+    definition::{attempt::Runner, binding::BoundStep, saga::Blueprint, transition::Exit},
+    machine::instance::Task,
+    model::graph::{Graph, StepKind},
+};
+
+/// One method of one step. Displays as `step`, `step:revert` or `branch-saga/step:confirm`.
+#[derive(Clone)]
+pub(super) struct Place {
+    branch: Option<String>,
+    step: &'static str,
+    pub kind: StepKind,
+    pub task: Task,
+}
+
+impl Place {
+    /// The methods of one saga's own steps, each with its runner.
+    pub fn all<'a>(
+        graph: &Graph,
+        steps: &'a mut [BoundStep],
+        is_root: bool,
+    ) -> Vec<(Self, &'a mut Runner)> {
+        let (branch, mut places) = ((!is_root).then(|| graph.name.clone()), Vec::new());
+        for BoundStep { name, process, confirm, revert, .. } in steps {
+            let Some(declared) = graph.step(name) else { continue };
+            let slots =
+                [(Task::Process, process), (Task::Confirm, confirm), (Task::Revert, revert)];
+            for (task, slot) in slots {
+                let place = Self { branch: branch.clone(), step: name, kind: declared.kind, task };
+                places.extend(slot.as_mut().map(|runner| (place, runner)));
+            }
+        }
+        places
+    }
+
+    pub fn method(&self) -> Method {
+        (self.step, self.task)
+    }
+
+    /// A command's `revert`, or a `confirm`: it has no edges of its own.
+    fn is_secondary(&self) -> bool {
+        self.task != Task::Process && !self.kind.is_chained()
+    }
+
+    fn edge(&self, to: &str) -> String {
+        format!("{self} -> {to}")
+    }
+
+    /// What a call that took this way out has covered.
+    pub fn reached_by(&self, exit: &Exit) -> Option<String> {
+        match exit {
+            Exit::Pause(_) => None,
+            _ if self.is_secondary() => Some(self.to_string()),
+            Exit::Next(to) | Exit::PauseThen(to, _) | Exit::Sleep(to, _) => Some(self.edge(to)),
+            Exit::Complete => Some(self.edge("end")),
+            Exit::Fork(_) => Some(self.edge("its branches")),
+            Exit::PauseThenComplete(_) | Exit::Applied | Exit::NotApplied => None,
+        }
+    }
+}
+
+impl fmt::Display for Place {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        if let Some(branch) = &self.branch {
+            write!(f, "{branch}/")?;
+        }
+        f.write_str(self.step)?;
+        match self.task {
+            Task::Confirm => f.write_str(":confirm"),
+            _ if self.is_secondary() => f.write_str(":revert"),
+            _ => Ok(()),
+        }
+    }
+}
+
+/// Every edge, `revert` and `confirm` of a saga and its branches, in the order of their fields.
+pub(super) fn reachable(blueprint: &mut Blueprint, is_root: bool, all: &mut Vec<String>) {
+    for (place, _) in Place::all(&blueprint.graph, &mut blueprint.steps, is_root) {
+        let ways = match blueprint.graph.step(place.step) {
+            Some(step) if !place.is_secondary() => {
+                let fork = step.fork.as_ref().map(|_| "its branches");
+                let next = step.next.iter().map(String::as_str);
+                next.chain(fork)
+                    .chain(step.ends.then_some("end"))
+                    .map(|to| place.edge(to))
+                    .collect()
+            }
+            _ => vec![place.to_string()],
+        };
+        for way in ways {
+            if !all.contains(&way) {
+                all.push(way);
+            }
+        }
+    }
+    blueprint.children.iter_mut().for_each(|child| reachable(child, false, all));
+}

@@ -1,0 +1,104 @@
+//! What one run of a sweep comes to.
+
+use std::{
+    cell::{Cell, RefCell},
+    future::poll_fn,
+    panic::{self, AssertUnwindSafe},
+    pin::pin,
+    sync::Once,
+};
+
+use futures_util::FutureExt;
+
+use super::rig::{MAX_WAITS, Rig};
+use crate::{
+    engine::report::Report,
+    machine::{happening::Happening, operator::ActionKind, schedule::Waiting},
+    model::{
+        failure::Cause,
+        graph::{InDoubt, StepKind},
+    },
+};
+
+pub(super) enum Verdict {
+    Passed,
+    Failed(String),
+    /// The saga did not end, for a reason that its author chose.
+    Open(String),
+}
+
+/// The verdict, if it does not hang on the invariant.
+pub(super) fn before_invariant(rig: &Rig, reports: &[Report]) -> Option<Verdict> {
+    if let Some(defect) = reports.iter().find_map(defect) {
+        return Some(Verdict::Failed(defect));
+    }
+    if rig.waits >= MAX_WAITS {
+        return Some(Verdict::Failed(format!("the saga has not ended after {MAX_WAITS} waits")));
+    }
+    if let Some(step) = reports.iter().find_map(declared_doubt) {
+        return Some(Verdict::Open(format!("`{step}` asks a person, as its `in_doubt` says")));
+    }
+    let waits = |report: &&Report| matches!(report.waiting, Some(Waiting::Callback { .. }));
+    let step = reports.iter().find(waits)?.summary.step.as_ref()?;
+    let forever = format!("`{step}` waits forever for a callback");
+    Some(if rig.script.log.lock().played.iter().any(|one| one.fault.withholds_callback()) {
+        Verdict::Open(format!("{forever}, as its pause has no time-out"))
+    } else {
+        Verdict::Failed(format!("{forever}: give the sweep an `answer` or an `answer_revert`"))
+    })
+}
+
+/// What is wrong whatever the invariant says.
+fn defect(report: &Report) -> Option<String> {
+    report.history.entries.iter().find_map(|entry| {
+        let is_defect = match &entry.what {
+            Happening::Failed { failure, .. } => {
+                matches!(failure.cause(), Cause::Panicked | Cause::Unstorable)
+            }
+            Happening::Stopped { .. } | Happening::CallbackRejected { .. } => true,
+            Happening::ListenerFailed { retry_at, .. } => retry_at.is_none(),
+            _ => false,
+        };
+        let step = entry.step.as_ref().unwrap_or(&report.summary.saga);
+        is_defect.then(|| format!("`{step}` {}", entry.what))
+    })
+}
+
+/// The step at which the saga stopped because of `in_doubt = manual`.
+fn declared_doubt(report: &Report) -> Option<&str> {
+    let step = report.graph.step(report.stopped.as_ref()?.step())?;
+    // A command that stopped for any other reason can be retried.
+    let in_doubt = step.kind == StepKind::Pivot || !report.actions.contains(&ActionKind::Retry);
+    (in_doubt && step.in_doubt == Some(InDoubt::Manual)).then_some(&step.name)
+}
+
+thread_local! {
+    static JUDGING: Cell<bool> = const { Cell::new(false) };
+    static OBJECTION: RefCell<Option<String>> = const { RefCell::new(None) };
+}
+
+/// Runs the invariant. Its panic goes into the report, and is not printed once for each run.
+pub(super) async fn by_invariant(invariant: impl Future<Output = ()>) -> Verdict {
+    static HOOK: Once = Once::new();
+    HOOK.call_once(|| {
+        let usual = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| match (JUDGING.get(), panic.location()) {
+            (true, Some(at)) => {
+                let message = panic.payload_as_str().unwrap_or("it panicked");
+                OBJECTION.set(Some(format!("{message}\nat {at}")));
+            }
+            _ => usual(panic),
+        }));
+    });
+    let mut invariant = pin!(AssertUnwindSafe(invariant).catch_unwind());
+    let judged = poll_fn(|context| {
+        JUDGING.set(true);
+        let polled = invariant.as_mut().poll(context);
+        JUDGING.set(false);
+        polled
+    });
+    match judged.await {
+        Ok(()) => Verdict::Passed,
+        Err(_) => Verdict::Failed(OBJECTION.take().unwrap_or("the invariant panicked".to_owned())),
+    }
+}
