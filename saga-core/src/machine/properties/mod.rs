@@ -1,0 +1,61 @@
+//! Random sagas lead random lives, and a ledger that knows only the documented rules judges each entry.
+//!
+//! A failure prints its seed and journals. `SAGA_TEST_SEEDS=1000..50000` runs other seeds.
+
+mod executors;
+mod graphs;
+mod ledger;
+mod outsiders;
+mod verdict;
+mod world;
+
+use std::{collections::BTreeSet, ops::Range};
+
+use self::world::World;
+
+/// Situations that the rules are about. A run that never met one has not checked its rule.
+const SITUATIONS: &[&str] = &[
+    "SUCCEEDED",
+    "COMPENSATED",
+    "RESOLVED",
+    "a loop undone",
+    "a before chain",
+    "an after chain",
+    "a revert in doubt",
+    "a command confirmed",
+    "a pivot confirmed",
+    "a pivot denied",
+    "a mark",
+    "a decline",
+    "an early callback",
+    "a callback before a cancel",
+    "a callback overtaking a time-out",
+    "a stale callback",
+    "a duplicate callback",
+    "a cancel refused",
+    "a deadline past the pivot",
+    "a crash",
+    "a finished branch undone",
+    "a nested branch undone",
+    "a branch past the pivot",
+];
+
+fn seeds() -> Range<u64> {
+    let Ok(range) = std::env::var("SAGA_TEST_SEEDS") else { return 0..5000 };
+    let (from, to) = range.split_once("..").expect("SAGA_TEST_SEEDS is written like 0..5000");
+    from.parse().unwrap()..to.parse().unwrap()
+}
+
+#[test]
+fn whatever_happens_a_saga_keeps_the_rules_and_ends() {
+    let mut met = BTreeSet::new();
+    for seed in seeds() {
+        let mut world = World::new(seed);
+        world.storm();
+        world.calm();
+        world.judge_outcome();
+        met.append(&mut world.met);
+    }
+    let missed: Vec<_> = SITUATIONS.iter().filter(|situation| !met.contains(*situation)).collect();
+    assert!(missed.is_empty(), "no seed led to {missed:?}");
+}
