@@ -1,0 +1,107 @@
+//! Configuring the console, and what its routes share.
+
+use std::{fmt, sync::Arc};
+
+use axum::{Router, http::request::Parts, middleware};
+use saga_core::{Engine, operate::Inspector};
+use tower_http::csrf::CsrfLayer;
+
+use crate::{
+    access::{Access, Caller, Secret},
+    api,
+    bulk::Bulk,
+    guard, pages,
+    tally::Tallies,
+};
+
+const MIN_TOKEN: usize = 16;
+
+/// Builds the router of the operator pages and the JSON API.
+///
+/// Nobody gets in without a [`token`](Self::token) or the word of an [`authorizer`](Self::authorizer).
+#[must_use]
+pub struct Console {
+    engine: Engine,
+    tokens: Vec<(Caller, String)>,
+    access: Access,
+}
+
+/// The console would be unsafe or useless as configured.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum ConfigError {
+    /// There is neither a token nor an authorizer.
+    #[error("nobody could use the console: give it a `token` or an `authorizer`")]
+    NoAccess,
+    /// This caller's token could be guessed, or does not fit in a header.
+    #[error("the token of `{0}` must have at least {MIN_TOKEN} characters, all printable ASCII")]
+    WeakToken(String),
+    /// This caller has the token of an earlier one.
+    #[error("`{0}` has the same token as another caller")]
+    SharedToken(String),
+}
+
+pub(crate) struct Shared {
+    pub engine: Engine,
+    pub inspector: Inspector,
+    pub access: Access,
+    pub tallies: Tallies,
+    pub bulk: Bulk,
+    pub layouts: pages::Layouts,
+}
+
+impl Console {
+    /// A console for every saga in the engine's store.
+    pub fn new(engine: &Engine) -> Self {
+        Self { engine: engine.clone(), tokens: Vec::new(), access: Access::default() }
+    }
+
+    /// Lets whoever has `token` in as `caller`: by the sign-in page, or as a `Bearer` token.
+    pub fn token(mut self, caller: Caller, token: impl Into<String>) -> Self {
+        self.tokens.push((caller, token.into()));
+        self
+    }
+
+    /// Asks the application about each request that has none of the tokens. `None` refuses it.
+    ///
+    /// It gets the request's headers, and the extensions that outer middleware has added.
+    pub fn authorizer<F>(mut self, authorize: impl Fn(Parts) -> F + Send + Sync + 'static) -> Self
+    where
+        F: Future<Output = Option<Caller>> + Send + 'static,
+    {
+        self.access.authorizer = Some(Box::new(move |request| Box::pin(authorize(request))));
+        self
+    }
+
+    /// The router, to serve alone or to nest under any path.
+    pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, ConfigError> {
+        let Self { engine, tokens, mut access } = self;
+        for (caller, token) in tokens {
+            let (token, secret) = (token.trim(), Secret::of(&token));
+            if token.len() < MIN_TOKEN || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+                return Err(ConfigError::WeakToken(caller.name));
+            } else if access.tokens.iter().any(|(taken, _)| *taken == secret) {
+                return Err(ConfigError::SharedToken(caller.name));
+            }
+            access.tokens.push((secret, caller));
+        }
+        if access.tokens.is_empty() && access.authorizer.is_none() {
+            return Err(ConfigError::NoAccess);
+        }
+        let (inspector, (tallies, bulk, layouts)) = (engine.inspector(), Default::default());
+        let shared = Arc::new(Shared { engine, inspector, access, tallies, bulk, layouts });
+        Ok(pages::routes()
+            .merge(api::routes())
+            .route_layer(middleware::from_fn(guard::admit))
+            .merge(pages::session_routes())
+            .route_layer(middleware::from_fn_with_state(shared, guard::frame))
+            .route_layer(CsrfLayer::new())
+            .with_state(()))
+    }
+}
+
+impl fmt::Debug for Console {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Console").finish_non_exhaustive()
+    }
+}

@@ -1,0 +1,52 @@
+//! Reading a long history a page at a time.
+
+use std::{collections::HashMap, ops::Range};
+
+use saga_core::{
+    Error, HistoryEntry,
+    operate::{Inspector, Report},
+};
+
+use crate::changes::Changes;
+
+/// One page stops reading states once it has read this many bytes.
+const STATE_BUDGET: usize = 2 << 20;
+const STATES_AT_ONCE: usize = 8;
+const CHANGES_SHOWN: usize = 12;
+
+/// The last `size` entries before journal position `before`. Entries of one position stay together.
+pub(crate) fn window(entries: &[HistoryEntry], before: Option<u32>, size: usize) -> Range<usize> {
+    let position = |seq: u32| entries.partition_point(|entry| entry.seq < seq);
+    let end = before.map_or(entries.len(), position);
+    entries.get(end.saturating_sub(size)).map_or(end, |first| position(first.seq))..end
+}
+
+/// What each entry of the window did to the state, by position. Large states leave the older ones out.
+pub(crate) async fn state_changes(
+    inspector: &Inspector,
+    report: &Report,
+    window: Range<usize>,
+) -> Result<HashMap<u32, Changes>, Error> {
+    let entries = &report.history.entries;
+    let stored = |range: Range<usize>| {
+        entries[range].iter().rev().filter(|entry| entry.changed_state).map(|entry| entry.seq)
+    };
+    let newest_first: Vec<_> =
+        stored(window.clone()).chain(stored(0..window.start).take(1)).collect();
+    let (mut states, mut bytes) = (Vec::new(), 0);
+    for positions in newest_first.chunks(STATES_AT_ONCE) {
+        if bytes > STATE_BUDGET {
+            break;
+        }
+        for (seq, state) in
+            positions.iter().zip(inspector.states(&report.summary, positions).await?)
+        {
+            bytes += state.as_ref().map_or(0, |state| state.as_str().len());
+            states.push((*seq, state));
+        }
+    }
+    let compare = |[(seq, after), (_, before)]: &[(u32, Option<_>); 2]| {
+        Some((*seq, Changes::between(before.as_ref(), after.as_ref()?, CHANGES_SHOWN)))
+    };
+    Ok(states.array_windows().filter_map(compare).collect())
+}

@@ -1,0 +1,105 @@
+//! The form with the actions that are legal now.
+
+use maud::{Markup, html};
+use saga_core::{
+    Printable,
+    operate::{ActionKind, Report},
+};
+
+use super::widgets;
+use crate::{guard::Visit, words::number};
+
+const EFFECTS_SHOWN: usize = 12;
+
+pub(super) fn card(visit: &Visit, report: &Report, hold_token: Option<&str>) -> Markup {
+    let (held, holding) = (report.held_by.is_some(), hold_token.is_some());
+    // Exits belong to the holder alone, and a holder is done with cancelling.
+    let offered = |action: &&ActionKind| match action {
+        ActionKind::Cancel => !held,
+        ActionKind::Dismiss => true,
+        _ => !held || holding,
+    };
+    let mut actions: Vec<_> = report.actions.iter().filter(offered).copied().collect();
+    actions.sort_by_key(|action| matches!(action, ActionKind::Cancel | ActionKind::Resolve));
+    if actions.is_empty() && !held {
+        return html! {};
+    }
+    let marks = [ActionKind::MarkApplied, ActionKind::MarkUndone];
+    let chooses = report.choices.len() > 1 && marks.iter().any(|mark| actions.contains(mark));
+    let form = html! {
+        form.actions method="post" action=(visit.saga_url(&report.summary.id)) {
+            // Enter would press the first button, whichever that is.
+            button disabled hidden {}
+            // A page from an earlier hold then cannot act under a later one.
+            @if let Some(token) = hold_token { input type="hidden" name="hold_token" value=(token); }
+            label { "Reason, for the journal" input name="reason" required autocomplete="off"; }
+            @if chooses {
+                label { "After a marked step, go on to" select name="next" {
+                    option value="" { "Choose…" }
+                    @for choice in &report.choices { option value=(choice) { (Printable(choice)) } }
+                } }
+            }
+            div.choices {
+                @for action in actions { (choice(report, action)) }
+                @if held {
+                    button name="action" value="take_over" { "Take over" }
+                    p { "Takes the hold afresh, if its token is lost. The old token stops working." }
+                }
+            }
+        }
+        @if report.key.is_some() || report.resume_token.is_some() {
+            dl.values.keys {
+                @if let Some(key) = &report.key { dt { "Step key" } dd { (Printable(key)) } }
+                @if let Some(token) = &report.resume_token { dt { "Resume token" } dd { (token) } }
+            }
+        }
+    };
+    widgets::card("Actions", html! { "as " (Printable(visit.name())) }, form)
+}
+
+fn choice(report: &Report, action: ActionKind) -> Markup {
+    let step = html! { code { (Printable(report.summary.step.as_deref().unwrap_or(""))) } };
+    let (label, meaning) = match action {
+        ActionKind::Cancel => {
+            ("Cancel saga", html! { "Turns the saga back, and undoes what it has done." })
+        }
+        ActionKind::Retry => {
+            ("Retry now", html! { "Tries again with the same key and a fresh budget." })
+        }
+        ActionKind::Hold => (
+            "Take the hold",
+            html! { "Keeps retries and other people away while you fix it by hand." },
+        ),
+        ActionKind::Release => ("Release", html! { "Ends the hold and changes nothing." }),
+        ActionKind::MarkApplied => {
+            ("Mark applied", html! { "You have checked that " (step) " happened." })
+        }
+        ActionKind::MarkNotApplied => (
+            "Mark not applied",
+            html! { "You have checked that " (step) " did not happen. The saga goes back without it." },
+        ),
+        ActionKind::MarkUndone => (
+            "Mark undone",
+            html! { "You have seen to the undoing at " (step) " yourself. It is not tried again." },
+        ),
+        ActionKind::Resolve => ("Resolve", resolving(&report.standing_effects)),
+        ActionKind::Dismiss => ("Dismiss", html! { "Takes the mismatch out of the queue." }),
+        _ => return html! {},
+    };
+    let is_final = matches!(action, ActionKind::Cancel | ActionKind::Resolve);
+    html! {
+        button.primary[action == ActionKind::Retry].danger[is_final] name="action" value=(action) { (label) }
+        p { (meaning) }
+    }
+}
+
+fn resolving(effects: &[String]) -> Markup {
+    html! {
+        "Closes the saga for good. "
+        @if effects.is_empty() { "It has no effects in place." } @else {
+            "These effects stay in place:"
+            @for step in effects.iter().take(EFFECTS_SHOWN) { " " code { (Printable(step)) } }
+            @if effects.len() > EFFECTS_SHOWN { " and " (number(effects.len() - EFFECTS_SHOWN)) " more" }
+        }
+    }
+}

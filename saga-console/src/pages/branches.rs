@@ -1,0 +1,62 @@
+//! A saga's branches: those that need a person, and a page of all.
+
+use maud::{Markup, html};
+use saga_core::{
+    Printable,
+    operate::{Report, Summary},
+};
+
+use super::widgets::{self, search_url, standing};
+use crate::{
+    guard::Visit,
+    problem::Problem,
+    search::{NEEDS_PERSON, Search, summaries},
+    words::number,
+};
+
+const PAGE: usize = 20;
+
+pub(super) async fn card(visit: &Visit, report: &Report, skip: usize) -> Result<Markup, Problem> {
+    let (saga, forks) = (&report.summary, &report.forks);
+    let total: usize = forks.iter().map(|fork| fork.branches.len()).sum();
+    if total == 0 {
+        return Ok(html! {});
+    }
+    let skip = skip.min(total - 1);
+    let all = forks.iter().flat_map(|fork| {
+        fork.branches.iter().enumerate().map(|(index, id)| (fork.step.as_str(), index, id))
+    });
+    let shown: Vec<_> = all.skip(skip).take(PAGE).collect();
+    let branches = summaries(&visit.inspector, shown.iter().map(|(.., id)| *id)).await?;
+    let root = saga.root.as_ref().unwrap_or(&saga.id).to_string();
+    let stuck = Search { root: root.clone(), ..Search::oldest(NEEDS_PERSON, 5) };
+    let mut stuck = stuck.run(&visit.inspector).await?.sagas;
+    stuck.retain(|branch| branch.id != saga.id && !branches.iter().any(|one| one.id == branch.id));
+    let row = |label: String, branch: &Summary| {
+        html! { tr {
+            td.key { a href=(visit.saga_url(&branch.id)) { (Printable(&label)) } }
+            td.status { (standing(branch)) }
+            td { (Printable(&branch.saga)) }
+            td { @if let Some(step) = &branch.step { code { (Printable(step)) } } }
+        } }
+    };
+    let page_url = |skip: usize| format!("{}?branch={skip}", visit.saga_url(&saga.id));
+    let table = html! {
+        table.sagas { tbody {
+            @for branch in &stuck { (row("Needs a person".to_owned(), branch)) }
+            @for (step, index, id) in &shown {
+                @if let Some(branch) = branches.iter().find(|branch| branch.id == **id) {
+                    (row(format!("{step} #{}", index + 1), branch))
+                }
+            }
+        } }
+        @if total > PAGE { footer {
+            a href=(search_url(visit, &Search { root, ..Search::default() })) { "Search the branches" }
+            @if skip > 0 { a href=(page_url(skip.saturating_sub(PAGE))) { "Previous" } }
+            @if skip + PAGE < total { a href=(page_url(skip + PAGE)) { "Next" } }
+        } }
+    };
+    let unfinished: usize = forks.iter().map(|fork| fork.unfinished).sum();
+    let count = html! { (number(unfinished)) " of " (number(total)) " unfinished" };
+    Ok(widgets::card("Branches", count, table))
+}

@@ -1,0 +1,109 @@
+//! Retrying everything that a search finds: a dry run first, then the real one.
+
+use axum::{Extension, Form, extract::Query, response::Redirect};
+use maud::{Markup, html};
+use saga_core::Printable;
+
+use super::{
+    Page, page,
+    widgets::{card, search_url},
+};
+use crate::{
+    bulk::{DEFAULT_RATE, Order, Progress},
+    guard::Visit,
+    problem::{Given, Posted, Problem},
+    search::Search,
+    words::{number, sentence},
+};
+
+fn url(visit: &Visit, search: &Search) -> String {
+    visit.url(&format!("/retry{}", search.query()))
+}
+
+pub(super) async fn show(Extension(visit): Extension<Visit>, search: Given<Query<Search>>) -> Page {
+    let Query(search) = search?;
+    let progress = visit.bulk.progress().filter(|last| last.running || last.search == search);
+    let running = progress.as_ref().is_some_and(|progress| progress.running);
+    let rehearsed =
+        progress.as_ref().filter(|last| last.dry_run && last.error.is_none() && last.retried > 0);
+    let form = html! {
+        form.padded.stack method="post" action=(url(&visit, &search)) {
+            (conditions(&search))
+            p.muted {
+                "Each stopped or backing-off step, and each failing listener, is tried again with the same key. "
+                "Sagas that a person holds are left alone."
+            }
+            @if let Some(rehearsed) = rehearsed {
+                label { "Reason, for the journal" input name="reason" required; }
+                label { "Sagas a second" input name="per_second" type="number" min="1" value=(DEFAULT_RATE) required; }
+                div.buttons { button.primary { "Retry " (number(rehearsed.retried)) " now" } }
+            } @else {
+                input type="hidden" name="reason";
+                div.buttons { button.primary name="dry_run" value="true" { "Dry run" } span.muted { "It changes nothing." } }
+            }
+        }
+    };
+    let back = html! { a href=(search_url(&visit, &search)) { "See the sagas" } };
+    let body = html! {
+        div.narrow {
+            div.heading data-live=[running.then_some(1)] { h1 { "Retry in bulk" } }
+            @if let Some(progress) = &progress { (report(&visit, progress)) }
+            @if visit.may_act() && !running { (card("What to retry", back, form)) }
+        }
+    };
+    Ok(page(&visit, "Retry in bulk", body))
+}
+
+fn conditions(search: &Search) -> Markup {
+    let Search { q, saga, status, step, version, older_than, newer_than, root, .. } = search;
+    let all = [
+        ("key or id", q),
+        ("saga", saga),
+        ("status", status),
+        ("step", step),
+        ("version", version),
+        ("older than", older_than),
+        ("newer than", newer_than),
+        ("branches of", root),
+    ];
+    html! { p {
+        @if all.iter().all(|(_, value)| value.is_empty()) { "Every saga in the store." }
+        @for (name, value) in all {
+            @if !value.is_empty() { span.tag { (name) " " strong { (Printable(value)) } } " " }
+        }
+    } }
+}
+
+fn report(visit: &Visit, progress: &Progress) -> Markup {
+    let Progress { by, search, dry_run, matched, retried, running, error } = progress;
+    let body = html! {
+        div.padded.stack {
+            (conditions(search))
+            p.figure {
+                strong { (number(retried)) } " of " (number(matched)) " matching sagas "
+                @if *dry_run { "would be retried" } @else { "retried" }
+                @if *running { " so far" } "."
+            }
+            @if let Some(error) = error { p.error { (Printable(&sentence(error))) "." } }
+            @if *running && visit.may_act() {
+                form method="post" action=(visit.url("/retry/stop")) { button { "Stop" } }
+            }
+        }
+    };
+    card(if *dry_run { "Dry run" } else { "Retry" }, html! { "by " (Printable(by)) }, body)
+}
+
+pub(super) async fn begin(
+    Extension(visit): Extension<Visit>,
+    search: Given<Query<Search>>,
+    order: Posted<Form<Order>>,
+) -> Result<Redirect, Problem> {
+    let Query(search) = search?;
+    visit.bulk.begin(&visit, search.clone(), order?.0).await?;
+    Ok(Redirect::to(&url(&visit, &search)))
+}
+
+pub(super) async fn stop(Extension(visit): Extension<Visit>) -> Redirect {
+    visit.bulk.stop(visit.name());
+    Redirect::to(&url(&visit, &visit.bulk.progress().map(|last| last.search).unwrap_or_default()))
+}

@@ -1,0 +1,69 @@
+//! Why a saga stands where it does, in a few sentences.
+
+use maud::{Markup, html};
+use saga_core::{Failure, Happening, Printable, Status, Waiting, operate::Report};
+
+use super::widgets::{lines, pairs};
+use crate::{guard::Visit, words};
+
+pub(super) fn notices(visit: &Visit, report: &Report) -> Markup {
+    let saga = &report.summary;
+    let step = html! { @if let Some(step) = &saga.step { " at " code { (Printable(step)) } } };
+    let last = report.history.entries.iter().rev().find_map(|entry| match &entry.what {
+        Happening::Failed { failure, .. } => Some(failure),
+        _ => None,
+    });
+    html! {
+        @if let Some(holder) = &report.held_by {
+            div.notice.held {
+                h2 { "Held by " (Printable(holder)) }
+                p { "No step runs until the hold ends. Callbacks queue and timers wait." }
+            }
+        }
+        @if let Some(why) = &report.stopped {
+            div.notice.bad {
+                h2 {
+                    "Stopped while " @if report.failure.is_some() { "undoing " } @else { "doing " }
+                    code { (Printable(why.step())) }
+                }
+                (error(why))
+                (turned_back(report))
+            }
+        } @else if let Some(waiting) = report.waiting {
+            @let retrying = matches!(waiting, Waiting::Retry { .. });
+            div.notice.(if retrying { "warn" } else { "busy" }) {
+                h2 { "Waiting" (step) " for " (words::waiting(waiting, visit.now)) }
+                @if let Some(why) = last.filter(|_| retrying) { (error(why)) }
+                (turned_back(report))
+            }
+        } @else if let Some(why) = &report.failure {
+            div.notice.(if saga.status == Status::Resolved { "idle" } else { "undone" }) {
+                h2 {
+                    @if saga.status == Status::Resolved { "Closed by a person after a failure at " }
+                    @else { "Turned back at " }
+                    code { (Printable(why.step())) }
+                }
+                (error(why))
+            }
+        }
+        @if let Some(error) = &report.listener_error {
+            div.notice.bad { h2 { "Its listener is parked, so the application has not heard" } p { (lines(error)) } }
+        }
+        @if let Some(mismatch) = &report.mismatch {
+            div.notice.bad { h2 { "Reconciliation found a mismatch" } p { (lines(mismatch)) } }
+        }
+    }
+}
+
+pub(super) fn error(why: &Failure) -> Markup {
+    html! {
+        p.cause { span.tag { (why.cause().to_string().replace('_', " ")) } " " (lines(why.message())) }
+        @if !why.details().is_empty() { (pairs(why.details())) }
+    }
+}
+
+fn turned_back(report: &Report) -> Markup {
+    html! { @if let Some(why) = &report.failure {
+        p.muted { "It turned back at " code { (Printable(why.step())) } ": " (lines(why.message())) }
+    } }
+}

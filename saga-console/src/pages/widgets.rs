@@ -1,0 +1,100 @@
+//! Pieces that several pages share.
+
+use maud::{Markup, html};
+use saga_core::{Printable, Status, Timestamp, operate::Summary};
+
+use crate::{
+    changes::Changes,
+    guard::Visit,
+    search::Search,
+    words::{age, relative},
+};
+
+/// The class that colours a status.
+pub(super) fn tone(status: Status) -> &'static str {
+    match status {
+        Status::Running => "busy",
+        Status::Compensating => "warn",
+        Status::Succeeded => "good",
+        Status::Compensated => "undone",
+        Status::FailedManual => "bad",
+        Status::ManualProcessing => "held",
+        _ => "idle",
+    }
+}
+
+pub(super) fn pill(status: Status) -> Markup {
+    html! { span.pill.(tone(status)) { (status) } }
+}
+
+/// The status, with the flags that stand beside it.
+pub(super) fn standing(saga: &Summary) -> Markup {
+    html! {
+        (pill(saga.status))
+        @if saga.waiting { " " span.tag { "waiting" } }
+        @if saga.flagged { " " span.tag.bad { "flagged" } }
+    }
+}
+
+pub(super) fn moment(visit: &Visit, at: Timestamp) -> Markup {
+    html! { time datetime=(at) title=(at) { (relative(at, visit.now)) } }
+}
+
+/// Stored text that may have several lines.
+pub(super) fn lines(text: &str) -> Markup {
+    html! { @for (index, line) in text.lines().enumerate() { @if index > 0 { br; } (Printable(line)) } }
+}
+
+pub(super) fn search_url(visit: &Visit, search: &Search) -> String {
+    visit.url(&format!("/sagas{}", search.query()))
+}
+
+pub(super) fn card(title: &str, aside: Markup, body: Markup) -> Markup {
+    html! { section.card { header { h2 { (title) } span.aside { (aside) } } (body) } }
+}
+
+pub(super) fn saga_table(visit: &Visit, sagas: &[Summary], empty: &str) -> Markup {
+    html! {
+        @if sagas.is_empty() { p.empty { (empty) } } @else {
+            table.sagas {
+                thead { tr {
+                    th { "Business key" } th { "Status" } th { "Saga" } th { "Step" } th.number { "Age" }
+                } }
+                tbody { @for saga in sagas { tr {
+                    td.key {
+                        a href=(visit.saga_url(&saga.id)) { (Printable(&saga.business_key)) }
+                        @if saga.root.is_some() { " " span.tag { "branch" } }
+                    }
+                    td.status { (standing(saga)) }
+                    td { (Printable(&saga.saga)) " " span.muted { "v" (saga.version) } }
+                    td { @if let Some(step) = &saga.step { code { (Printable(step)) } } }
+                    td.number.muted title=(saga.created_at) { (age(visit.now.since(saga.created_at))) }
+                } } }
+            }
+        }
+    }
+}
+
+pub(super) fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Markup {
+    html! { dl.values { @for (name, value) in pairs { dt { (Printable(name)) } dd { (lines(value)) } } } }
+}
+
+/// Values by their paths. An old value is struck out before its new one.
+pub(super) fn values(changes: &Changes) -> Markup {
+    html! {
+        dl.values {
+            @for change in &changes.listed {
+                dt { @if change.path.is_empty() { "value" } @else { (Printable(&change.path)) } }
+                dd {
+                    @if let Some(before) = &change.before { del { (Printable(before)) } " " }
+                    @match (&change.before, &change.after) {
+                        (Some(_), Some(after)) => ins { (Printable(after)) },
+                        (None, Some(after)) => (Printable(after)),
+                        (_, None) => {},
+                    }
+                }
+            }
+            @if changes.more { dt { "…" } dd.muted { "and more" } }
+        }
+    }
+}

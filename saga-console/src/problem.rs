@@ -1,0 +1,82 @@
+//! Why a request failed, and its HTTP status.
+
+use axum::{
+    Extension, Json,
+    extract::rejection::{FormRejection, JsonRejection, PathRejection, QueryRejection},
+    http::StatusCode,
+    response::{IntoResponse, Response},
+};
+use saga_core::Error;
+
+use crate::search::SearchError;
+
+/// The guard turns it into a page or into JSON.
+#[derive(Debug, Clone)]
+pub(crate) struct Problem {
+    pub status: StatusCode,
+    pub message: String,
+}
+
+impl Problem {
+    pub fn new(status: StatusCode, message: impl ToString) -> Self {
+        Self { status, message: message.to_string() }
+    }
+
+    pub fn bad_request(message: impl ToString) -> Self {
+        Self::new(StatusCode::BAD_REQUEST, message)
+    }
+
+    pub fn json(self) -> Response {
+        (self.status, Json(serde_json::json!({ "error": self.message }))).into_response()
+    }
+}
+
+impl From<Error> for Problem {
+    fn from(error: Error) -> Self {
+        let status = match error {
+            Error::NotFound(_) => StatusCode::NOT_FOUND,
+            Error::Refused(_) => StatusCode::CONFLICT,
+            Error::Empty(_) => StatusCode::BAD_REQUEST,
+            Error::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
+            Error::BadPayload(_) => StatusCode::UNPROCESSABLE_ENTITY,
+            Error::TooManyCallbacks => StatusCode::TOO_MANY_REQUESTS,
+            Error::Unavailable(_) | Error::Unconfirmed | Error::Contended | Error::ShutDown => {
+                StatusCode::SERVICE_UNAVAILABLE
+            }
+            _ => StatusCode::INTERNAL_SERVER_ERROR,
+        };
+        Self::new(status, error)
+    }
+}
+
+impl From<SearchError> for Problem {
+    fn from(error: SearchError) -> Self {
+        match error {
+            SearchError::Engine(error) => error.into(),
+            invalid => Self::bad_request(invalid),
+        }
+    }
+}
+
+macro_rules! from_rejections {
+    ($($rejection:ty),*) => {$(
+        impl From<$rejection> for Problem {
+            fn from(rejection: $rejection) -> Self {
+                Self::new(rejection.status(), rejection.body_text())
+            }
+        }
+    )*};
+}
+
+from_rejections!(FormRejection, JsonRejection, PathRejection, QueryRejection);
+
+impl IntoResponse for Problem {
+    fn into_response(self) -> Response {
+        (self.status, Extension(self)).into_response()
+    }
+}
+
+/// An extractor whose rejection the handler passes on with `?`, so that it is shown like any other.
+pub(crate) type Given<T> = Result<T, <T as axum::extract::FromRequestParts<()>>::Rejection>;
+/// [`Given`] for a request's body.
+pub(crate) type Posted<T> = Result<T, <T as axum::extract::FromRequest<()>>::Rejection>;

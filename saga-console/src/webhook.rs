@@ -1,0 +1,101 @@
+//! Turns a provider's callback into a resume.
+
+use std::{fmt, sync::Arc};
+
+use axum::{
+    Json, Router,
+    body::Bytes,
+    http::{HeaderMap, StatusCode, Uri},
+    response::{IntoResponse, Response},
+    routing::post,
+};
+use percent_encoding::percent_decode_str;
+use saga_core::{BoxError, Delivery, Engine, Printable, ResumeToken};
+use serde_json::json;
+
+use crate::problem::Problem;
+
+/// A request to the [`webhook`], as it arrived.
+#[non_exhaustive]
+pub struct Incoming {
+    /// Its headers, where providers put their signatures.
+    pub headers: HeaderMap,
+    /// Its path below the webhook's own, and its query.
+    pub uri: Uri,
+    /// The token, if the request went to `/{token}`.
+    pub path_token: Option<ResumeToken>,
+    /// Its exact bytes.
+    pub body: Bytes,
+}
+
+/// What a verified request means for a saga.
+#[derive(Debug)]
+pub struct Callback {
+    token: ResumeToken,
+    payload: saga_core::Json,
+    delivery_id: Option<String>,
+}
+
+impl Callback {
+    /// Resumes the pause that `token` addresses. `payload` must fit the step's `resume` type.
+    pub fn new(token: ResumeToken, payload: saga_core::Json) -> Self {
+        Self { token, payload, delivery_id: None }
+    }
+
+    /// Deduplicates by the provider's own id for this delivery, not by the payload's digest.
+    #[must_use]
+    pub fn delivery_id(mut self, id: impl Into<String>) -> Self {
+        self.delivery_id = Some(id.into());
+        self
+    }
+}
+
+/// A router that takes `POST /` and `POST /{token}`, and resumes sagas with what `verify` accepts.
+///
+/// `verify` checks that the request is the provider's, and says what it means. An error refuses it
+/// with 401; `None` acknowledges an event that no saga cares about. The answer is 200 only once the
+/// callback is stored, so a provider that repeats failed deliveries loses none.
+pub fn webhook<S, F>(
+    engine: &Engine,
+    verify: impl Fn(Incoming) -> F + Send + Sync + 'static,
+) -> Router<S>
+where
+    S: Clone + Send + Sync + 'static,
+    F: Future<Output = Result<Option<Callback>, BoxError>> + Send + 'static,
+{
+    let (engine, verify) = (engine.clone(), Arc::new(verify));
+    let receive = post(move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
+        let last = uri.path().rsplit('/').next().unwrap_or_default();
+        let path_token = percent_decode_str(last).decode_utf8_lossy().parse().ok();
+        match verify(Incoming { headers, uri, path_token, body }).await {
+            Ok(Some(callback)) => deliver(&engine, callback).await,
+            Ok(None) => Json(json!({ "delivery": "ignored" })).into_response(),
+            Err(error) => {
+                tracing::warn!(error = %Printable(&error.to_string()), "a webhook request was refused");
+                Problem::new(StatusCode::UNAUTHORIZED, "the request was not verified").json()
+            }
+        }
+    });
+    Router::new().route("/", receive.clone()).route("/{resume_token}", receive)
+}
+
+async fn deliver(engine: &Engine, callback: Callback) -> Response {
+    let mut resume = engine.resume_json(&callback.token, callback.payload);
+    if let Some(id) = callback.delivery_id {
+        resume = resume.delivery_id(id);
+    }
+    match resume.await {
+        Ok(delivery) => {
+            let known = delivery != Delivery::Unknown;
+            let status = if known { StatusCode::OK } else { StatusCode::NOT_FOUND };
+            (status, Json(json!({ "delivery": delivery }))).into_response()
+        }
+        Err(error) => Problem::from(error).json(),
+    }
+}
+
+impl fmt::Debug for Incoming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("bytes", &self.body.len()).finish_non_exhaustive()
+    }
+}
