@@ -1,0 +1,91 @@
+//! Opening the application's database, which the command line never creates or migrates.
+
+use std::{io::Write, time::Duration};
+
+use anyhow::Context;
+use clap::{Args, ValueEnum};
+use saga_core::Engine;
+use saga_store_seaorm::{SeaOrmStore, StoreOptions, sea_orm::DbBackend};
+
+use super::exit::Mistake;
+
+/// Counting or purging a large store takes longer than an application would wait.
+const PATIENCE: Duration = Duration::from_secs(120);
+
+#[derive(Args)]
+#[command(next_help_heading = "Database")]
+pub struct Database {
+    /// Such as sqlite://orders.db, postgres://user:password@host/db or mysql://...
+    #[arg(long, env = "DATABASE_URL", hide_env_values = true, value_name = "URL")]
+    database_url: Option<String>,
+    /// What the table names begin with
+    #[arg(long, env = "SAGA_TABLE_PREFIX", default_value = "saga_", value_name = "PREFIX")]
+    table_prefix: String,
+    /// The PostgreSQL schema, or MySQL database, that holds the tables
+    #[arg(long, env = "SAGA_SCHEMA", value_name = "NAME")]
+    schema: Option<String>,
+    /// The URL is that of a PostgreSQL pooler in transaction mode
+    #[arg(long)]
+    transaction_pooler: bool,
+}
+
+impl Database {
+    fn url(&self) -> Option<&str> {
+        self.database_url.as_deref().map(str::trim).filter(|url| !url.is_empty())
+    }
+
+    fn options(&self) -> StoreOptions {
+        let mut options = SeaOrmStore::options().table_prefix(&self.table_prefix);
+        if let Some(schema) = &self.schema {
+            options = options.schema(schema);
+        }
+        if self.transaction_pooler { options.transaction_pooler() } else { options }
+    }
+
+    pub async fn store(&self) -> anyhow::Result<SeaOrmStore> {
+        let missing = || Mistake::Usage("give --database-url, or set DATABASE_URL".into());
+        let options = self.options().verify_only().max_connections(4);
+        let url = self.url().ok_or_else(missing)?;
+        options.connect(url).await.context("cannot open the database")
+    }
+
+    pub async fn engine(&self) -> anyhow::Result<Engine> {
+        client(self.store().await?).await
+    }
+}
+
+/// An engine that reads sagas and acts on them, and leaves running them to the application.
+pub async fn client(store: SeaOrmStore) -> anyhow::Result<Engine> {
+    Ok(Engine::builder(store).client_only().store_timeout(PATIENCE).build().await?)
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+enum Backend {
+    Sqlite,
+    #[value(alias = "postgresql")]
+    Postgres,
+    #[value(alias = "mariadb")]
+    Mysql,
+}
+
+#[derive(Args)]
+pub struct Schema {
+    /// The kind of database. By default, that of the database URL
+    #[arg(ignore_case = true)]
+    backend: Option<Backend>,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Schema {
+    pub fn run(self) -> anyhow::Result<()> {
+        let of_url = || Backend::from_str(self.database.url()?.split(':').next()?, true).ok();
+        let backend = match self.backend.or_else(of_url) {
+            Some(Backend::Sqlite) => DbBackend::Sqlite,
+            Some(Backend::Postgres) => DbBackend::Postgres,
+            Some(Backend::Mysql) => DbBackend::MySql,
+            None => Err(Mistake::Usage("say which database: sqlite, postgres or mysql".into()))?,
+        };
+        Ok(std::io::stdout().write_all(self.database.options().ddl(backend)?.as_bytes())?)
+    }
+}

@@ -1,0 +1,71 @@
+//! The operator commands. They work from the stored graphs, without the application's code.
+
+mod act;
+mod catalog;
+mod database;
+mod exit;
+mod find;
+mod output;
+mod purge;
+mod retry;
+mod serve;
+mod show;
+
+use clap::Subcommand;
+
+pub use self::exit::{EXIT_CODES, report};
+
+#[derive(Subcommand)]
+pub enum Command {
+    /// List sagas, newest first
+    List(find::List),
+    /// Show one saga: where it stands and why, its timeline and its state
+    Show(show::Show),
+    /// Turn a saga back, and undo what it has done
+    Cancel(act::Act),
+    /// Try a stopped or backing-off step, or a parked listener, again now
+    Retry(retry::Retry),
+    /// Keep retries and other people away from a saga, and print the hold's token
+    Hold(act::Hold),
+    /// End a hold, changing nothing
+    Release(act::Exit),
+    /// End a hold by saying what became of the current step
+    Mark(act::Mark),
+    /// End a hold by closing the saga for good, with its effects left in place
+    Resolve(act::Exit),
+    /// Clear the mismatch that a reconciliation found
+    Dismiss(act::Act),
+    /// Print a saga's stored graph
+    Graph(catalog::Graph),
+    /// List the stored versions, and how many sagas still need each
+    Versions(catalog::Versions),
+    /// Delete sagas that ended long ago
+    Purge(purge::Purge),
+    /// Print the SQL that creates the tables
+    Schema(database::Schema),
+    /// Serve the web console
+    Serve(serve::Serve),
+}
+
+impl Command {
+    #[tokio::main]
+    pub async fn run(self) -> anyhow::Result<()> {
+        use saga_core::operate::HoldExit;
+        match self {
+            Self::List(list) => list.run().await,
+            Self::Show(show) => show.run().await,
+            Self::Cancel(act) => act.cancel().await,
+            Self::Retry(retry) => retry.run().await,
+            Self::Hold(hold) => hold.run().await,
+            Self::Release(exit) => exit.run(HoldExit::Release).await,
+            Self::Mark(mark) => mark.run().await,
+            Self::Resolve(exit) => exit.run(HoldExit::Resolve).await,
+            Self::Dismiss(act) => act.dismiss().await,
+            Self::Graph(graph) => graph.run().await,
+            Self::Versions(versions) => versions.run().await,
+            Self::Purge(purge) => purge.run().await,
+            Self::Schema(schema) => schema.run(),
+            Self::Serve(serve) => serve.run().await,
+        }
+    }
+}

@@ -1,0 +1,77 @@
+//! `cargo saga retry`, for one saga or for all that match.
+
+use std::num::NonZeroU32;
+
+use clap::Args;
+use saga_console::__private::{DEFAULT_RATE, retry_matching};
+use saga_core::operate::{BulkRetry, HoldExit};
+
+use super::{
+    act::{Act, Exit, Who},
+    database::Database,
+    find::{Conditions, Target},
+    output::{Output, Progress},
+};
+
+const BULK_ONLY: [&str; 9] =
+    ["all", "dry_run", "rate", "status", "step", "version", "older_than", "newer_than", "root"];
+
+#[derive(Args)]
+pub struct Retry {
+    /// The saga's id or business key
+    #[arg(value_name = "ID_OR_KEY", required_unless_present = "all", conflicts_with_all = BULK_ONLY)]
+    text: Option<String>,
+    /// The token that `hold` printed, if the saga is held
+    #[arg(long, conflicts_with = "all")]
+    token: Option<String>,
+    /// Retry every saga that meets the conditions, oldest first
+    #[arg(long)]
+    all: bool,
+    /// With --all: count what would be retried, and change nothing
+    #[arg(long)]
+    dry_run: bool,
+    /// With --all: at most this many sagas a second
+    #[arg(long, default_value_t = DEFAULT_RATE, value_name = "N")]
+    rate: NonZeroU32,
+    /// Why, for the journal
+    #[arg(long, short, required_unless_present = "dry_run")]
+    reason: Option<String>,
+    #[command(flatten)]
+    who: Who,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    conditions: Conditions,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Retry {
+    pub async fn run(mut self) -> anyhow::Result<()> {
+        let reason = self.reason.take().unwrap_or_default();
+        let Some(text) = self.text else { return self.all(&reason).await };
+        let Self { who, output, database, conditions, .. } = self;
+        let target = Target { text, saga: conditions.saga };
+        let act = Act { target, reason, who, output, database };
+        match self.token {
+            Some(token) => Exit { token, act }.run(HoldExit::Retry).await,
+            None => act.retry().await,
+        }
+    }
+
+    async fn all(self, reason: &str) -> anyhow::Result<()> {
+        let search = self.conditions.search()?;
+        let name = if self.dry_run { String::new() } else { self.who.name()? };
+        let engine = self.database.engine().await?;
+        let (operator, filters) =
+            (engine.operator(name), search.filters(&engine.inspector()).await?);
+        let verb = if self.dry_run { "Would retry" } else { "Retried" };
+        let words =
+            |done: BulkRetry| format!("{verb} {} of {} matching sagas", done.retried, done.matched);
+        let mut progress = Progress::new();
+        let show = move |done| progress.show(|| words(done) + " so far");
+        let done =
+            retry_matching(&operator, &filters, reason, self.rate, self.dry_run, show).await?;
+        self.output.print(&done, || words(done) + ".")
+    }
+}
