@@ -1,1 +1,158 @@
-//! The NATS JetStream transport for saga messages.
+//! The NATS JetStream [`Transport`] for saga messages.
+//!
+//! ```no_run
+//! use saga_nats::Nats;
+//! use saga_store_seaorm::{Messaging, SeaOrmStore};
+//!
+//! # async fn open() -> Result<(), Box<dyn std::error::Error>> {
+//! let store = SeaOrmStore::connect("sqlite://orders.db").await?;
+//! let nats = Nats::connect("nats://127.0.0.1:4222").await?;
+//! let messaging = Messaging::builder("orders", &store, nats).start().await?;
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! It uses two streams, which it creates if they are missing and never changes. `saga-queue` keeps
+//! requests and replies until they are consumed, and `saga-events` keeps events for 30 days.
+
+mod receipt;
+mod streams;
+mod wire;
+
+use std::{error::Error as _, fmt, future::ready};
+
+pub use async_nats;
+use async_nats::{
+    Client, ConnectOptions, ServerAddr,
+    jetstream::{
+        self, Context, ErrorCode,
+        context::{PublishError, PublishErrorKind},
+    },
+};
+use async_trait::async_trait;
+use futures_util::StreamExt;
+use percent_encoding::percent_decode_str;
+use saga_core::Message;
+use saga_store_seaorm::{Incoming, Subscription, Transport, TransportError};
+
+use crate::{receipt::Held, streams::Place};
+
+/// A connection to JetStream. Clones share it, and it reconnects by itself.
+#[derive(Clone)]
+pub struct Nats {
+    jetstream: Context,
+    namespace: String,
+}
+
+impl Nats {
+    /// Connects to `url`, or to one of several that are joined by commas.
+    ///
+    /// The first may hold `user:password@` or `token@`.
+    pub async fn connect(url: impl AsRef<str>) -> Result<Self, TransportError> {
+        let servers = url.as_ref().split(',').map(|one| one.trim().parse::<ServerAddr>());
+        // The parser's error may quote the password.
+        let malformed =
+            |_| TransportError::Rejected("a NATS URL looks like nats://host:4222".into());
+        let servers = servers.collect::<Result<Vec<_>, _>>().map_err(malformed)?;
+        let decode = |text| percent_decode_str(text).decode_utf8_lossy().into_owned();
+        let options = match servers.first().map(|first| (first.username(), first.password())) {
+            Some((Some(user), Some(password))) => {
+                ConnectOptions::with_user_and_password(decode(user), decode(password))
+            }
+            Some((Some(token), None)) => ConnectOptions::with_token(decode(token)),
+            _ => ConnectOptions::new(),
+        };
+        Ok(Self::new(options.connect(servers).await.map_err(unavailable)?))
+    }
+
+    /// Uses a client that the application has set up, with TLS or a credentials file for instance.
+    pub fn new(client: Client) -> Self {
+        Self { jetstream: jetstream::new(client), namespace: "saga".to_owned() }
+    }
+
+    /// What streams and subjects begin with, to keep systems on one server apart. `saga` by default.
+    pub fn namespace(mut self, namespace: &str) -> Result<Self, TransportError> {
+        if namespace.len() > 64
+            || namespace.contains('.')
+            || Message::new(namespace, "", "").is_err()
+        {
+            let rule = "a namespace has 1 to 64 ASCII letters, digits, `-` or `_`";
+            return Err(TransportError::Rejected(rule.to_owned()));
+        }
+        self.namespace = namespace.to_owned();
+        Ok(self)
+    }
+
+    async fn send(
+        &self,
+        place: &Place,
+        message: &Message,
+    ) -> Result<Option<PublishError>, TransportError> {
+        let (headers, payload) = (wire::headers(message)?, message.payload.clone());
+        let sent = self.jetstream.publish_with_headers(place.subject.clone(), headers, payload);
+        Ok(async { sent.await?.await }.await.err())
+    }
+}
+
+#[async_trait]
+impl Transport for Nats {
+    async fn publish(&self, message: &Message) -> Result<(), TransportError> {
+        let place = Place::new(&self.namespace, &message.subject)?;
+        let mut failure = self.send(&place, message).await?;
+        if failure.as_ref().is_some_and(|error| error.kind() == PublishErrorKind::StreamNotFound) {
+            place.stream(&self.jetstream).await?;
+            failure = self.send(&place, message).await?;
+        }
+        match failure {
+            None => Ok(()),
+            Some(error) if is_too_large(&error) => Err(TransportError::Rejected(error.to_string())),
+            Some(error) => Err(unavailable(error)),
+        }
+    }
+
+    async fn subscribe(
+        &self,
+        consumer: &str,
+        subject: &str,
+    ) -> Result<Subscription, TransportError> {
+        let place = Place::new(&self.namespace, subject)?;
+        let deliveries = place.consume(&self.jetstream, consumer).await?;
+        let blank = Message::new(subject, "", "").map_err(rejected)?;
+        let until_fault = deliveries.scan((), |(), next| {
+            ready(
+                next.inspect_err(|error| tracing::warn!(%error, "a NATS subscription broke")).ok(),
+            )
+        });
+        let incoming = move |delivery: jetstream::Message| {
+            let (message, deliveries) = wire::read(&delivery, blank.clone());
+            Incoming::new(message, deliveries, Held::new(delivery))
+        };
+        Ok(until_fault.map(incoming).boxed())
+    }
+}
+
+impl fmt::Debug for Nats {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Nats").field("namespace", &self.namespace).finish_non_exhaustive()
+    }
+}
+
+fn is_too_large(error: &PublishError) -> bool {
+    let answer = error.source().and_then(|source| source.downcast_ref::<jetstream::Error>());
+    error.kind() == PublishErrorKind::MaxPayloadExceeded
+        || matches!(
+            answer.map(jetstream::Error::error_code),
+            Some(
+                ErrorCode::STREAM_MESSAGE_EXCEEDS_MAXIMUM
+                    | ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM
+            )
+        )
+}
+
+fn unavailable(error: impl fmt::Display) -> TransportError {
+    TransportError::Unavailable(error.to_string())
+}
+
+fn rejected(error: impl fmt::Display) -> TransportError {
+    TransportError::Rejected(error.to_string())
+}

@@ -12,15 +12,23 @@
 //! ```
 //!
 //! Each database is a feature: `sqlite` (the default), `postgres` and `mysql`.
+//!
+//! The same tables serve the other side of a step, with or without an engine. A [`Barrier`] makes an
+//! operation safe to repeat and to undo, and [`Messaging`] carries steps and events over a broker.
 
 #![cfg_attr(
     not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
     allow(dead_code, reason = "each dialect uses its own part of the shared SQL code")
 )]
 
+mod barrier;
 mod dialect;
 mod error;
+mod flow;
+mod messaging;
 mod options;
+mod outbox;
+mod retention;
 mod schema;
 mod sql;
 mod store;
@@ -28,7 +36,15 @@ mod store;
 pub use sea_orm;
 
 pub use crate::{
+    barrier::{Barrier, BarrierError, Compensation, Reply, Undone},
     error::{DatabaseError, Error},
+    flow::{Choreography, Subscriber, projection::Flows},
+    messaging::{
+        Messaging, MessagingBuilder, Participant,
+        error::{MessagingError, SetAside},
+        transport::{EVENTS, Incoming, Receipt, Subscription, Transport, TransportError},
+    },
     options::StoreOptions,
+    outbox::dead_letters::DeadLetter,
     store::SeaOrmStore,
 };

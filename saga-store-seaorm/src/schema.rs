@@ -5,7 +5,11 @@ use std::sync::Arc;
 use sea_orm::ConnectionTrait;
 
 use crate::{
+    barrier::call::BARRIER,
     error::{Class, DatabaseError, Error},
+    flow::projection::{FLOW_EVENTS, FLOWS},
+    messaging::replies::REPLY_SUBJECT,
+    outbox::dead_letters::DEAD_LETTERS,
     sql::{Column, Db, Names, Table, Type},
     store::tables::{GRAPHS, INSTANCES, JOURNAL, NODES, OUTBOX, SIGNALS},
 };
@@ -20,7 +24,20 @@ const SCHEMA: Table = Table {
     indexes: &[],
 };
 
-const TABLES: &[&Table] = &[&SCHEMA, &INSTANCES, &JOURNAL, &SIGNALS, &NODES, &GRAPHS, &OUTBOX];
+const TABLES: &[&Table] = &[
+    &SCHEMA,
+    &INSTANCES,
+    &JOURNAL,
+    &SIGNALS,
+    &NODES,
+    &GRAPHS,
+    &OUTBOX,
+    &REPLY_SUBJECT,
+    &DEAD_LETTERS,
+    &BARRIER,
+    &FLOWS,
+    &FLOW_EVENTS,
+];
 
 fn create_schema(names: &Names) -> Option<String> {
     names.schema().map(|schema| format!("CREATE SCHEMA IF NOT EXISTS {schema}"))

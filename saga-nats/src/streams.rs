@@ -1,0 +1,75 @@
+//! Which stream holds a subject, and how its consumers are set up.
+
+use std::time::Duration;
+
+use async_nats::jetstream::{
+    Context,
+    consumer::{AckPolicy, pull},
+    stream::{Config, DiscardPolicy, RetentionPolicy, Stream},
+};
+use saga_core::Message;
+use saga_store_seaorm::{EVENTS, TransportError};
+
+use crate::{receipt::ACK_WAIT, rejected, unavailable};
+
+const EVENTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+const PREFETCH: usize = 64;
+const HEARTBEAT: Duration = Duration::from_secs(5);
+
+pub(crate) struct Place {
+    /// The subject as NATS knows it.
+    pub subject: String,
+    stream: Config,
+}
+
+impl Place {
+    pub fn new(namespace: &str, subject: &str) -> Result<Self, TransportError> {
+        Message::new(subject, "", "").map_err(rejected)?;
+        let (kind, rest, retention, max_age) = match subject.strip_prefix(EVENTS) {
+            Some(flow) => ("events", flow, RetentionPolicy::Limits, EVENTS_KEPT),
+            None => ("queue", subject, RetentionPolicy::WorkQueue, Duration::ZERO),
+        };
+        let stream = Config {
+            name: format!("{namespace}-{kind}"),
+            subjects: vec![format!("{namespace}.{kind}.>")],
+            retention,
+            max_age,
+            // A full stream refuses a message, which then waits in the outbox.
+            discard: DiscardPolicy::New,
+            ..Config::default()
+        };
+        Ok(Self { subject: format!("{namespace}.{kind}.{rest}"), stream })
+    }
+
+    pub async fn stream(&self, jetstream: &Context) -> Result<Stream, TransportError> {
+        let name = &self.stream.name;
+        jetstream.get_or_create_stream(self.stream.clone()).await.map_err(|error| {
+            unavailable(format!(
+                "the stream {name} cannot be opened (does the server run with -js?): {error}"
+            ))
+        })
+    }
+
+    pub async fn consume(
+        &self,
+        jetstream: &Context,
+        consumer: &str,
+    ) -> Result<pull::Stream, TransportError> {
+        let name = format!("{consumer}@{}", self.subject).replace('.', "~");
+        let config = pull::Config {
+            durable_name: Some(name.clone()),
+            filter_subject: self.subject.clone(),
+            ack_policy: AckPolicy::Explicit,
+            ack_wait: ACK_WAIT,
+            // Messages that wait for a retry count as pending, and must not hold up the others.
+            max_ack_pending: -1,
+            ..pull::Config::default()
+        };
+        let stream = self.stream(jetstream).await?;
+        let consumer = stream.get_or_create_consumer(&name, config).await.map_err(|error| {
+            unavailable(format!("the consumer {name} cannot be opened: {error}"))
+        })?;
+        let pulls = consumer.stream().max_messages_per_batch(PREFETCH).heartbeat(HEARTBEAT);
+        pulls.messages().await.map_err(unavailable)
+    }
+}

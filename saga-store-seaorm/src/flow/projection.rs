@@ -1,0 +1,171 @@
+//! Gathers the events of flows, in whatever order and however often they come.
+
+use std::{fmt, sync::Arc, time::Duration};
+
+use async_trait::async_trait;
+use bytes::Bytes;
+use saga_core::{
+    BoxError, Json, Message, SagaId,
+    operate::{FlowEvent, FlowSource, FlowSummary},
+};
+
+use super::{MAX_BUSINESS_KEY, read_event};
+use crate::{
+    SeaOrmStore,
+    error::{Class, DatabaseError},
+    messaging::{
+        consumer::{Handler, Settings},
+        error::Setback,
+    },
+    retention,
+    sql::{Column, Db, Fields, Index, Rows, Sql, Table, Type},
+};
+
+pub(crate) const FLOWS: Table = Table {
+    name: "flows",
+    columns: &[
+        Column::new("id", Type::Name(64)),
+        Column::new("business_key", Type::Key(MAX_BUSINESS_KEY)),
+        Column::new("finished", Type::Boolean),
+        Column::new("updated_at", Type::Integer),
+    ],
+    primary_key: "id",
+    indexes: &[Index::new("key", "business_key"), Index::new("age", "finished, updated_at")],
+};
+
+pub(crate) const FLOW_EVENTS: Table = Table {
+    name: "flow_events",
+    columns: &[
+        Column::new("flow_id", Type::Name(64)),
+        Column::new("hops", Type::Integer),
+        Column::new("published_at", Type::Integer),
+        Column::new("event_id", Type::Key(255)),
+        Column::new("body", Type::Bytes),
+    ],
+    // In the order of a timeline. Hops come before time, because the services' clocks differ.
+    primary_key: "flow_id, hops, published_at, event_id",
+    indexes: &[],
+};
+
+/// The flows that [`project`](crate::MessagingBuilder::project) has gathered. Read them through
+/// [`FlowSource`].
+#[derive(Clone)]
+pub struct Flows {
+    db: Arc<Db>,
+}
+
+impl SeaOrmStore {
+    /// The choreographed flows that are gathered in this database.
+    pub fn flows(&self) -> Flows {
+        Flows { db: self.db.clone() }
+    }
+}
+
+impl Flows {
+    /// Deletes the finished flows that have had no event for `keep`, and returns how many.
+    pub async fn purge(&self, keep: Duration) -> Result<u64, DatabaseError> {
+        retention::in_batches(&self.db, move |db| purge_batch(db, keep)).await
+    }
+
+    fn select(&self, condition: &str) -> Sql<'_> {
+        self.db.sql(format!(
+            "SELECT (SELECT body FROM {{flow_events}} WHERE flow_id = flow.id \
+            ORDER BY hops DESC, published_at DESC, event_id DESC LIMIT 1), updated_at, finished \
+            FROM {{flows}} AS flow WHERE {condition}"
+        ))
+    }
+
+    async fn summaries(&self, sql: Sql<'_>) -> Result<Vec<FlowSummary>, BoxError> {
+        let read = |row| {
+            let mut row = Fields::of(row);
+            Ok(FlowSummary::new(stored_event(&mut row)?, row.get::<i64>()?.into(), row.get()?))
+        };
+        self.db.read(sql).await?.iter().map(read).collect()
+    }
+}
+
+fn stored_event(row: &mut Fields) -> Result<FlowEvent, BoxError> {
+    Ok(Json::from_slice(&row.get::<Vec<u8>>()?)?.parse()?)
+}
+
+#[async_trait]
+impl FlowSource for Flows {
+    async fn find(&self, wanted: &str, limit: usize) -> Result<Vec<FlowSummary>, BoxError> {
+        let id = wanted.trim().parse::<SagaId>().map(|id| id.to_string()).unwrap_or_default();
+        let sql = self.select("id = ? OR business_key = ? ORDER BY updated_at DESC, id DESC");
+        self.summaries(sql.bind(id).bind(wanted.as_bytes()).limit(limit)).await
+    }
+
+    async fn timeline(&self, id: &SagaId, limit: usize) -> Result<Vec<FlowEvent>, BoxError> {
+        let sql = self.db.sql("SELECT body FROM {flow_events} WHERE flow_id = ?").bind(id.as_str());
+        let rows = self.db.read(sql.push(" ORDER BY hops, published_at, event_id").limit(limit));
+        rows.await?.iter().map(|row| stored_event(&mut Fields::of(row))).collect()
+    }
+
+    async fn stalled(&self, quiet: Duration, limit: usize) -> Result<Vec<FlowSummary>, BoxError> {
+        let before = retention::cutoff(&self.db, quiet).await?;
+        let sql = self.select("finished = false AND updated_at <= ? ORDER BY updated_at");
+        self.summaries(sql.bind(before).limit(limit)).await
+    }
+}
+
+#[async_trait]
+impl Handler for Flows {
+    async fn handle(&self, message: &Message, _: &Settings) -> Result<(), Setback> {
+        let (event, body) = (Arc::new(read_event(message)?), message.payload.clone());
+        match self.db.detached(move |db| record(db, event.clone(), body.clone())).await {
+            Err(error) if error.class != Class::Clash => Err(error.into()),
+            _ => Ok(()),
+        }
+    }
+
+    async fn purge(&self, keep: Duration) -> Result<u64, DatabaseError> {
+        Flows::purge(self, keep).await
+    }
+}
+
+/// Clashes if the event is there already.
+async fn record(db: Arc<Db>, event: Arc<FlowEvent>, body: Bytes) -> Result<(), DatabaseError> {
+    let (transaction, id) = (db.begin().await?, event.saga_id.as_str());
+    let changes: &[_] = if event.ends_flow { &["updated_at", "finished"] } else { &["updated_at"] };
+    db.sql("INSERT INTO {flows} (id, business_key, finished, updated_at) VALUES (?, ?, ?, {now}) ")
+        .push(&db.names.dialect.on_conflict("id", changes))
+        .bind_all([id.into(), event.business_key.as_bytes().into(), event.ends_flow.into()])
+        .execute(&transaction)
+        .await?;
+    let mut row = Rows::new(&FLOW_EVENTS);
+    row.push([id.into(), i64::from(event.hops).into(), event.at.as_millis().into()]);
+    row.push([event.id.as_bytes().into(), body.to_vec().into()]);
+    db.insert(row, &transaction).await?;
+    db.count_written(1);
+    Ok(transaction.commit().await?)
+}
+
+async fn purge_batch(db: Arc<Db>, keep: Duration) -> Result<u64, DatabaseError> {
+    let before = retention::cutoff(&db, keep).await?;
+    let old =
+        || db.sql("SELECT id FROM {flows} WHERE finished = true AND updated_at < ?").bind(before);
+    let ids: Vec<String> = retention::next_batch(&db, old()).await?;
+    if ids.is_empty() {
+        return Ok(0);
+    }
+    // One of them may have had an event since.
+    let transaction = db.begin().await?;
+    let lock = old().push(" AND id").any_of(ids).push(db.names.dialect.syntax().for_update);
+    let rows = lock.query(&transaction).await?;
+    let ids: Vec<String> =
+        rows.iter().map(|row| Fields::of(row).get()).collect::<Result<_, _>>()?;
+    if !ids.is_empty() {
+        for delete in ["DELETE FROM {flows} WHERE id", "DELETE FROM {flow_events} WHERE flow_id"] {
+            db.sql(delete).any_of(&ids).execute(&transaction).await?;
+        }
+    }
+    transaction.commit().await?;
+    Ok(ids.len() as u64)
+}
+
+impl fmt::Debug for Flows {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Flows").finish_non_exhaustive()
+    }
+}

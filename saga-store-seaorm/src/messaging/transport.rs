@@ -1,0 +1,79 @@
+//! What a broker must do.
+
+use std::{fmt, time::Duration};
+
+use async_trait::async_trait;
+use futures_util::stream::BoxStream;
+use saga_core::Message;
+
+/// A durable broker. `saga-nats` has one for JetStream.
+///
+/// A message whose subject begins with [`EVENTS`] is for every consumer of that
+/// subject. Any other is for one consumer, and waits until there is one.
+#[async_trait]
+pub trait Transport: Send + Sync + 'static {
+    /// Returns once the broker has stored the message. It may have had the same id before.
+    async fn publish(&self, message: &Message) -> Result<(), TransportError>;
+
+    /// The messages on `subject` that `consumer` has not acknowledged, earlier ones included.
+    ///
+    /// Processes that name the same consumer share its messages. After a fault the stream may end,
+    /// and is then asked for again.
+    async fn subscribe(
+        &self,
+        consumer: &str,
+        subject: &str,
+    ) -> Result<Subscription, TransportError>;
+}
+
+/// What the subjects of events begin with.
+pub const EVENTS: &str = "events.";
+
+/// What [`Transport::subscribe`] returns.
+pub type Subscription = BoxStream<'static, Incoming>;
+
+/// Why a broker did not do what it was asked. The text shows no payload or password.
+#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
+#[non_exhaustive]
+pub enum TransportError {
+    /// It may work later.
+    #[error("the broker is unavailable: {0}")]
+    Unavailable(String),
+    /// It will never work. A message is set aside.
+    #[error("the broker refuses: {0}")]
+    Rejected(String),
+}
+
+/// One delivery of a message.
+#[non_exhaustive]
+pub struct Incoming {
+    /// The message.
+    pub message: Message,
+    /// How often it has been delivered, this time included.
+    pub deliveries: u32,
+    /// Settles the delivery. If it is dropped, the message comes again.
+    pub receipt: Box<dyn Receipt>,
+}
+
+impl Incoming {
+    /// For implementations of [`Transport`].
+    pub fn new(message: Message, deliveries: u32, receipt: impl Receipt) -> Self {
+        Self { message, deliveries, receipt: Box::new(receipt) }
+    }
+}
+
+impl fmt::Debug for Incoming {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("Incoming").field("message", &self.message).finish_non_exhaustive()
+    }
+}
+
+/// Tells the broker what became of a delivery. If that is lost, the message comes again.
+#[async_trait]
+pub trait Receipt: Send + Sync + 'static {
+    /// The consumer is done with the message.
+    async fn ack(self: Box<Self>);
+
+    /// The consumer wants it again after `delay`, and the following messages meanwhile.
+    async fn retry(self: Box<Self>, delay: Duration);
+}

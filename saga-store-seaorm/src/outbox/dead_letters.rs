@@ -1,0 +1,167 @@
+//! Messages that could not be sent or handled, kept with their cause until a person decides.
+
+use std::sync::Arc;
+
+use saga_core::{Message, Printable, Timestamp};
+use sea_orm::QueryResult;
+
+use super::{MESSAGE, commit_with, read_message, read_text};
+use crate::{
+    MessagingError, SeaOrmStore,
+    error::DatabaseError,
+    messaging::count,
+    sql::{Column, Db, Fields, Sql, Table, Type},
+    store::tables::outbox_row,
+};
+
+/// Names the one consumer that a requeued message is for. The others have had it.
+pub(crate) const ONLY_FOR: &str = "saga-only-for";
+
+pub(crate) const DEAD_LETTERS: Table = Table {
+    name: "dead_letters",
+    columns: &[
+        Column::new("id", Type::Serial),
+        Column::new("message_id", Type::Bytes),
+        Column::new("subject", Type::Name(255)),
+        Column::new("ordering_key", Type::Bytes),
+        Column::new("headers", Type::Bytes),
+        Column::new("payload", Type::Bytes),
+        Column::nullable("consumer", Type::Name(255)),
+        Column::new("cause", Type::Bytes),
+        Column::new("set_aside_at", Type::Integer),
+    ],
+    primary_key: "",
+    indexes: &[],
+};
+
+/// A message that was set aside.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct DeadLetter {
+    /// Counts up from 1.
+    pub id: i64,
+    /// The message, whole.
+    pub message: Message,
+    /// The consumer that could not handle it, or `None` if it could not be sent.
+    pub consumer: Option<String>,
+    /// Why not.
+    pub cause: String,
+    /// When it was set aside.
+    pub at: Timestamp,
+}
+
+impl SeaOrmStore {
+    /// Up to `limit` of the messages that were set aside, oldest first. `after` is an id, or 0.
+    pub async fn dead_letters(
+        &self,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<DeadLetter>, DatabaseError> {
+        let sql = select(&self.db).push("> ? ORDER BY id").bind(after).limit(limit);
+        self.db.read(sql).await?.iter().map(read).collect()
+    }
+
+    /// Sends a dead letter again, to the consumer that set it aside. Returns whether it was there.
+    pub async fn requeue(&self, id: i64) -> Result<bool, MessagingError> {
+        let Some(row) = self.db.read(select(&self.db).push("= ?").bind(id)).await?.pop() else {
+            return Ok(false);
+        };
+        let DeadLetter { mut message, consumer, .. } = read(&row)?;
+        if let Some(consumer) = consumer {
+            // The broker has seen the old id, and may drop a message that repeats it.
+            message.id = Message::new(&message.subject, "", "")?.id;
+            message.headers.insert(ONLY_FOR.to_owned(), consumer);
+        }
+        Ok(remove(&self.db, id, Some(message)).await?)
+    }
+
+    /// Deletes a dead letter. Returns whether it was there.
+    pub async fn discard(&self, id: i64) -> Result<bool, DatabaseError> {
+        remove(&self.db, id, None).await
+    }
+}
+
+fn select(db: &Db) -> Sql<'_> {
+    db.sql(format!(
+        "SELECT id, {MESSAGE}, consumer, cause, set_aside_at FROM {{dead_letters}} WHERE id "
+    ))
+}
+
+fn read(row: &QueryResult) -> Result<DeadLetter, DatabaseError> {
+    let row = &mut Fields::of(row);
+    Ok(DeadLetter {
+        id: row.get()?,
+        message: read_message(row)?.0,
+        consumer: row.get()?,
+        cause: read_text(row)?,
+        at: row.get::<i64>()?.into(),
+    })
+}
+
+async fn remove(db: &Arc<Db>, id: i64, resend: Option<Message>) -> Result<bool, DatabaseError> {
+    let remove = move |db: Arc<Db>, resend: Option<Message>| async move {
+        let transaction = db.begin().await?;
+        let delete = db.sql("DELETE FROM {dead_letters} WHERE id = ?").bind(id);
+        let found = delete.execute(&transaction).await? > 0;
+        commit_with(&db, transaction, resend.filter(|_| found).as_slice()).await?;
+        Ok(found)
+    };
+    db.detached(move |db| remove(db, resend.clone())).await
+}
+
+fn insert<'a>(db: &'a Db, source: &str) -> Sql<'a> {
+    db.sql(format!(
+        "INSERT INTO {{dead_letters}} ({MESSAGE}, consumer, cause, set_aside_at) {source}"
+    ))
+}
+
+fn clipped(cause: &str) -> &str {
+    &cause[..cause.floor_char_boundary(4096)]
+}
+
+fn report(message: &Message, cause: &str) {
+    let (id, subject) = (Printable(&message.id), Printable(&message.subject));
+    tracing::error!(%id, %subject, cause = %Printable(clipped(cause)), "a message was set aside");
+    count("set_aside");
+}
+
+pub(crate) async fn from_consumer(
+    db: &Arc<Db>,
+    consumer: &str,
+    message: &Message,
+    cause: &str,
+) -> Result<(), DatabaseError> {
+    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(outbox_row(message));
+    let statement = sql.bind(consumer).bind(clipped(cause).as_bytes()).build();
+    let write = async |db: Arc<Db>, statement| db.write(statement).await;
+    db.detached(move |db| write(db, statement.clone())).await?;
+    report(message, cause);
+    Ok(())
+}
+
+pub(super) async fn from_outbox(
+    db: &Arc<Db>,
+    row: i64,
+    message: &Message,
+    cause: String,
+) -> Result<(), DatabaseError> {
+    let shift = move |db: Arc<Db>, cause: Vec<u8>| async move {
+        let transaction = db.begin().await?;
+        let copy = format!("SELECT {MESSAGE}, NULL, ?, {{now}} FROM {{outbox}} WHERE id = ?");
+        insert(&db, &copy).bind(cause).bind(row).execute(&transaction).await?;
+        let delete = db.sql("DELETE FROM {outbox} WHERE id = ?").bind(row);
+        // Of several relays, only the one that deletes the row keeps its copy.
+        let moved = delete.execute(&transaction).await? > 0;
+        if moved {
+            transaction.commit().await?
+        } else {
+            transaction.rollback().await?
+        }
+        Ok(moved)
+    };
+    let stored = clipped(&cause).as_bytes().to_vec();
+    if db.detached(move |db| shift(db, stored.clone())).await? {
+        report(message, &cause);
+    }
+    Ok(())
+}

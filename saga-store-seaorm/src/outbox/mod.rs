@@ -1,0 +1,96 @@
+//! Messages that are stored with the work that they announce, and those that were set aside.
+
+pub(crate) mod dead_letters;
+pub(crate) mod relay;
+
+use std::sync::Arc;
+
+use saga_core::{Headers, Message};
+use sea_orm::DatabaseTransaction;
+
+use crate::{
+    MessagingError, SeaOrmStore,
+    error::DatabaseError,
+    sql::{Db, Fields, Rows},
+    store::tables::{OUTBOX, outbox_row},
+};
+
+/// The columns that [`read_message`] reads.
+const MESSAGE: &str = "message_id, subject, ordering_key, headers, payload";
+
+impl SeaOrmStore {
+    /// Begins a transaction for the application's writes, [`start_in`](Self::start_in) and
+    /// [`send_in`](Self::send_in).
+    ///
+    /// Any transaction on the database will do for those. On SQLite this one queues with the store's
+    /// own writers, so it never fails as busy between a read and a write.
+    pub async fn begin(&self) -> Result<DatabaseTransaction, DatabaseError> {
+        begin(&self.db).await
+    }
+
+    /// Puts `message` in the outbox, so that it is sent if and only if `transaction` commits.
+    pub async fn send_in(
+        &self,
+        transaction: &DatabaseTransaction,
+        message: &Message,
+    ) -> Result<(), MessagingError> {
+        Message::new(&message.subject, "", "")?;
+        insert(&self.db, transaction, std::slice::from_ref(message)).await?;
+        // The relay goes on looking, less and less often, so it also sees the commit that follows.
+        self.db.outbox_bell.notify_waiters();
+        Ok(())
+    }
+
+    /// How many messages the broker has yet to take.
+    pub async fn unsent(&self) -> Result<u64, DatabaseError> {
+        let rows = self.db.read(self.db.sql("SELECT COUNT(*) FROM {outbox}")).await?;
+        rows.first().map_or(Ok(0), |row| Fields::of(row).get().map(i64::unsigned_abs))
+    }
+}
+
+pub(crate) async fn begin(db: &Arc<Db>) -> Result<DatabaseTransaction, DatabaseError> {
+    db.detached(|db| async move { db.begin().await }).await
+}
+
+/// Commits `transaction` with `messages` in the outbox, and wakes the relay.
+pub(crate) async fn commit_with(
+    db: &Db,
+    transaction: DatabaseTransaction,
+    messages: &[Message],
+) -> Result<(), DatabaseError> {
+    insert(db, &transaction, messages).await?;
+    transaction.commit().await?;
+    if !messages.is_empty() {
+        db.outbox_bell.notify_waiters();
+    }
+    Ok(())
+}
+
+async fn insert(
+    db: &Db,
+    transaction: &DatabaseTransaction,
+    messages: &[Message],
+) -> Result<(), DatabaseError> {
+    let mut rows = Rows::new(&OUTBOX);
+    messages.iter().for_each(|message| rows.push(outbox_row(message)));
+    db.count_written(messages.len());
+    db.insert(rows, transaction).await
+}
+
+fn read_text(row: &mut Fields) -> Result<String, DatabaseError> {
+    Ok(String::from_utf8_lossy(&row.get::<Vec<u8>>()?).into())
+}
+
+/// Reads the columns of [`MESSAGE`], and says whether they are intact.
+fn read_message(row: &mut Fields) -> Result<(Message, bool), DatabaseError> {
+    let (id, subject, ordering_key) = (read_text(row)?, row.get::<String>()?, read_text(row)?);
+    let headers = serde_json::from_slice::<Headers>(&row.get::<Vec<u8>>()?);
+    let addressed = Message::new(&subject, &ordering_key, "");
+    let intact = headers.is_ok() && addressed.is_ok();
+    let mut message = addressed
+        .or_else(|_| Message::new("damaged", &ordering_key, ""))
+        .map_err(|_| DatabaseError::damaged("message"))?;
+    (message.id, message.subject, message.headers) = (id, subject, headers.unwrap_or_default());
+    message.payload = row.get::<Vec<u8>>()?.into();
+    Ok((message, intact))
+}
