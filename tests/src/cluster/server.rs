@@ -1,0 +1,64 @@
+//! A database server that one test, or one chaos run, has to itself.
+
+use std::net::TcpListener;
+
+use anyhow::{Context, ensure};
+use tempfile::TempDir;
+use tokio::process::Command;
+
+const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/servers");
+
+/// A server from `scripts/servers`, which is stopped and deleted on drop.
+pub struct OwnServer {
+    name: String,
+    url: String,
+    first_port: u16,
+    folder: TempDir,
+}
+
+impl OwnServer {
+    /// Starts `postgres`, `mariadb` or `mysql` on a free port.
+    pub async fn start(name: &str) -> anyhow::Result<Self> {
+        // Below the ports that the system hands to clients, one of which could take it during a restart.
+        let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
+        let mut ports = (0..100).map(|_| rand::random_range(10_000..25_000));
+        let first_port =
+            ports.find(|&port| (port..port + 5).all(is_free)).context("no free port")?;
+        let (name, folder) = (name.to_owned(), tempfile::tempdir()?);
+        let mut server = Self { name, url: String::new(), first_port, folder };
+        let exports = server.run("start").await?;
+        let url = exports.lines().find_map(|line| line.split_once("_URL="));
+        server.url = url.context("the script gave no URL")?.1.to_owned();
+        Ok(server)
+    }
+
+    /// The URL of its first database.
+    pub fn url(&self) -> &str {
+        &self.url
+    }
+
+    /// Kills it without warning, and waits until it is back.
+    pub async fn restart(&self) -> anyhow::Result<()> {
+        self.run("restart").await.map(drop)
+    }
+
+    async fn run(&self, command: &str) -> anyhow::Result<String> {
+        let mut script = Command::from(self.script(command));
+        let output = script.arg(&self.name).kill_on_drop(true).output().await?;
+        ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
+        Ok(String::from_utf8(output.stdout)?)
+    }
+
+    fn script(&self, command: &str) -> std::process::Command {
+        let mut script = std::process::Command::new(SCRIPT);
+        script.arg(command).env("SAGA_SERVERS_DIR", self.folder.path());
+        script.env("SAGA_SERVERS_PORT", self.first_port.to_string());
+        script
+    }
+}
+
+impl Drop for OwnServer {
+    fn drop(&mut self) {
+        self.script("stop").status().ok();
+    }
+}
