@@ -15,11 +15,11 @@ use layout::{
 use parking_lot::Mutex;
 use saga_core::{Graph, GraphId};
 
-const HEIGHT: f64 = 50.0;
+const HEIGHT: f64 = 48.0;
 const MIN_WIDTH: f64 = 156.0;
 /// Of the monospaced font that names are set in.
 const LETTER_WIDTH: f64 = 7.8;
-const GAP: Point = Point { x: 28.0, y: 30.0 };
+const GAP: Point = Point { x: 28.0, y: 36.0 };
 const MARGIN: f64 = 4.0;
 
 /// A step, or the branches of one child saga.
@@ -81,17 +81,25 @@ impl Layout {
             visual.add_node(element)
         };
         let handles: Vec<_> = nodes.iter().map(&mut add).collect();
-        for (index, edge) in edges.iter().enumerate() {
+        for (index, edge) in edges.iter().enumerate().filter(|(_, edge)| edge.from != edge.to) {
             let arrow = Arrow::simple_with_properties("", index.to_string());
             visual.add_edge(arrow, handles[edge.from], handles[edge.to]);
         }
-        let mut tracer = Tracer { edges: &mut edges, points: Vec::new() };
-        visual.do_it(false, false, false, &mut tracer);
-        let mut points = tracer.points;
+        let mut waypoints = Waypoints::default();
+        visual.do_it(false, false, false, &mut waypoints);
+        let mut points = Vec::new();
         for (node, handle) in nodes.iter_mut().zip(handles) {
-            let (corner, opposite) = visual.pos(handle).bbox(false);
-            node.corner = corner;
-            points.extend([corner, opposite]);
+            node.corner = visual.pos(handle).bbox(false).0;
+            points.extend([node.corner, node.corner.add(node.size)]);
+        }
+        for (index, edge) in edges.iter_mut().enumerate() {
+            let via = waypoints.0.remove(&index).unwrap_or_default();
+            let curve = route(&nodes[edge.from], &nodes[edge.to], &via);
+            let spell = |(at, point): (usize, &Point)| {
+                format!("{}{:.1},{:.1}", ["M", "C"].get(at).unwrap_or(&" "), point.x, point.y)
+            };
+            edge.path = curve.iter().enumerate().map(spell).collect();
+            points.extend(curve);
         }
         let extreme = |pick: fn(f64, f64) -> f64| {
             let both = |a: Point, b: Point| Point::new(pick(a.x, b.x), pick(a.y, b.y));
@@ -101,6 +109,41 @@ impl Layout {
         let size = extreme(f64::max).add(Point::splat(MARGIN)).sub(corner);
         Self { nodes, edges, corner, size }
     }
+}
+
+/// Cubic curves that bend only between rows, so that they never pass behind a box.
+///
+/// `via` has a point in each row that the edge passes, from the top down.
+fn route(from: &Node, to: &Node, via: &[Point]) -> Vec<Point> {
+    if std::ptr::eq(from, to) {
+        let side = |x, y| from.corner.add(Point::new(from.size.x + x, HEIGHT / 2.0 + y));
+        return vec![side(0.0, -10.0), side(26.0, -18.0), side(26.0, 18.0), side(0.0, 10.0)];
+    }
+    let points_up = to.corner.y < from.corner.y;
+    let (upper, lower) = if points_up { (to, from) } else { (from, to) };
+    let middle = |node: &Node| node.corner.x + node.size.x / 2.0;
+    let port = |node: &Node, toward: Option<&Point>, other: &Node, y| {
+        let lean = (toward.map_or(middle(other), |point| point.x) - middle(node)) / 2.5;
+        // An edge back must not lie on the edge forward.
+        let (aside, reach) = (if points_up { 16.0 } else { 0.0 }, node.size.x / 2.0 - 30.0);
+        Point::new(middle(node) + lean.clamp(-reach, reach) + aside, node.corner.y + y)
+    };
+    let mut stops = vec![port(upper, via.first(), lower, HEIGHT)];
+    for point in via {
+        stops.extend([-HEIGHT, HEIGHT].map(|y| point.add(Point::new(0.0, y / 2.0))));
+    }
+    stops.push(port(lower, via.last(), upper, 0.0));
+    if points_up {
+        stops.reverse();
+    }
+    // The last stretch is straight, for the arrow's head.
+    let tip = stops[stops.len() - 1];
+    stops.insert(stops.len() - 1, tip.add(Point::new(0.0, if points_up { 9.0 } else { -9.0 })));
+    let bend = |[a, b]: &[Point; 2]| {
+        let between = (a.y + b.y) / 2.0;
+        [Point::new(a.x, between), Point::new(b.x, between), *b]
+    };
+    std::iter::once(stops[0]).chain(stops.array_windows().flat_map(bend)).collect()
 }
 
 /// The nodes and edges, walked from the start so that the edges that close loops are the ones to point up.
@@ -122,53 +165,35 @@ fn outline(graph: &Graph) -> (Vec<Node>, Vec<Edge>) {
             connect(from, place(&mut nodes, &fork.join, None), false);
             continue;
         }
+        for chain in step.revert_before.iter().chain(&step.revert_after) {
+            connect(from, place(&mut nodes, chain, None), true);
+        }
         for next in &step.next {
             connect(from, place(&mut nodes, next, None), step.kind.is_chained());
         }
         for child in step.fork.iter().flat_map(|fork| &fork.sagas) {
             connect(from, place(&mut nodes, child, Some(&step.name)), false);
         }
-        for chain in step.revert_before.iter().chain(&step.revert_after) {
-            connect(from, place(&mut nodes, chain, None), true);
-        }
     }
     (nodes, edges)
 }
 
-/// Takes down the curves that the library would draw.
-struct Tracer<'a> {
-    edges: &'a mut [Edge],
-    points: Vec<Point>,
-}
+/// Takes down where the library leads each edge through the rows between its ends.
+#[derive(Default)]
+struct Waypoints(HashMap<usize, Vec<Point>>);
 
-impl RenderBackend for Tracer<'_> {
+impl RenderBackend for Waypoints {
     fn draw_arrow(
         &mut self,
         path: &[(Point, Point)],
         _: bool,
-        (points_back, _): (bool, bool),
+        _: (bool, bool),
         _: &StyleAttr,
-        index: Option<String>,
+        edge: Option<String>,
         _: &str,
     ) {
-        // Each pair is a control point and then a point on the curve, except the first.
-        let Some(((start, first_control), rest)) = path.split_first() else { return };
-        let mut curve = vec![*start, *first_control];
-        for (control, point) in rest {
-            curve.extend([*control, *point, point.add(point.sub(*control))]);
-        }
-        curve.pop();
-        self.points.extend(&curve);
-        if points_back {
-            curve.reverse();
-        }
-        let spell = |(at, point): (usize, &Point)| {
-            let command = ["M", "C"].get(at).unwrap_or(&" ");
-            format!("{command}{:.1},{:.1}", point.x, point.y)
-        };
-        if let Some(edge) = index.and_then(|index| self.edges.get_mut(index.parse::<usize>().ok()?))
-        {
-            edge.path = curve.iter().enumerate().map(spell).collect();
+        if let (Some(Ok(edge)), [_, via @ .., _]) = (edge.map(|index| index.parse()), path) {
+            self.0.insert(edge, via.iter().map(|(_control, point)| *point).collect());
         }
     }
 

@@ -35,8 +35,8 @@ pub(super) async fn draw(visit: &Visit, graph: &Arc<Graph>, report: Option<&Repo
                 g.node.(tone).branches[node.forked_by.is_some()].current[course.is_at(node)]
                     data-step=(node.name) transform=(format!("translate({:.1} {:.1})", node.corner.x, node.corner.y)) {
                     rect width=(node.size.x) height=(node.size.y) rx="9" {}
-                    text.name x=(node.size.x / 2.0) y="21" { (Printable(&node.name)) }
-                    text.caption x=(node.size.x / 2.0) y="38" { (caption) }
+                    text.name x=(node.size.x / 2.0) y="20" { (Printable(&node.name)) }
+                    text.caption x=(node.size.x / 2.0) y="37" { (caption) }
                 }
             }
         } }

@@ -33,7 +33,7 @@ pub(super) fn form(visit: &Visit, next: &str, error: Option<&str>) -> Html<Strin
             } @else {
                 form #sign-in method="post" action=(visit.url("/sign-in")) {
                     input type="hidden" name="next" value=(next);
-                    label { "Access token" input type="password" name="token" required autofocus; }
+                    label { "Access token" input type="password" name="token" required autofocus autocomplete="current-password"; }
                     @if let Some(error) = error { p.error role="alert" { (error) } }
                     button.primary { "Sign in" }
                 }
