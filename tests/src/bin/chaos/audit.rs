@@ -1,0 +1,130 @@
+//! The rules that must hold at the end, between the ledger and the store.
+
+use std::collections::HashMap;
+
+use saga_core::{
+    Delivery, Engine, SagaId, Status,
+    operate::{Filter, Summary},
+};
+use saga_tests::cluster::Stage;
+
+use crate::{
+    ledger::{Account, Facts, Ledger},
+    plan::Plan,
+};
+
+/// What the engine still owes an order.
+pub fn owed(plan: &Plan, facts: &Facts) -> Option<String> {
+    let forked = facts.effects.keys().any(|stage| matches!(stage, Stage::Label(_)))
+        || facts.listeners.keys().any(Option::is_some);
+    let mut parcels = (0..plan.parcels()).filter(|_| forked);
+    let is_told = |parcel| facts.listeners.get(&Some(parcel)).is_some_and(|it| it.ended.is_some());
+    if facts.started.is_none() {
+        Some("its start was never acknowledged".to_owned())
+    } else if facts.ended().is_none() {
+        let effects: Vec<_> = facts.effects.iter().map(|(stage, it)| (stage, it.1)).collect();
+        Some(format!("its listener never heard it end; the participants have {effects:?}"))
+    } else if let Some(parcel) = parcels.find(|&parcel| !is_told(parcel)) {
+        Some(format!("the listener of parcel {parcel} never heard it end"))
+    } else if !facts.deliveries.is_empty() && !facts.callback_taken && !facts.callback_reported {
+        Some(format!("its callback was {:?}, and then lost", facts.deliveries))
+    } else {
+        None
+    }
+}
+
+/// Every stored saga.
+pub async fn stored(engine: &Engine) -> anyhow::Result<HashMap<SagaId, Summary>> {
+    let (mut sagas, mut filter) = (HashMap::new(), Filter::default().limit(1000));
+    loop {
+        let page = engine.inspector().list(&filter).await?;
+        let Some(last) = page.last() else { return Ok(sagas) };
+        filter.after = Some((last.created_at, last.id.clone()));
+        sagas.extend(page.into_iter().map(|saga| (saga.id.clone(), saga)));
+    }
+}
+
+/// The violations among the first `placed` orders, and in the books.
+pub fn audit(ledger: &Ledger, placed: usize, stored: &HashMap<SagaId, Summary>) -> Vec<String> {
+    let mut violations = std::mem::take(&mut ledger.books.lock().violations);
+    let (mut cents, mut items, mut heard) = (0, 0, 0);
+    for Account { number, plan, facts, .. } in &ledger.accounts[..placed] {
+        let facts = facts.lock();
+        if let Err((rule, what)) = judge(plan, &facts, stored) {
+            violations.push(format!("{rule}: order {number}: {what}"));
+        }
+        heard += facts.listeners.len();
+        let saga = facts.started.as_ref().and_then(|id| stored.get(id));
+        if saga.is_some_and(|saga| saga.status == Status::Succeeded) {
+            (cents, items) = (cents + plan.cents, items + plan.items);
+        }
+    }
+    let books = ledger.books.lock();
+    let totals = [
+        ("money", "cents taken", books.cents_taken, cents),
+        ("stock", "items shipped", books.items_shipped, items),
+        ("stock", "items still reserved", books.items_reserved, 0),
+        ("listeners", "sagas heard of", heard as i64, stored.len() as i64),
+    ];
+    let wrong = totals.into_iter().filter(|(.., found, expected)| found != expected);
+    let totals = wrong.map(|(rule, what, found, expected)| {
+        format!("{rule}: {found} {what}, where the stored sagas make it {expected}")
+    });
+    totals.chain(violations).collect()
+}
+
+fn judge(
+    plan: &Plan,
+    facts: &Facts,
+    stored: &HashMap<SagaId, Summary>,
+) -> Result<(), (&'static str, String)> {
+    let check = |holds: bool, rule, what: &dyn Fn() -> String| {
+        if holds { Ok(()) } else { Err((rule, what())) }
+    };
+    if let Some(id) = &facts.started {
+        check(stored.contains_key(id), "starts", &|| format!("{id} was acknowledged, and lost"))?;
+    }
+    if let Some(what) = owed(plan, facts) {
+        let saga = facts.started.as_ref().and_then(|id| stored.get(id));
+        return Err(("hanging", format!("{what}; the store has {saga:?}")));
+    }
+    let root = &facts.listeners[&None].saga_id;
+    check(facts.started.as_ref() == Some(root), "starts", &|| format!("it ran as {root} too"))?;
+
+    let succeeded = facts.ended() == Some(Status::Succeeded);
+    let status = if succeeded { Status::Succeeded } else { Status::Compensated };
+    for told in facts.listeners.values() {
+        let saga = stored.get(&told.saga_id);
+        let agrees =
+            saga.is_some_and(|it| it.status == status && it.owner.is_none() && !it.flagged);
+        check(agrees && told.ended == Some(status), "outcome", &|| {
+            format!("it is {status}, a listener heard {:?}, and the store has {saga:?}", told.ended)
+        })?;
+    }
+    let mut commands = plan.stages().filter(|stage| *stage != Stage::Pack);
+    let odd = commands.find(|&stage| facts.stands(stage) != succeeded);
+    check(odd.is_none(), "effects", &|| {
+        format!(
+            "it is {status}, but {:?} {}",
+            odd.unwrap(),
+            ["stands", "does not stand"][usize::from(succeeded)]
+        )
+    })?;
+
+    let must_fail = plan.refused_at.is_some() || facts.cancelled;
+    // A cancel may be stored by a node that dies, and then be refused by the next as too late.
+    let may_fail =
+        must_fail || plan.cancel_after.is_some() || (facts.timed_out && !facts.callback_taken);
+    check(if succeeded { !must_fail } else { may_fail }, "outcome", &|| {
+        format!("it is {status}; refused at {:?}, cancelled: {}", plan.refused_at, facts.cancelled)
+    })?;
+
+    let count = |wanted| facts.deliveries.iter().filter(|delivery| **delivery == wanted).count();
+    let truthful = count(Delivery::Unknown) == 0
+        && count(Delivery::Accepted) + count(Delivery::Stale) <= 1
+        && count(Delivery::Accepted) <= usize::from(facts.callback_taken)
+        && count(Delivery::Stale) <= usize::from(facts.callback_reported);
+    check(truthful, "callbacks", &|| {
+        format!("the gateway was told {:?}; taken: {}", facts.deliveries, facts.callback_taken)
+    })
+}

@@ -1,0 +1,95 @@
+//! The faults, and when they strike.
+
+use std::time::Duration;
+
+use anyhow::{Context, ensure};
+use clap::ValueEnum;
+use rand::{RngExt, rngs::StdRng, seq::SliceRandom};
+use saga_tests::cluster::OwnServer;
+use tokio::time::sleep;
+
+use crate::{Args, fleet::Fleet, plan::moment};
+
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, ValueEnum)]
+pub enum Fault {
+    /// SIGKILL to a node.
+    Kill,
+    /// SIGSTOP to a node, for up to two and a half leases.
+    Freeze,
+    /// A node's connections to the database drop.
+    Drop,
+    /// A node cannot reach the database, for up to two and a half leases.
+    Partition,
+    /// SIGKILL to the database, which needs `--server`.
+    Restart,
+}
+
+pub struct Strike {
+    pub fault: Fault,
+    /// It comes `delay` after this order is placed.
+    pub order: u64,
+    pub delay: Duration,
+    /// The first order that waits until the damage is repaired.
+    pub holds_from: u64,
+    node: usize,
+    duration: Duration,
+}
+
+/// One strike in each equal part of the run, with the kinds in equal shares.
+pub fn schedule(args: &Args, random: &mut StdRng) -> anyhow::Result<Vec<Strike>> {
+    let networked = args.store.as_ref().is_none_or(|url| !url.starts_with("sqlite"));
+    let is_possible = |fault: &Fault| match fault {
+        Fault::Kill | Fault::Freeze => true,
+        Fault::Drop | Fault::Partition => networked,
+        Fault::Restart => args.server.is_some(),
+    };
+    ensure!(
+        args.only.iter().all(is_possible),
+        "`drop` and `partition` need a database server, and `restart` needs `--server`"
+    );
+    ensure!(args.faults <= args.sagas.get(), "there may be at most one fault for each saga");
+    let kinds = if args.only.is_empty() { Fault::value_variants() } else { &args.only };
+    let kinds = kinds.iter().copied().filter(is_possible).cycle();
+    let mut faults: Vec<_> = kinds.take(args.faults as usize).collect();
+    faults.shuffle(random);
+    let part = |n| n * args.sagas.get() / args.faults;
+    let strike = |(n, fault)| Strike {
+        fault,
+        order: random.random_range(part(n)..part(n + 1)),
+        delay: moment(random) / 10,
+        holds_from: part(n + 1),
+        node: random.random_range(0..args.nodes.get()),
+        duration: Duration::from_millis(args.lease_ms).mul_f64(random.random_range(0.5..2.5)),
+    };
+    Ok((0..).zip(faults).map(strike).collect())
+}
+
+impl Strike {
+    /// Does the damage, and returns once it is repaired.
+    pub async fn land(&self, fleet: &Fleet, server: Option<&OwnServer>) -> anyhow::Result<()> {
+        let seat = &fleet.seats[self.node];
+        let proxy = || seat.proxy.as_ref().context("no proxy");
+        match self.fault {
+            Fault::Kill => seat.replace().await?,
+            Fault::Freeze => {
+                seat.node().freeze().await?;
+                sleep(self.duration).await;
+                seat.node().thaw().await?;
+            }
+            Fault::Drop => {
+                // Several cuts, so that some fall between a commit and its reply.
+                for _ in 0..5 {
+                    proxy()?.cut();
+                    sleep(self.duration / 50).await;
+                }
+            }
+            Fault::Partition => {
+                proxy()?.set_down(true);
+                sleep(self.duration).await;
+                proxy()?.set_down(false);
+            }
+            Fault::Restart => server.context("no server")?.restart().await?,
+        }
+        Ok(())
+    }
+}
