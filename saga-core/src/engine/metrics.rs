@@ -115,6 +115,10 @@ pub(super) fn count_duplicate(kind: &'static str) {
     counter!("saga_duplicate_commands_total", "kind" => kind).increment(1);
 }
 
+pub(super) fn count_stale_callback() {
+    counter!("saga_stale_callbacks_total").increment(1);
+}
+
 pub(super) fn record_commit(took: Duration, writes: usize) {
     histogram!("saga_commit_duration_seconds").record(took);
     histogram!("saga_commit_batch_size").record(writes as f64);

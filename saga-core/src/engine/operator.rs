@@ -3,7 +3,7 @@
 use std::{fmt, sync::Arc, time::Duration};
 
 use serde::Serialize;
-use tokio::time::{MissedTickBehavior, interval};
+use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
 use super::{Engine, error::Error, node::Node};
@@ -179,11 +179,11 @@ impl Operator {
         mut progress: impl FnMut(BulkRetry),
     ) -> Result<BulkRetry, Error> {
         let mut pages = self.node.pages(filter.clone());
-        let mut pace = interval(Duration::from_secs(1) / per_second.clamp(1, 1_000_000));
-        pace.set_missed_tick_behavior(MissedTickBehavior::Delay);
+        let gap = Duration::from_secs(1) / per_second.max(1);
         let mut done = BulkRetry::default();
         while let Some(page) = pages.next().await? {
             for row in page {
+                let began = Instant::now();
                 let result = if dry_run {
                     self.could_retry(&row.id).await
                 } else {
@@ -193,7 +193,7 @@ impl Operator {
                     Ok(()) if dry_run => done.retried += 1,
                     Ok(()) => {
                         done.retried += 1;
-                        pace.tick().await;
+                        sleep_until(began + gap).await;
                     }
                     Err(Error::Refused(_) | Error::NotFound(_) | Error::Corrupt { .. }) => {}
                     Err(error) => return Err(error),

@@ -96,6 +96,11 @@ impl Resume {
                 metrics::count_duplicate("callback");
                 Ok(Delivery::Duplicate)
             }
+            Ok(Delivery::Stale) => {
+                tracing::warn!(saga.id = %saga_id, "a callback came after its step was over");
+                metrics::count_stale_callback();
+                Ok(Delivery::Stale)
+            }
             other => other,
         }
     }
