@@ -93,7 +93,7 @@ async fn create(db: Arc<Db>) -> Result<Option<String>, DatabaseError> {
                 Err(error) if position == 1 && error.class == Class::Undefined => {
                     return Ok(Some(name));
                 }
-                result => drop(result?),
+                result => _ = result?,
             }
         }
     }

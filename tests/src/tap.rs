@@ -88,7 +88,8 @@ impl Store for TappedStore {
     }
 
     fn commit_lanes(&self) -> usize {
-        self.store.commit_lanes()
+        // A delay makes even the in-memory store wait.
+        self.store.commit_lanes().max(1)
     }
 
     async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {

@@ -9,7 +9,7 @@ use super::{
     context::{StepContext, Wake},
     error::Fault,
     state::{Codec, SagaState},
-    transition::{Exit, Way},
+    transition::Way,
 };
 use crate::model::{
     Name,
@@ -44,10 +44,17 @@ pub(crate) struct Undo {
 pub(crate) enum Outcome {
     Done(Way, Snapshot),
     Failed(Box<Fault>),
-    /// The executor was not called, because its state does not load.
+    Uncalled(Uncalled),
+}
+
+/// Why an attempt ended without calling its executor.
+pub(crate) enum Uncalled {
+    /// Its state does not load.
     Unloadable(JsonError),
-    /// The executor was not called, because the callback does not have its type.
+    /// The callback does not have its type.
     BadCallback(JsonError),
+    /// The callback completes the chain.
+    Completed,
 }
 
 #[derive(Clone)]
@@ -57,25 +64,22 @@ pub(crate) enum Runner {
 }
 
 impl Attempt {
-    pub(super) fn take_state<S: SagaState>(&mut self) -> Result<Box<S>, Outcome> {
+    pub(super) fn take_state<S: SagaState>(&mut self) -> Result<Box<S>, Uncalled> {
         match self.state.loaded.take().map(<Box<dyn Any + Send>>::downcast) {
             Some(Ok(state)) => Ok(state),
-            _ => S::CODEC.load(&self.state.bytes).map(Box::new).map_err(Outcome::Unloadable),
+            _ => S::CODEC.load(&self.state.bytes).map(Box::new).map_err(Uncalled::Unloadable),
         }
     }
 
-    /// An error is the attempt's outcome, reached without the executor.
-    pub(super) fn wake<P>(&self, codec: Option<Codec<P>>) -> Result<Wake<P>, Outcome> {
+    pub(super) fn wake<P>(&self, codec: Option<Codec<P>>) -> Result<Wake<P>, Uncalled> {
         let payload = match &self.wake {
             Wake::First => return Ok(Wake::First),
             Wake::TimedOut => return Ok(Wake::TimedOut),
-            Wake::Resumed(payload) => read_payload(codec, payload).map_err(Outcome::BadCallback)?,
+            Wake::Resumed(payload) => {
+                read_payload(codec, payload).map_err(Uncalled::BadCallback)?
+            }
         };
-        if self.callback_completes {
-            let state = Snapshot { bytes: self.state.bytes.clone(), loaded: None };
-            return Err(Outcome::Done(Way { event: None, exit: Exit::Complete }, state));
-        }
-        Ok(Wake::Resumed(payload))
+        if self.callback_completes { Err(Uncalled::Completed) } else { Ok(Wake::Resumed(payload)) }
     }
 }
 
@@ -89,5 +93,5 @@ pub(crate) trait Handle: Sized {
     /// Whether the method may change the state.
     const WRITES: bool;
 
-    fn open(attempt: Attempt) -> Result<Self, Outcome>;
+    fn open(attempt: Attempt) -> Result<Self, Uncalled>;
 }

@@ -5,7 +5,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 
 use super::{
-    attempt::{Attempt, Handle, Outcome, Runner, Snapshot, read_payload},
+    attempt::{Attempt, Handle, Outcome, Runner, Snapshot, Uncalled, read_payload},
     check::Check,
     error::{Fault, IntoFault},
     executor::Executor,
@@ -62,7 +62,7 @@ macro_rules! runner {
             Box::pin(async move {
                 let (mut state, before, step) = match open::<E, $handle<E>>(attempt) {
                     Ok(opened) => opened,
-                    Err(outcome) => return outcome,
+                    Err(why) => return Outcome::Uncalled(why),
                 };
                 let result = $kind::$method(&*executor, state.as_mut(), step).await;
                 close::<E, $handle<E>>(result, state, before)
@@ -75,7 +75,7 @@ macro_rules! runner {
                 let result = $kind::$method(&*$executor, state.as_mut(), step);
                 close::<E, $handle<E>>(result, state, before)
             }
-            Err(outcome) => outcome,
+            Err(why) => Outcome::Uncalled(why),
         }))
     };
 }
@@ -130,7 +130,7 @@ impl<E: Executor + Send + Sync> Binding<E> {
 
 pub(crate) fn open<E: Executor, H: Handle>(
     mut attempt: Attempt,
-) -> Result<(Box<E::State>, Bytes, H), Outcome> {
+) -> Result<(Box<E::State>, Bytes, H), Uncalled> {
     Ok((attempt.take_state()?, attempt.state.bytes.clone(), H::open(attempt)?))
 }
 

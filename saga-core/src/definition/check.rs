@@ -1,7 +1,7 @@
 use std::{marker::PhantomData, sync::Arc};
 
 use super::{
-    attempt::{Attempt, Handle, Outcome},
+    attempt::{Attempt, Handle, Uncalled},
     context::{StepContext, handle},
     executor::Executor,
     markers::{Ends, IsCommand, IsPivot, JoinsAt, LeadsTo},
@@ -21,7 +21,7 @@ handle!(Check, context);
 impl<E: Executor> Handle for Check<E> {
     const WRITES: bool = true;
 
-    fn open(attempt: Attempt) -> Result<Self, Outcome> {
+    fn open(attempt: Attempt) -> Result<Self, Uncalled> {
         Ok(Self { context: attempt.context, executor: PhantomData })
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use super::{
-    attempt::{Attempt, Handle, Outcome, Undo},
+    attempt::{Attempt, Handle, Uncalled, Undo},
     context::{Hints, StepContext, Wake, handle},
     error::NonFatalError,
     executor::Executor,
@@ -31,9 +31,9 @@ pub struct SubStep<E: Executor> {
 fn open<P>(
     attempt: Attempt,
     codec: Option<Codec<P>>,
-) -> Result<(Arc<StepContext>, Wake<P>, Undo), Outcome> {
+) -> Result<(Arc<StepContext>, Wake<P>, Undo), Uncalled> {
     let wake = attempt.wake(codec)?;
-    let not_undoing = || Outcome::Unloadable(JsonError("the saga has not turned back".to_owned()));
+    let not_undoing = || Uncalled::Unloadable(JsonError("the saga has not turned back".to_owned()));
     Ok((attempt.context, wake, attempt.undo.ok_or_else(not_undoing)?))
 }
 
@@ -44,7 +44,7 @@ macro_rules! compensation {
         impl<E: Executor> Handle for $handle<E> {
             const WRITES: bool = false;
 
-            fn open(attempt: Attempt) -> Result<Self, Outcome> {
+            fn open(attempt: Attempt) -> Result<Self, Uncalled> {
                 open(attempt, E::$codec).map(|(context, wake, undo)| Self { context, wake, undo })
             }
         }

@@ -3,7 +3,7 @@ use std::{sync::Arc, time::Duration};
 use bytes::Bytes;
 
 use super::{
-    attempt::{Attempt, Handle, Outcome},
+    attempt::{Attempt, Handle, Uncalled},
     context::{StepContext, Wake, handle},
     error::NonFatalError,
     executor::{Executor, Named},
@@ -26,11 +26,11 @@ handle!(Step, context);
 impl<E: Executor> Handle for Step<E> {
     const WRITES: bool = true;
 
-    fn open(attempt: Attempt) -> Result<Self, Outcome> {
+    fn open(attempt: Attempt) -> Result<Self, Uncalled> {
         let paused_state = attempt.paused_state.as_ref().map(|bytes| E::State::CODEC.load(bytes));
         Ok(Self {
             wake: attempt.wake(E::RESUME)?,
-            paused_state: paused_state.transpose().map_err(Outcome::Unloadable)?,
+            paused_state: paused_state.transpose().map_err(Uncalled::Unloadable)?,
             context: attempt.context,
             joined: attempt.joined,
         })

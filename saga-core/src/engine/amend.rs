@@ -33,7 +33,9 @@ impl Node {
         turn: Option<OwnedMutexGuard<()>>,
     ) -> Result<bool, Error> {
         // Writes must not pile up behind an outage.
-        self.bounded(self.writer.outage.over().map(Ok)).await?;
+        if self.writer.outage.error().is_some() {
+            self.bounded(self.writer.outage.over().map(Ok)).await?;
+        }
         let (node, (reply, verdict)) = (self.clone(), oneshot::channel());
         self.spawn(async move {
             let Proposal { journal, write, seat, loaded } = proposal;

@@ -10,7 +10,7 @@ use std::{
 use bytes::Bytes;
 use futures_util::{
     FutureExt,
-    future::{BoxFuture, try_join_all},
+    future::{BoxFuture, poll_immediate, try_join_all},
 };
 use tokio::{
     sync::OwnedSemaphorePermit,
@@ -31,7 +31,7 @@ use super::{
 };
 use crate::{
     definition::{
-        attempt::{Attempt, Outcome, Runner, Snapshot, Undo},
+        attempt::{Attempt, Outcome, Runner, Snapshot, Uncalled, Undo},
         context::{Hints, KeySource, StepContext, Wake},
         error::Fault,
         transition::{Exit, Way},
@@ -74,7 +74,7 @@ impl Driver {
         }
         let turn = match &step.service {
             Some(service) => match self.await_turn(service).await {
-                None if !node.draining.is_cancelled() => {
+                None if !node.draining.is_thrown() => {
                     let until = Some(node.clock.now() + LATER + LATER.mul_f64(rand::random()));
                     return self.commit(Change::Yielded { until }).await;
                 }
@@ -83,7 +83,7 @@ impl Driver {
             None => None,
         };
         let inputs = Inputs::read(&node, &self.journal).await?;
-        if node.draining.is_cancelled() {
+        if node.draining.is_thrown() {
             return self.commit(Change::Yielded { until: None }).await;
         } else if node.lease.current() != Some(owner) {
             return self.commit(Change::Custody).await;
@@ -115,7 +115,7 @@ impl Driver {
             let turn = service.attempts.clone().acquire_owned().await.ok()?;
             Some((turn, self.node.slots.clone().acquire_owned().await.ok()?))
         };
-        let (turn, slot) = self.node.draining.run_until_cancelled(both).await??;
+        let (turn, slot) = self.node.draining.unless_thrown(both).await??;
         self.seat.slot = Some(slot);
         Some(turn)
     }
@@ -212,10 +212,14 @@ impl Driver {
             Outcome::Failed(fault) => {
                 hints_fit.map_or_else(|why| Fault::new(Cause::Manual, why), |()| fault)
             }
-            Outcome::Unloadable(error) => {
+            Outcome::Uncalled(Uncalled::Unloadable(error)) => {
                 return self.stop(format!("the state does not load: {error}")).await;
             }
-            Outcome::BadCallback(error) => {
+            Outcome::Uncalled(Uncalled::Completed) => {
+                let (step, then) = (context.step.clone(), Then::Complete);
+                return self.commit(Change::Done { step, event: None, then, hints }).await;
+            }
+            Outcome::Uncalled(Uncalled::BadCallback(error)) => {
                 return self.commit(Change::CallbackRejected { reason: error.to_string() }).await;
             }
         };
@@ -328,9 +332,16 @@ fn call(
         || Outcome::Failed(Fault::new(Cause::TimedOut, "the attempt ran past its time-out"));
     match runner {
         Runner::Async(run) => {
-            let work = AssertUnwindSafe(run(attempt)).catch_unwind().instrument(span);
+            let mut work = AssertUnwindSafe(run(attempt)).catch_unwind().instrument(span);
             Box::pin(async move {
-                let ended = timeout_at(deadline, work).await;
+                // A step that does not wait needs no timer.
+                let ended = match poll_immediate(&mut work).await {
+                    Some(ended) => Ok(ended),
+                    None => timeout_at(deadline, &mut work).await,
+                };
+                // A step that is cut short runs its destructors here.
+                let dropped = std::panic::catch_unwind(AssertUnwindSafe(|| drop(work)));
+                let ended = dropped.map_or_else(|panic| Ok(Err(panic)), |()| ended);
                 drop(turn);
                 let outcome = ended.map(|caught| caught.unwrap_or_else(|panic| panicked(&*panic)));
                 (outcome.unwrap_or_else(|_| timed_out()), None)

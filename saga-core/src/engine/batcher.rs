@@ -1,11 +1,18 @@
 //! Group commit, and its twin for reads: whatever is waiting goes to the store in one call.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
+};
 
 use backon::{ExponentialBuilder, Retryable};
 use futures_util::future::BoxFuture;
 use tokio::{
     sync::{Mutex, mpsc, oneshot},
+    task::yield_now,
     time::timeout,
 };
 
@@ -13,35 +20,58 @@ use super::{error::Error, health::Outage};
 use crate::store::{Store, StoreError};
 
 const MAX_BATCH: usize = 1024;
+/// Fewer questions than this are not worth sharing between lanes.
+const LEAST_SHARE: usize = 16;
 /// A call that takes this long has lost its connection without being told.
 const SILENCE: Duration = Duration::from_secs(30);
 
 type Call<Q, A> = for<'a> fn(&'a dyn Store, &'a [Q]) -> BoxFuture<'a, Result<Vec<A>, StoreError>>;
-type Queue<Q, A> = Mutex<mpsc::UnboundedReceiver<(Q, oneshot::Sender<A>)>>;
+type Asked<Q, A> = (Q, oneshot::Sender<A>);
 
 pub(super) struct Batcher<Q, A> {
-    queue: mpsc::UnboundedSender<(Q, oneshot::Sender<A>)>,
+    queue: mpsc::UnboundedSender<Asked<Q, A>>,
+    service: Arc<Service<Q, A>>,
     pub outage: Arc<Outage>,
 }
 
+struct Service<Q, A> {
+    store: Arc<dyn Store>,
+    call: Call<Q, A>,
+    lanes: usize,
+    /// How many questions the lanes have taken and not answered.
+    under_way: AtomicUsize,
+}
+
 impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
-    /// Adds to `lanes` the `count` loops that serve it, for the caller to spawn.
+    /// Adds to `loops` the `lanes` that serve it, for the caller to spawn. With none, nothing is batched.
     pub fn new(
         store: &Arc<dyn Store>,
         call: Call<Q, A>,
-        count: usize,
-        lanes: &mut Vec<BoxFuture<'static, ()>>,
+        lanes: usize,
+        loops: &mut Vec<BoxFuture<'static, ()>>,
     ) -> Self {
         let (queue, waiting) = mpsc::unbounded_channel();
         let (waiting, outage) = (Arc::new(Mutex::new(waiting)), Arc::<Outage>::default());
-        for _ in 0..count.max(1) {
-            lanes.push(Box::pin(serve(store.clone(), call, waiting.clone(), outage.clone())));
+        let service = Arc::new(Service { store: store.clone(), call, lanes, under_way: 0.into() });
+        for _ in 0..lanes {
+            loops.push(Box::pin(serve(service.clone(), waiting.clone(), outage.clone())));
         }
-        Self { queue, outage }
+        Self { queue, service, outage }
     }
 
     /// Waits for the answer through any outage.
     pub async fn ask(&self, question: Q) -> Result<A, Error> {
+        let Service { store, call, lanes, .. } = &*self.service;
+        if *lanes == 0 {
+            let questions = [question];
+            let mut answers = match call(&**store, &questions).await {
+                Ok(answers) => answers,
+                Err(_) => {
+                    Box::pin(until_it_works(&self.outage, || call(&**store, &questions))).await
+                }
+            };
+            return answers.pop().ok_or(Error::ShutDown);
+        }
         let (reply, answer) = oneshot::channel();
         self.queue.send((question, reply)).map_err(|_| Error::ShutDown)?;
         answer.await.map_err(|_| Error::ShutDown)
@@ -49,16 +79,33 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
 }
 
 async fn serve<Q, A>(
-    store: Arc<dyn Store>,
-    call: Call<Q, A>,
-    queue: Arc<Queue<Q, A>>,
+    service: Arc<Service<Q, A>>,
+    queue: Arc<Mutex<mpsc::UnboundedReceiver<Asked<Q, A>>>>,
     outage: Arc<Outage>,
 ) {
-    let mut batch = Vec::new();
-    while queue.lock().await.recv_many(&mut batch, MAX_BATCH).await > 0 {
+    let Service { store, call, lanes, under_way } = &*service;
+    let (mut batch, mut crowded) = (Vec::new(), false);
+    loop {
+        let mut waiting = queue.lock().await;
+        if waiting.recv_many(&mut batch, 1).await == 0 {
+            return;
+        }
+        // Tasks that are ready to run are about to ask too. This is no timer, and a lone asker skips it.
+        if crowded || under_way.load(Relaxed) > 0 {
+            yield_now().await;
+        }
+        // With equal shares, the engine works on one lane's answers while the store works on another's.
+        let share = (1 + waiting.len() + under_way.load(Relaxed)).div_ceil(*lanes);
+        if !waiting.is_empty() {
+            waiting.recv_many(&mut batch, share.clamp(LEAST_SHARE, MAX_BATCH) - 1).await;
+        }
+        let taken = batch.len();
+        crowded = under_way.fetch_add(taken, Relaxed) + taken > 1;
+        drop(waiting);
         let wanted = batch.drain(..).filter(|(_, reply)| !reply.is_closed());
         let (questions, replies): (Vec<_>, Vec<_>) = wanted.unzip();
-        let answers = until_it_works(&outage, || call(&*store, &questions)).await;
+        let answers = until_it_works(&outage, || call(&**store, &questions)).await;
+        under_way.fetch_sub(taken, Relaxed);
         for (reply, answer) in replies.into_iter().zip(answers) {
             // An asker that has gone needs no answer.
             let _ = reply.send(answer);

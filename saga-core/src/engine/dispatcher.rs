@@ -81,7 +81,7 @@ impl Alarm {
 
 pub(super) async fn run(node: Arc<Node>) {
     let (room, outage) = (Arc::new(Semaphore::new(PAGE as usize)), Outage::default());
-    while !node.draining.is_cancelled() {
+    while !node.draining.is_thrown() {
         let horizon = || Claimable::DueBy(node.clock.now() + node.settings.poll);
         let page = fetch(&node, &outage, horizon).await;
         let (full, now) = (page.len() == PAGE as usize, node.clock.now());
@@ -100,7 +100,7 @@ pub(super) async fn run(node: Arc<Node>) {
 /// Takes over the sagas of nodes whose lease has run out.
 pub(super) async fn recover(node: Arc<Node>) {
     let (room, outage) = (Arc::new(Semaphore::new(PAGE as usize)), Outage::default());
-    while !node.draining.is_cancelled() {
+    while !node.draining.is_thrown() {
         let mut more = node.lease.may_take_over();
         if more {
             let page = fetch(&node, &outage, || Claimable::Orphaned).await;
@@ -139,7 +139,7 @@ async fn take(
     presence: Presence,
     ticket: OwnedSemaphorePermit,
 ) -> Option<()> {
-    let slot = || node.draining.run_until_cancelled(node.slots.clone().acquire_owned());
+    let slot = || node.draining.unless_thrown(node.slots.clone().acquire_owned());
     let mut held = Some(slot().await?.ok()?);
     let journal = load(&node, &claim).await?;
     let saga = &journal.instance;
@@ -148,7 +148,7 @@ async fn take(
     // The crash is counted only once it is this saga's turn, so that those who wait are not blamed.
     if (SUSPECT..PARKED).contains(&crashes) {
         (held, ticket) = (None, None);
-        let turn = node.draining.run_until_cancelled(node.quarantine.clone().lock_owned()).await?;
+        let turn = node.draining.unless_thrown(node.quarantine.clone().lock_owned()).await?;
         held.replace(slot().await?.ok()?);
         let others = if crashes >= ALONE { node.settings.concurrency - 1 } else { 0 };
         let others = timeout(node.settings.lease, node.slots.clone().acquire_many_owned(others));

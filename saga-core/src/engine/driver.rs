@@ -225,7 +225,7 @@ impl Driver {
             }
         }
         (self.seat.slot, self.quarantine) = (None, None);
-        let due = saga.steps_due().filter(|_| !node.draining.is_cancelled());
+        let due = saga.steps_due().filter(|_| !node.draining.is_thrown());
         let slot = async {
             sleep(node.clock.until(due?)).await;
             node.slots.clone().acquire_owned().await.ok()

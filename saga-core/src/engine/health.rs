@@ -26,7 +26,7 @@ impl Engine {
         let error = node.writer.outage.error().or_else(|| node.heartbeat_outage.error());
         let leased = node.lease.current().is_some() || node.catalog.runnable.is_empty();
         Health {
-            ready: error.is_none() && leased && !node.draining.is_cancelled(),
+            ready: error.is_none() && leased && !node.draining.is_thrown(),
             store_error: error.as_ref().map(ToString::to_string),
             node: node.lease.current(),
             active_sagas: node.present.len(),

@@ -14,6 +14,7 @@ pub(crate) mod error;
 pub(crate) mod health;
 pub(crate) mod inspector;
 mod journal;
+mod latch;
 mod lease;
 mod metrics;
 mod migrate;
@@ -61,7 +62,7 @@ impl Engine {
     /// node's lease has run out.
     pub async fn shutdown(&self, grace: Duration) -> bool {
         let node = &self.node;
-        node.draining.cancel();
+        node.draining.throw();
         node.tasks.close();
         let drained = tokio::time::timeout(grace, node.tasks.wait()).await.is_ok();
         node.halt();

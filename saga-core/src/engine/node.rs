@@ -8,12 +8,12 @@ use tokio::{
     sync::{Mutex, Notify, Semaphore},
     time::timeout,
 };
-use tokio_util::{sync::CancellationToken, task::TaskTracker};
+use tokio_util::task::TaskTracker;
 
 use super::{
     batcher::Batcher, beacon::Beacons, catalog::Catalog, clock::Clock, dispatcher::Alarm,
-    error::Error, health::Outage, journal::Journal, lease::Lease, metrics, presence::Present,
-    reading::Recent, settings::Settings,
+    error::Error, health::Outage, journal::Journal, latch::Latch, lease::Lease, metrics,
+    presence::Present, reading::Recent, settings::Settings,
 };
 use crate::{
     model::{Seq, ids::SagaId},
@@ -42,8 +42,8 @@ pub(super) struct Node {
     pub alarm: Alarm,
     pub signalled: Notify,
     pub tasks: TaskTracker,
-    pub draining: CancellationToken,
-    pub halted: CancellationToken,
+    pub draining: Latch,
+    pub halted: Latch,
 }
 
 impl Node {
@@ -74,8 +74,8 @@ impl Node {
             alarm: Alarm::default(),
             signalled: Notify::new(),
             tasks: TaskTracker::new(),
-            draining: CancellationToken::new(),
-            halted: CancellationToken::new(),
+            draining: Latch::default(),
+            halted: Latch::default(),
         };
         (Arc::new(node), lanes)
     }
@@ -90,17 +90,15 @@ impl Node {
         tokio::spawn(self.clone().until_halted(work));
     }
 
-    async fn until_halted(self: Arc<Self>, work: impl Future<Output = ()>) {
-        tokio::select! {
-            biased;
-            () = self.halted.cancelled() => {}
-            () = work => {}
-        }
+    /// The box keeps a large future from being copied into each wrapper around it.
+    fn until_halted(self: Arc<Self>, work: impl Future<Output = ()>) -> impl Future<Output = ()> {
+        let work = Box::pin(work);
+        async move { _ = self.halted.unless_thrown(work).await }
     }
 
     pub fn halt(&self) {
-        self.halted.cancel();
-        self.draining.cancel();
+        self.halted.throw();
+        self.draining.throw();
     }
 
     /// Makes one store call for a caller who is waiting.

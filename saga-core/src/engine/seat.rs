@@ -20,7 +20,7 @@ pub(super) struct Seat {
 impl Seat {
     /// A seat for a saga that nobody has and that is due, if one is free at once.
     pub fn try_take(node: &Node, saga: &Instance) -> Option<Self> {
-        let due = saga.due().filter(|_| saga.owner.is_none() && !node.draining.is_cancelled());
+        let due = saga.due().filter(|_| saga.owner.is_none() && !node.draining.is_thrown());
         due.filter(|due| *due <= saga.updated_at)?;
         let definition = node.catalog.definition(saga.graph_id).filter(|known| known.runs)?.clone();
         let slot = Some(node.slots.clone().try_acquire_owned().ok()?);
@@ -29,7 +29,7 @@ impl Seat {
 
     /// Keeps the saga while it has an attempt to run or a notice past `told`, and else lets it go.
     pub fn custody(&self, node: &Node, me: NodeId, saga: &Instance, told: u32) -> Custody {
-        let starts = self.slot.is_some() && saga.can_attempt() && !node.draining.is_cancelled();
+        let starts = self.slot.is_some() && saga.can_attempt() && !node.draining.is_thrown();
         let told = self.definition.listener.as_ref().map(|_| told.max(saga.notices.told()));
         let tells = told.is_some_and(|told| told < saga.notices.issued()) && saga.may_tell();
         Custody { owner: (starts || tells || saga.running).then_some(me), starts, told }

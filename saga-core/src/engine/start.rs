@@ -58,10 +58,13 @@ impl<'a> Request<'a> {
 
     async fn seat(&self) -> Option<Seat> {
         let node = self.node;
-        if !self.definition.runs || node.draining.is_cancelled() {
+        if !self.definition.runs || node.draining.is_thrown() {
             return None;
         }
-        let slot = timeout(BACK_PRESSURE, node.slots.clone().acquire_owned()).await.ok()?.ok();
+        let slot = match node.slots.clone().try_acquire_owned() {
+            Ok(free) => Some(free),
+            Err(_) => timeout(BACK_PRESSURE, node.slots.clone().acquire_owned()).await.ok()?.ok(),
+        };
         Some(Seat {
             definition: self.definition.clone(),
             slot,

@@ -8,6 +8,8 @@ pub(crate) mod event;
 pub(crate) mod failure;
 mod finite;
 pub(crate) mod flow;
+#[cfg(test)]
+mod golden;
 pub(crate) mod graph;
 mod graph_diff;
 pub(crate) mod ids;

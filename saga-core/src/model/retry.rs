@@ -23,9 +23,12 @@ impl RetryPolicy {
         }
     }
 
-    /// The wait before the second try.
+    /// The wait before the second try. It raises a shorter [`max_delay`](Self::max_delay).
     pub const fn first_delay(mut self, delay: Duration) -> Self {
         self.first_delay = delay;
+        if self.max_delay.as_nanos() < delay.as_nanos() {
+            self.max_delay = delay;
+        }
         self
     }
 

@@ -1,12 +1,13 @@
 use std::{
-    collections::{BTreeMap, BTreeSet, HashMap, HashSet},
+    collections::{BTreeMap, BTreeSet},
     fmt,
     sync::Arc,
     time::{Duration, SystemTime},
 };
 
 use async_trait::async_trait;
-use bytes::Bytes;
+use bytes::{Bytes, BytesMut};
+use foldhash::{HashMap, HashSet};
 use parking_lot::Mutex;
 use tokio::time::Instant;
 
@@ -43,6 +44,25 @@ struct Tables {
     messages: Vec<Message>,
     leases: BTreeMap<NodeId, Lease>,
     graphs: BTreeMap<GraphId, Graph>,
+    arena: Arena,
+}
+
+/// Keeps stored bytes side by side, and hands the engine's short-lived buffers back to the allocator.
+#[derive(Default)]
+struct Arena {
+    chunk: BytesMut,
+    stored: usize,
+}
+
+impl Arena {
+    fn keep(&mut self, bytes: &[u8]) -> Bytes {
+        if self.chunk.capacity() < bytes.len() {
+            self.chunk = BytesMut::with_capacity(self.stored.min(1 << 20).max(bytes.len()));
+        }
+        self.stored += bytes.len();
+        self.chunk.extend_from_slice(bytes);
+        self.chunk.split().freeze()
+    }
 }
 
 struct Stored {
@@ -121,7 +141,9 @@ impl Tables {
             self.sagas.insert(id.clone(), Box::new(Stored { row, records: Vec::new() }));
         }
         let Some(saga) = self.sagas.get_mut(id) else { return };
-        saga.records.push(append.record.clone());
+        let entry = self.arena.keep(&append.record.entry);
+        let state = append.record.state.as_ref().map(|state| self.arena.keep(state));
+        saga.records.push(Record { entry, state, ..append.record });
         let Some(new) = &append.projection else { return };
         let old = std::mem::replace(&mut saga.row.projection, new.clone());
         match (old.owner, old.due_at) {
@@ -163,6 +185,10 @@ impl Store for MemoryStore {
     async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
         let mut tables = self.tables.lock();
         Ok(writes.iter().map(|write| tables.commit(write)).collect())
+    }
+
+    fn commit_lanes(&self) -> usize {
+        0
     }
 
     async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {

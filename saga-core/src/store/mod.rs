@@ -51,6 +51,8 @@ pub trait Store: Send + Sync + 'static {
     async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError>;
 
     /// How many calls of [`commit`](Self::commit) are worth running at once.
+    ///
+    /// 0 says that a commit never waits, so that gathering writes into batches gains nothing.
     fn commit_lanes(&self) -> usize {
         1
     }

@@ -13,7 +13,7 @@ use tokio::time::Instant;
 
 use crate::{
     definition::{
-        attempt::{Attempt, Handle, Outcome, Snapshot, Undo},
+        attempt::{Attempt, Handle, Snapshot, Uncalled, Undo},
         check::Check,
         context::{Hints, KeySource, StepContext, Wake},
         error::{IntoFault, NonFatalError, StepError},
@@ -187,7 +187,7 @@ impl Handles {
             }),
         }) {
             Ok(handle) => handle,
-            Err(Outcome::BadCallback(error)) => {
+            Err(Uncalled::BadCallback(error)) => {
                 panic!("the payload does not fit `{step}`: {error}")
             }
             Err(_) => panic!("the paused state does not fit `{step}`"),

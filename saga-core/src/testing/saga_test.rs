@@ -11,7 +11,7 @@ use super::{
 };
 use crate::{
     definition::{
-        attempt::{Handle, Runner},
+        attempt::{self, Handle, Runner},
         binding::{close, open},
         check::Check,
         error::IntoFault,
@@ -127,7 +127,7 @@ impl<S: Saga> SagaTest<S> {
     ) -> &mut Self {
         let runner = Runner::Blocking(Arc::new(move |attempt| match open::<E, H>(attempt) {
             Ok((mut state, before, step)) => close::<E, H>(method(&mut state, step), state, before),
-            Err(outcome) => outcome,
+            Err(why) => attempt::Outcome::Uncalled(why),
         }));
         self.rig.script.log.lock().forced.push(((E::NODE.link.name, task), runner));
         self

@@ -31,6 +31,7 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
             type State = <Self as ::saga_core::__private::HasState>::State;
             const NAME: &'static ::core::primitive::str = #name;
             const VERSION: ::core::primitive::u32 = #version;
+            #[allow(clippy::large_stack_arrays)]
             const NODES: &'static [::saga_core::__private::Node] = &[#(#parts::NODE),*];
             const START: ::core::primitive::usize = #start;
             const CUSTOM_KEYS: ::core::primitive::bool = #custom_keys;
@@ -68,7 +69,7 @@ fn branch(target: &Target) -> TokenStream {
 
 /// Not generic, because `cargo check` evaluates no generic constant. Each field has a `panic!` of
 /// its own, so that the error points at the field.
-fn graph_check(item: &ItemStruct, start: ::core::primitive::usize) -> TokenStream {
+fn graph_check(item: &ItemStruct, start: usize) -> TokenStream {
     let (name, count) = (&item.ident, item.fields.len());
     let message = quote!(__saga_message);
     let arms = item.fields.iter().enumerate().map(|(index, field)| {

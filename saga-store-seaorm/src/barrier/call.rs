@@ -109,6 +109,7 @@ impl Call {
                 return Err(BarrierError::Cancelled);
             }
             let stored = record.reply()?;
+            count_duplicate();
             if self.answer.is_some() {
                 self.commit(outbox::begin(&self.db).await?, &stored).await?;
             }
@@ -146,6 +147,9 @@ impl Call {
     ) -> Result<Option<(DatabaseTransaction, T)>, BarrierError> {
         let (transaction, record) = self.lock().await?;
         if record.state != APPLIED {
+            if record.state == UNDONE {
+                count_duplicate();
+            }
             self.commit(transaction, &Json::new(&Undone)?).await?;
             return Ok(None);
         }
@@ -241,6 +245,10 @@ impl Call {
     fn bind_key<'a>(&self, sql: Sql<'a>) -> Sql<'a> {
         sql.bind(self.operation.as_bytes()).bind(self.key.as_bytes())
     }
+}
+
+fn count_duplicate() {
+    metrics::counter!("saga_duplicate_commands_total", "kind" => "barrier").increment(1);
 }
 
 fn read_record(row: &sea_orm::QueryResult) -> Result<Record, DatabaseError> {

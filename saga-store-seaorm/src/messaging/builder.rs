@@ -143,7 +143,7 @@ impl MessagingBuilder {
             let consume = consumer.run(messages, tasks.draining.clone());
             tasks.consumers.spawn(tasks.halted.clone().run_until_cancelled_owned(consume));
         }
-        let relay = Arc::new(Relay { db: db.clone(), transport, reply_subject });
+        let relay = Arc::new(Relay { db: db.clone(), transport, reply_subject, turn: ().into() });
         let background = {
             let relay = relay.clone();
             async move { tokio::join!(relay.run(), purge(handlers, retention)) }

@@ -9,7 +9,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 use futures_util::future::join_all;
 use saga_core::Message;
 use tokio::{
-    sync::Semaphore,
+    sync::{Mutex, Semaphore},
     time::{sleep, timeout},
 };
 
@@ -32,6 +32,8 @@ pub(crate) struct Relay {
     pub db: Arc<Db>,
     pub transport: Arc<dyn Transport>,
     pub reply_subject: String,
+    /// Keeps a flush from sending what the loop is sending.
+    pub turn: Mutex<()>,
 }
 
 struct Queued {
@@ -70,6 +72,7 @@ impl Relay {
 
     /// Returns how many rows it found.
     async fn relay_batch(&self) -> Result<usize, MessagingError> {
+        let _turn = self.turn.lock().await;
         let mut by_key: HashMap<String, Vec<Queued>> = HashMap::new();
         let oldest = self.oldest().await?;
         let found = oldest.len();

@@ -30,6 +30,7 @@ mod shadowed {
     }
 
     #[::saga_core::saga(name = "shadowed", version = 1, deadline = "1h")]
+    #[expect(clippy::struct_field_names, reason = "the field shadows a name that the macro uses")]
     pub(super) struct Blueprint {
         #[start]
         pub(super) blueprint: Step,

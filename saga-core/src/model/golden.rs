@@ -1,0 +1,51 @@
+//! Golden values of the stored format. A change to any of them needs a new format.
+
+use uuid::Uuid;
+
+use super::{
+    entry::Entry,
+    graph::Graph,
+    json::Json,
+    keys::{Direction, Seed},
+};
+
+#[test]
+fn keys_and_branch_ids_derive_as_documented() {
+    let seed = Seed(Uuid::from_u128(0x0001_0203_0405_0607_0809_0a0b_0c0d_0e0f));
+    let key = |visit, direction| seed.key("reserve-stock", visit, direction).to_string();
+    assert_eq!(key(0, Direction::Forward), "8160636c-7b74-89e7-9b40-55acc4fcb91e");
+    assert_eq!(key(1, Direction::Forward), "97fa4e04-b31b-8b31-8863-56bcbb5b9463");
+    assert_eq!(key(0, Direction::Revert), "8611c47c-f7f7-8010-806b-a8d0435174c6");
+    assert_eq!(
+        seed.branch_id("reserve-stock", 0, 258).as_str(),
+        "5852a6d4-0a9b-8b0b-8403-3ad900000102"
+    );
+}
+
+#[test]
+fn digests_of_json_and_of_graphs_stay_the_same() {
+    let json = Json::from_slice(br#"{"b": [1, "two", null], "a": {"c": 1.50}}"#).unwrap();
+    assert_eq!(json.digest(), "d7958087b88f704733fce487b4851980");
+    let graph: Graph = serde_json::from_str(
+        r#"{"name":"order","version":2,"start":"a","custom_keys":true,"secrets":["card"],"steps":[
+        {"name":"a","kind":"command","next":["b"],"ends":true,"in_doubt":"revert","resumes":true,
+         "revert_before":"x","revert_after":"y","revert_resumes":true,"service":"stock"},
+        {"name":"b","kind":"query","next":[],"ends":false,"resumes":false,"revert_resumes":false,
+         "fork":{"sagas":["ticket"],"each":true,"join":"c"}},
+        {"name":"c","kind":"pivot","next":["d"],"ends":false,"in_doubt":"confirm","resumes":false,"revert_resumes":false},
+        {"name":"d","kind":"retriable","next":[],"ends":true,"in_doubt":"manual","resumes":false,"revert_resumes":false},
+        {"name":"x","kind":"revert_before","next":[],"ends":true,"resumes":false,"revert_resumes":false},
+        {"name":"y","kind":"revert_after","next":[],"ends":true,"resumes":false,"revert_resumes":false}]}"#,
+    )
+    .unwrap();
+    assert_eq!(graph.id().0, 1_782_663_846_434_132);
+}
+
+/// The file has an entry of each kind, with each way out, cause, action and signal.
+#[test]
+fn every_kind_of_entry_is_read_and_written_the_same() {
+    for line in include_str!("golden.jsonl").lines() {
+        let entry: Entry = serde_json::from_str(line).expect(line);
+        assert_eq!(serde_json::to_string(&entry).unwrap(), line);
+    }
+}
