@@ -1,6 +1,7 @@
 //! `cargo saga`: scaffolding and operator commands.
 
 mod operate;
+mod scaffold;
 
 use std::process::ExitCode;
 
@@ -17,6 +18,8 @@ struct Cli {
 #[derive(Subcommand)]
 enum Command {
     #[command(flatten)]
+    Scaffold(Box<scaffold::Command>),
+    #[command(flatten)]
     Operate(Box<operate::Command>),
 }
 
@@ -24,6 +27,7 @@ fn main() -> ExitCode {
     // Cargo runs `cargo saga list` as `cargo-saga saga list`.
     let args = std::env::args_os().enumerate().filter(|(at, arg)| *at != 1 || arg != "saga");
     let ran = match Cli::parse_from(args.map(|(_, arg)| arg)).command {
+        Command::Scaffold(command) => command.run(),
         Command::Operate(command) => command.run(),
     };
     ran.map_or_else(|error| operate::report(&error), |()| ExitCode::SUCCESS)

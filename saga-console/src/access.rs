@@ -21,7 +21,7 @@ pub struct Caller {
 }
 
 impl Caller {
-    /// Reads sagas, but sees no step keys or resume tokens, and changes nothing.
+    /// Reads sagas, but sees nothing that would resume one, and changes nothing.
     pub fn viewer(name: impl Into<String>) -> Self {
         Self { name: name.into(), may_act: false }
     }

@@ -7,13 +7,17 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use saga_core::{Graph, SagaId, operate::Report};
+use saga_core::{
+    Graph, SagaId,
+    operate::{FlowSummary, Report},
+};
 use serde::{Deserialize, Serialize};
 
 use crate::{
     action::{Action, Done},
     bulk::{Order, Progress},
     censor::Censor,
+    flows::{Capped, Flow, FlowSearch},
     guard::Visit,
     overview::Overview,
     problem::{Given, Posted, Problem},
@@ -32,6 +36,8 @@ pub(crate) fn routes() -> Router {
         .route("/api/sagas", get(search))
         .route("/api/sagas/{id}", get(saga).post(act))
         .route("/api/sagas/{id}/states/{seq}", get(state))
+        .route("/api/flows", get(flows))
+        .route("/api/flows/{id}", get(flow))
         .route("/api/retry", get(bulk_progress).post(bulk_begin))
         .route("/api/retry/stop", post(bulk_stop))
 }
@@ -97,6 +103,17 @@ async fn act(
     action: Posted<Json<Action>>,
 ) -> Answer<Done> {
     Ok(Json(action?.perform(&visit, &id?.0).await?))
+}
+
+async fn flows(
+    Extension(visit): Extension<Visit>,
+    search: Given<Query<FlowSearch>>,
+) -> Answer<Capped<FlowSummary>> {
+    Ok(Json(search?.run(&visit).await?))
+}
+
+async fn flow(Extension(visit): Extension<Visit>, id: Given<Path<SagaId>>) -> Answer<Flow> {
+    Ok(Json(Flow::read(&visit, &id?.0).await?))
 }
 
 async fn bulk_progress(Extension(visit): Extension<Visit>) -> Json<Option<Progress>> {

@@ -3,7 +3,10 @@
 use std::{fmt, sync::Arc};
 
 use axum::{Router, http::request::Parts, middleware};
-use saga_core::{Engine, operate::Inspector};
+use saga_core::{
+    Engine,
+    operate::{FlowSource, Inspector},
+};
 use tower_http::csrf::CsrfLayer;
 
 use crate::{
@@ -24,6 +27,7 @@ pub struct Console {
     engine: Engine,
     tokens: Vec<(Caller, String)>,
     access: Access,
+    flows: Option<Box<dyn FlowSource>>,
 }
 
 /// The console would be unsafe or useless as configured.
@@ -45,6 +49,7 @@ pub(crate) struct Shared {
     pub engine: Engine,
     pub inspector: Inspector,
     pub access: Access,
+    pub flows: Option<Box<dyn FlowSource>>,
     pub tallies: Tallies,
     pub bulk: Bulk,
     pub layouts: pages::Layouts,
@@ -53,7 +58,7 @@ pub(crate) struct Shared {
 impl Console {
     /// A console for every saga in the engine's store.
     pub fn new(engine: &Engine) -> Self {
-        Self { engine: engine.clone(), tokens: Vec::new(), access: Access::default() }
+        Self { engine: engine.clone(), tokens: Vec::new(), access: Access::default(), flows: None }
     }
 
     /// Lets whoever has `token` in as `caller`: by the sign-in page, or as a `Bearer` token.
@@ -73,9 +78,15 @@ impl Console {
         self
     }
 
+    /// Shows choreographed flows too, such as those of `SeaOrmStore::flows`.
+    pub fn flows(mut self, source: impl FlowSource) -> Self {
+        self.flows = Some(Box::new(source));
+        self
+    }
+
     /// The router, to serve alone or to nest under any path.
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, ConfigError> {
-        let Self { engine, tokens, mut access } = self;
+        let Self { engine, tokens, mut access, flows } = self;
         for (caller, token) in tokens {
             let (token, secret) = (token.trim(), Secret::of(&token));
             if token.len() < MIN_TOKEN || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
@@ -89,7 +100,7 @@ impl Console {
             return Err(ConfigError::NoAccess);
         }
         let (inspector, (tallies, bulk, layouts)) = (engine.inspector(), Default::default());
-        let shared = Arc::new(Shared { engine, inspector, access, tallies, bulk, layouts });
+        let shared = Arc::new(Shared { engine, inspector, access, flows, tallies, bulk, layouts });
         Ok(pages::routes()
             .merge(api::routes())
             .route_layer(middleware::from_fn(guard::admit))

@@ -19,6 +19,7 @@ mod bulk;
 mod censor;
 mod changes;
 mod console;
+mod flows;
 mod guard;
 mod history;
 mod overview;
@@ -41,6 +42,7 @@ pub mod __private {
     pub use crate::{
         bulk::{DEFAULT_RATE, retry_matching},
         changes::Changes,
+        flows::{Capped, DEFAULT_QUIET, find_flows, flow_events, stalled_flows},
         search::{Found, Search, SearchError, lookup, parse_age, stored_saga},
         words::{age, clip, waiting},
     };

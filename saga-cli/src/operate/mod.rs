@@ -5,6 +5,7 @@ mod catalog;
 mod database;
 mod exit;
 mod find;
+mod flows;
 mod output;
 mod purge;
 mod retry;
@@ -35,6 +36,8 @@ pub enum Command {
     Resolve(act::Exit),
     /// Clear the mismatch that a reconciliation found
     Dismiss(act::Act),
+    /// List the choreographed flows that have stalled, or show the events of one
+    Flows(flows::Flows),
     /// Print a saga's stored graph
     Graph(catalog::Graph),
     /// List the stored versions, and how many sagas still need each
@@ -61,6 +64,7 @@ impl Command {
             Self::Mark(mark) => mark.run().await,
             Self::Resolve(exit) => exit.run(HoldExit::Resolve).await,
             Self::Dismiss(act) => act.dismiss().await,
+            Self::Flows(flows) => flows.run().await,
             Self::Graph(graph) => graph.run().await,
             Self::Versions(versions) => versions.run().await,
             Self::Purge(purge) => purge.run().await,

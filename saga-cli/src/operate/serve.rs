@@ -55,7 +55,7 @@ impl Serve {
         let operator = env::var("SAGA_CONSOLE_TOKEN").ok();
         let made_up = (viewer.is_none() && operator.is_none()).then(random_token);
         let store = self.database.store().await?;
-        let mut console = Console::new(&client(store).await?);
+        let mut console = Console::new(&client(store.clone()).await?).flows(store.flows());
         if let Some(token) = operator.as_ref().or(made_up.as_ref()) {
             console = console.token(Caller::operator(self.who.name()?), token);
         }

@@ -9,13 +9,14 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
-use saga_core::{Graph, Printable, Status};
+use saga_core::{Graph, Printable, Status, operate::FlowSummary};
 
 use super::{
-    page,
+    flows, page,
     widgets::{saga_table, search_url},
 };
 use crate::{
+    flows::{Capped, FlowSearch},
     guard::Visit,
     overview::ACTIVE,
     problem::{Given, Problem},
@@ -23,16 +24,31 @@ use crate::{
     words::sentence,
 };
 
-/// Goes straight to the saga if only one has the key or id.
+/// Goes straight to the saga or the flow if only one has the key or id.
 pub(super) async fn find(
     Extension(visit): Extension<Visit>,
     search: Given<Query<Search>>,
 ) -> Result<Redirect, Problem> {
     let Query(search) = search?;
-    Ok(Redirect::to(&match lookup(&visit.inspector, &search.q).await?.as_slice() {
-        [only] => visit.saga_url(&only.id),
+    let sagas = lookup(&visit.inspector, &search.q).await?;
+    let flows = flows_with_key(&visit, &search).await?.map(|flows| flows.items).unwrap_or_default();
+    Ok(Redirect::to(&match (sagas.as_slice(), flows.as_slice()) {
+        ([only], []) => visit.saga_url(&only.id),
+        ([], [only]) => flows::url(&visit, only),
         _ => search_url(&visit, &search),
     }))
+}
+
+/// `None` if there are none.
+async fn flows_with_key(
+    visit: &Visit,
+    search: &Search,
+) -> Result<Option<Capped<FlowSummary>>, Problem> {
+    if search.q.is_empty() || visit.flows.is_none() {
+        return Ok(None);
+    }
+    let found = FlowSearch { q: search.q.clone(), ..FlowSearch::default() }.run(visit).await?;
+    Ok(Some(found).filter(|found| !found.items.is_empty()))
 }
 
 pub(super) async fn show(
@@ -45,6 +61,7 @@ pub(super) async fn show(
         found => found,
     };
     let graphs = visit.inspector.graphs().await?;
+    let flows = flows_with_key(&visit, &search).await?;
     let first = Search { after: String::new(), ..search.clone() };
     let empty = if search.q.is_empty() {
         "No saga matches."
@@ -71,6 +88,7 @@ pub(super) async fn show(
                 } }
             },
         }
+        @if let Some(flows) = &flows { (flows::table(&visit, "Flows with this key or id", flows)) }
     };
     let status = if found.is_ok() { StatusCode::OK } else { StatusCode::BAD_REQUEST };
     Ok((status, page(&visit, "Sagas", body)).into_response())

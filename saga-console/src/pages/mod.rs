@@ -4,6 +4,7 @@ mod actions;
 mod branches;
 mod bulk;
 mod diagnosis;
+mod flows;
 mod layout;
 mod list;
 mod overview;
@@ -38,6 +39,8 @@ pub(crate) fn routes() -> Router {
         .route("/find", get(list::find))
         .route("/sagas", get(list::show))
         .route("/sagas/{id}", get(saga::show).post(saga::act))
+        .route("/flows", get(flows::list))
+        .route("/flows/{id}", get(flows::show))
         .route("/versions", get(versions::show))
         .route("/versions/{saga}/{version}", get(versions::show_one))
         .route("/retry", get(bulk::show).post(bulk::begin))
@@ -90,7 +93,8 @@ fn page(visit: &Visit, title: &str, body: Markup) -> Html<String> {
 
 fn header(visit: &Visit) -> Markup {
     let section = visit.here.split(['/', '?']).nth(1).unwrap_or_default();
-    let tabs = [("", "Overview"), ("sagas", "Sagas"), ("versions", "Versions")];
+    let mut tabs = vec![("", "Overview"), ("sagas", "Sagas"), ("versions", "Versions")];
+    tabs.extend(visit.flows.is_some().then_some(("flows", "Flows")));
     html! {
         header.top {
             a.brand href=(visit.url("/")) { (PreEscaped(LOGO)) "Saga console" }

@@ -33,39 +33,31 @@ pub(super) async fn card(
         Some(entry) => format!("{}?before={}#timeline", visit.saga_url(&saga.id), entry.seq),
         None => format!("{}#timeline", visit.saga_url(&saga.id)),
     };
-    let mut day = String::new();
+    let mut calendar = Calendar::default();
     let mut item = |run: &[HistoryEntry]| {
         let (first, entry) = (&run[0], &run[run.len() - 1]);
-        let stamp = entry.at.to_string();
-        let (date, time) = (&stamp[..10], &stamp[11..23]);
-        let is_new_day = std::mem::replace(&mut day, date.to_owned()) != date;
         let (tone, title) = headline(entry);
         let state = visit.url(&format!("/api/sagas/{}/states/{}", saga.id, entry.seq));
-        html! {
-            @if is_new_day { li.day { (date) " UTC" } }
-            li.(tone) {
-                time datetime=(stamp) { (time) }
-                div.entry {
-                    p {
-                        strong { (Printable(&title)) }
-                        @if let Some(step) = entry.step.as_ref().filter(|_| names_step(&entry.what)) {
-                            " " code { (Printable(step)) }
-                            @if entry.visit > 0 { " " span.muted { "visit " (number(entry.visit + 1)) } }
-                        }
-                        @if let Some(event) = entry.what.event() { " " span.tag { (Printable(&clip(event.name(), 100))) } }
-                        @if run.len() > 1 { " " span.muted { "attempts " (first.attempt) " to " (entry.attempt) } }
-                        @else if entry.attempt > 1 && is_attempt(&entry.what) { " " span.muted { "attempt " (entry.attempt) } }
-                    }
-                    (detail(entry))
-                    @match changes.get(&entry.seq).filter(|_| entry.changed_state) {
-                        Some(changes) if changes.listed.is_empty() => {},
-                        Some(changes) => div.change { a.label href=(state) { "state" } (values(changes)) },
-                        None if entry.changed_state => a.muted href=(state) { "State as JSON" },
-                        None => {},
-                    }
+        let body = html! {
+            p {
+                strong { (Printable(&title)) }
+                @if let Some(step) = entry.step.as_ref().filter(|_| names_step(&entry.what)) {
+                    " " code { (Printable(step)) }
+                    @if entry.visit > 0 { " " span.muted { "visit " (number(entry.visit + 1)) } }
                 }
+                @if let Some(event) = entry.what.event() { " " span.tag { (Printable(&clip(event.name(), 100))) } }
+                @if run.len() > 1 { " " span.muted { "attempts " (first.attempt) " to " (entry.attempt) } }
+                @else if entry.attempt > 1 && is_attempt(&entry.what) { " " span.muted { "attempt " (entry.attempt) } }
             }
-        }
+            (detail(entry))
+            @match changes.get(&entry.seq).filter(|_| entry.changed_state) {
+                Some(changes) if changes.listed.is_empty() => {},
+                Some(changes) => div.change { a.label href=(state) { "state" } (values(changes)) },
+                None if entry.changed_state => a.muted href=(state) { "State as JSON" },
+                None => {},
+            }
+        };
+        calendar.item(entry.at, tone, body)
     };
     let list = html! {
         ol.timeline #timeline { @for run in entries[window.clone()].chunk_by(repeats) { (item(run)) } }
@@ -85,6 +77,29 @@ pub(super) async fn card(
         (number(entries.len())) @if entries.len() == 1 { " entry" } @else { " entries" }
     };
     Ok(widgets::card("Timeline", count, list))
+}
+
+/// Makes the items of a timeline, with a heading wherever the day changes.
+#[derive(Default)]
+pub(super) struct Calendar {
+    day: String,
+}
+
+impl Calendar {
+    pub fn item(&mut self, at: Timestamp, tone: &str, body: Markup) -> Markup {
+        let stamp = at.to_string();
+        let (date, time) = (&stamp[..10], &stamp[11..23]);
+        let is_new_day = std::mem::replace(&mut self.day, date.to_owned()) != date;
+        html! {
+            @if is_new_day { li.day { (date) " UTC" } }
+            li.(tone) { time datetime=(stamp) { (time) } div.entry { (body) } }
+        }
+    }
+}
+
+pub(super) fn payload(label: &str, json: &Json) -> Markup {
+    let fields = values(&Changes::between(None, json, PAYLOAD_VALUES));
+    html! { div.change { span.label { (label) } (fields) } }
 }
 
 /// Attempts that fail in the same way are shown once.
@@ -144,11 +159,6 @@ fn detail(entry: &HistoryEntry) -> Markup {
         html! { @if let Some(at) = at {
             p.muted title=(at) { (words) " after " (age(at.since(entry.at))) }
         } }
-    };
-    let payload = |label: &str, json: &Json| {
-        html! {
-            div.change { span.label { (label) } (values(&Changes::between(None, json, PAYLOAD_VALUES))) }
-        }
     };
     html! {
         @match &entry.what {

@@ -1,0 +1,86 @@
+//! `cargo saga flows`.
+
+use clap::Args;
+use saga_console::__private::{
+    Capped, DEFAULT_QUIET, find_flows, flow_events, parse_age, stalled_flows,
+};
+use saga_core::{
+    Printable,
+    operate::{FlowEvent, FlowSummary},
+};
+
+use super::{
+    database::Database,
+    exit::Mistake,
+    output::{Output, table},
+};
+
+#[derive(Args)]
+pub struct Flows {
+    /// Show the events of the flow with this id or business key
+    #[arg(value_name = "ID_OR_KEY", conflicts_with = "quiet_for")]
+    text: Option<String>,
+    /// List the unfinished flows that have had no event for this long
+    #[arg(long, default_value = DEFAULT_QUIET, value_name = "AGE")]
+    quiet_for: String,
+    #[command(flatten)]
+    output: Output,
+    #[command(flatten)]
+    database: Database,
+}
+
+impl Flows {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let quiet_for = parse_age(&self.quiet_for)?;
+        let source = self.database.store().await?.flows();
+        let Some(text) = &self.text else {
+            let stalled =
+                stalled_flows(&source, quiet_for).await.map_err(anyhow::Error::from_boxed)?;
+            return self.output.print(&stalled, || match stalled.items.as_slice() {
+                [] => "No flow has stalled.".to_owned(),
+                _ => flow_table(&stalled),
+            });
+        };
+        let (found, text) =
+            (find_flows(&source, text).await.map_err(anyhow::Error::from_boxed)?, Printable(text));
+        let flow = match found.items.as_slice() {
+            [] => Err(Mistake::NotFound(format!("no flow has the id or business key `{text}`")))?,
+            [only] => only,
+            _ => Err(Mistake::Usage(format!(
+                "several flows have the business key `{text}`: give an id\n{}",
+                flow_table(&found)
+            )))?,
+        };
+        let events =
+            flow_events(&source, &flow.last.saga_id).await.map_err(anyhow::Error::from_boxed)?;
+        let row = |record: &FlowEvent| {
+            [record.at.to_string(), record.service.clone(), record.event.name().to_owned()]
+        };
+        self.output.print(&events, || {
+            let timeline = capped_table(["TIME", "SERVICE", "EVENT"], &events, row);
+            format!("{}\n\n{timeline}", flow_table(&found))
+        })
+    }
+}
+
+fn flow_table(flows: &Capped<FlowSummary>) -> String {
+    capped_table(["KEY", "STATUS", "FLOW", "LAST EVENT", "AT", "ID"], flows, |flow| {
+        [
+            flow.last.business_key.clone(),
+            if flow.finished { "FINISHED" } else { "UNFINISHED" }.to_owned(),
+            flow.last.flow.clone(),
+            flow.last.event.name().to_owned(),
+            flow.updated_at.to_string(),
+            flow.last.saga_id.to_string(),
+        ]
+    })
+}
+
+fn capped_table<T, const N: usize>(
+    header: [&str; N],
+    list: &Capped<T>,
+    row: impl Fn(&T) -> [String; N],
+) -> String {
+    let table = table(Some(header), list.items.iter().map(row));
+    if list.more { format!("{table}\n(only the first {})", list.items.len()) } else { table }
+}

@@ -1,0 +1,197 @@
+//! The source file of one executor.
+
+use std::{collections::BTreeSet, fmt};
+
+use anyhow::ensure;
+use heck::ToShoutySnakeCase;
+use saga_core::StepKind;
+
+use super::{
+    kind::{Form, KINDS},
+    name::Name,
+};
+
+/// With the kinds' traits, what an executor's file takes from the preludes.
+const TAKEN: [&str; 7] = ["End", "Ok", "Revert", "RevertResult", "Step", "StepResult", "SubStep"];
+
+/// A type of the user's crate. Displays as its path from `crate`.
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
+pub struct TypePath {
+    modules: Vec<String>,
+    pub name: String,
+}
+
+impl TypePath {
+    pub fn new(modules: &[&str], name: &str) -> Self {
+        let modules = modules.iter().map(ToString::to_string).collect();
+        Self { modules, name: name.to_owned() }
+    }
+
+    /// How many modules the two paths begin with in common.
+    pub fn shared_modules(&self, other: &Self) -> usize {
+        self.modules.iter().zip(&other.modules).take_while(|(ours, theirs)| ours == theirs).count()
+    }
+}
+
+impl fmt::Display for TypePath {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.write_str("crate::")?;
+        self.modules.iter().try_for_each(|module| write!(f, "{module}::"))?;
+        f.write_str(&self.name)
+    }
+}
+
+/// What the crate around an executor offers it.
+pub struct Surroundings {
+    pub state: TypePath,
+    /// Without one, events are strings.
+    pub event: Option<TypePath>,
+    /// The stand-in for services that a new crate has.
+    pub participant: Option<TypePath>,
+    /// An executor may be no more visible than its state.
+    pub visibility: &'static str,
+}
+
+#[derive(Clone)]
+pub struct Executor {
+    pub form: Form,
+    pub name: Name,
+    pub next: Option<TypePath>,
+    /// The command of a chained step.
+    pub of: Option<TypePath>,
+    /// The first step of each chain of a command.
+    pub chains: Vec<(StepKind, TypePath)>,
+}
+
+impl Executor {
+    pub fn new(form: Form, name: Name) -> anyhow::Result<Self> {
+        let forms = KINDS.map(|kind| [false, true].map(|blocking| Form { kind, blocking }));
+        let is_trait = forms.as_flattened().iter().any(|form| form.trait_name() == name.camel);
+        ensure!(
+            !is_trait && !TAKEN.contains(&&*name.camel) && name.snake != "steps",
+            "`{}` already means something in a saga's code: choose another name",
+            name.snake
+        );
+        Ok(Self { form, name, next: None, of: None, chains: Vec::new() })
+    }
+
+    /// Whether it has an effect on the way forward.
+    pub fn has_effect(&self) -> bool {
+        self.form.kind == StepKind::Command || self.form.kind.is_irreversible()
+    }
+
+    /// The variants that it needs in the enum of events.
+    pub fn variants(&self) -> Vec<String> {
+        let undone = (self.form.kind == StepKind::Command).then(|| self.variant("Undone"));
+        [self.variant("Done")].into_iter().chain(undone).collect()
+    }
+
+    fn variant(&self, suffix: &str) -> String {
+        format!("{}{suffix}", self.name.camel)
+    }
+
+    pub fn source(&self, around: &Surroundings) -> anyhow::Result<String> {
+        let (kind, name, state) = (self.form.kind, &self.name.camel, &around.state.name);
+        let asyncness = if self.form.blocking { "" } else { "async " };
+        let event = |suffix| match &around.event {
+            Some(event) => format!("{}::{}", event.name, self.variant(suffix)),
+            None => format!("{:?}", self.variant(suffix).to_shouty_snake_case()),
+        };
+        let call = |call: String| match &around.participant {
+            Some(_) if self.has_effect() => format!("        self.participant.{call}?;\n"),
+            _ => String::new(),
+        };
+        let way_out = match &self.next {
+            Some(next) => format!("next::<{}>({})", next.name, event("Done")),
+            None => format!("complete({})", event("Done")),
+        };
+        let mut methods = format!(
+            include_str!("templates/method.rs.tmpl"),
+            asyncness = asyncness,
+            signature = if kind.is_chained() {
+                format!("run(&self, _state: &{state}, step: SubStep<Self>) -> RevertResult<Self>")
+            } else {
+                format!(
+                    "process(&self, _state: &mut {state}, step: Step<Self>) -> StepResult<Self>"
+                )
+            },
+            advice = advice(kind),
+            call = call(format!("apply(step.key(), {:?}).unknown()", self.name.stored())),
+            way_out = way_out,
+        );
+        if kind == StepKind::Command {
+            methods += &format!(
+                concat!("\n", include_str!("templates/method.rs.tmpl")),
+                asyncness = asyncness,
+                signature = format!(
+                    "revert(&self, _state: &{state}, step: Revert<Self>) -> RevertResult<Self>"
+                ),
+                advice = "Undo by `step.forward_key()`: in doubt, `process` may not have happened.",
+                call = call("undo(step.forward_key()).retryable()".to_owned()),
+                way_out = format!("done({})", event("Undone")),
+            );
+        }
+        Ok(format!(
+            include_str!("templates/executor.rs.tmpl"),
+            imports = self.imports(around)?,
+            attributes = self.attributes(state),
+            visibility = around.visibility,
+            name = name,
+            fields = around.participant.as_ref().map_or(";".to_owned(), |participant| {
+                format!(" {{\n    pub participant: {},\n}}", participant.name)
+            }),
+            trait_name = self.form.trait_name(),
+            methods = methods,
+        ))
+    }
+
+    fn imports(&self, around: &Surroundings) -> anyhow::Result<String> {
+        let optional = [&around.event, &around.participant, &self.next, &self.of];
+        let chains = self.chains.iter().map(|(_, first)| first);
+        let paths: BTreeSet<_> =
+            optional.into_iter().flatten().chain([&around.state]).chain(chains).collect();
+        if let Some(taken) = paths.iter().find(|path| path.name == self.name.camel) {
+            anyhow::bail!("a step cannot have the name of `{taken}`: choose another");
+        }
+        Ok(paths.iter().map(|path| format!("use {path};\n")).collect())
+    }
+
+    fn attributes(&self, state: &str) -> String {
+        let arguments = [
+            Some(self.form.kind.to_string()),
+            self.form.blocking.then(|| "blocking".to_owned()),
+            Some(
+                self.of
+                    .as_ref()
+                    .map_or(format!("state = {state}"), |of| format!("of = {}", of.name)),
+            ),
+            self.next.as_ref().map(|next| format!("next({})", next.name)),
+            match self.form.kind {
+                StepKind::Command => Some("in_doubt = revert".to_owned()),
+                StepKind::Pivot => Some("in_doubt = manual".to_owned()),
+                _ => None,
+            },
+        ];
+        let arguments: Vec<_> = arguments.into_iter().flatten().collect();
+        let chains = self.chains.iter().map(|(kind, first)| chain_attribute(*kind, &first.name));
+        let executor = format!("#[saga_executor({})]", arguments.join(", "));
+        [executor].into_iter().chain(chains).collect::<Vec<_>>().join("\n")
+    }
+}
+
+pub fn chain_attribute(kind: StepKind, first: impl fmt::Display) -> String {
+    format!("#[{kind}(start_from = {first})]")
+}
+
+fn advice(kind: StepKind) -> &'static str {
+    match kind {
+        StepKind::Query => "Read only. Keep what later steps need in the state.",
+        StepKind::Command => "This may run twice, so send `step.key()` as the idempotency key.",
+        StepKind::Pivot => "Once this succeeds nothing is undone. Send `step.key()` with the call.",
+        StepKind::Retriable => {
+            "This is retried and cannot fail for good. Send `step.key()` with it."
+        }
+        StepKind::RevertBefore => "Runs before its command's `revert`, and may run twice.",
+        _ => "Runs after its command's `revert`, and may run twice.",
+    }
+}
