@@ -1,6 +1,6 @@
 //! A fresh database for each test.
 
-use std::{io::Write, sync::Arc, time::Duration};
+use std::{cell::RefCell, io::Write, sync::Arc, time::Duration};
 
 use saga_core::{Engine, EngineBuilder, MemoryStore, store::Store};
 use saga_store_seaorm::SeaOrmStore;
@@ -42,7 +42,7 @@ pub fn server_url(variable: &str) -> Option<String> {
     url
 }
 
-/// An empty database, which is deleted on drop.
+/// An empty database, which is deleted after the test.
 pub struct TestDb {
     /// Its kind.
     pub backend: Backend,
@@ -122,18 +122,31 @@ async fn administer(url: &str, statement: &str) -> Result<(), sea_orm::DbErr> {
     server.close().await
 }
 
+/// A database to delete: its server's URL, and the statement.
+struct Doomed(String, String);
+
+thread_local! {
+    /// Deleted when the test's thread ends. Until its runtime has gone, a connection that it left
+    /// half open would hold up every deletion on the server.
+    static DOOMED: RefCell<Vec<Doomed>> = RefCell::default();
+}
+
+impl Drop for Doomed {
+    fn drop(&mut self) {
+        let (url, statement) = (self.0.clone(), self.1.clone());
+        let delete = move || {
+            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
+            runtime.unwrap().block_on(administer(&url, &statement)).ok();
+        };
+        std::thread::spawn(delete).join().ok();
+    }
+}
+
 impl Drop for TestDb {
     fn drop(&mut self) {
         let Place::Server { admin_url, name } = &self.place else { return };
-        let statement = match self.backend {
-            Backend::Postgres => format!("DROP DATABASE {name} WITH (FORCE)"),
-            // The test's runtime is blocked here, and may hold a transaction open.
-            _ => format!("SET lock_wait_timeout = 1; DROP DATABASE {name}"),
-        };
-        let drop_database = || {
-            let runtime = tokio::runtime::Builder::new_current_thread().enable_all().build();
-            runtime.unwrap().block_on(administer(admin_url, &statement)).ok();
-        };
-        std::thread::scope(|scope| drop(scope.spawn(drop_database)));
+        let force = if self.backend == Backend::Postgres { " WITH (FORCE)" } else { "" };
+        let doomed = Doomed(admin_url.clone(), format!("DROP DATABASE {name}{force}"));
+        DOOMED.with_borrow_mut(|all| all.push(doomed));
     }
 }

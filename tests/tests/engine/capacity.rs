@@ -1,0 +1,104 @@
+//! Bounded concurrency, back-pressure, and limits for each service.
+
+use futures_util::future::join_all;
+
+use crate::support::*;
+
+on_every_store!(backlog_runs_within_the_concurrency_limit);
+on_stores!([memory]:
+    start_waits_for_a_slot_and_then_joins_the_backlog,
+    waiting_sagas_take_no_slot,
+    slow_service_does_not_starve_other_sagas,
+    settings_out_of_range_are_refused,
+);
+
+async fn start_many(rig: &Rig, batch: &str, count: usize, route: &[&str]) -> Vec<Run<Shop>> {
+    let starts = (0..count).map(|n| rig.engine.start(format!("{batch} {n}"), Order::via(route)));
+    join_all(starts).await.into_iter().map(Result::unwrap).collect()
+}
+
+async fn all_succeed(runs: &[Run<Shop>]) {
+    for run in runs {
+        assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
+    }
+}
+
+async fn backlog_runs_within_the_concurrency_limit(db: TestDb) {
+    let rig = Rig::with(db, |engine, _| engine.concurrency(4)).await;
+    rig.close("create");
+    let runs = start_many(&rig, "order", 60, &["pay"]).await;
+
+    rig.open("create");
+
+    all_succeed(&runs).await;
+    assert_eq!((rig.peak("*"), rig.calls().len()), (4, 120));
+}
+
+async fn start_waits_for_a_slot_and_then_joins_the_backlog(db: TestDb) {
+    let rig = Rig::with(db, |engine, _| engine.concurrency(1)).await;
+    rig.close("create");
+    let began = Instant::now();
+
+    rig.start(&[]).await;
+    assert_eq!(began.elapsed(), Duration::ZERO);
+    let backlog = start_many(&rig, "order", 1, &[]).await;
+    assert_eq!(began.elapsed(), SECOND);
+
+    assert_eq!(rig.calls(), ["create"]);
+    rig.open("create");
+    all_succeed(&backlog).await;
+}
+
+async fn waiting_sagas_take_no_slot(db: TestDb) {
+    let slowly = RetryPolicy::attempts(2).first_delay(10 * MINUTE);
+    let rig = Rig::with(db, move |engine, _| engine.concurrency(1).retry(slowly)).await;
+    rig.always("pay", Act::Pause(None));
+    rig.always("book", Act::Retryable);
+    rig.always("wire", Act::Sleep(60 * MINUTE));
+    for step in ["pay", "book", "wire"] {
+        start_many(&rig, step, 5, &[step, "look"]).await;
+    }
+    sleep(SECOND).await;
+    let began = Instant::now();
+
+    assert_eq!(rig.engine.health().active_sagas, 0);
+    assert_eq!(rig.run(&[]).await.status(), Status::Succeeded);
+    assert!(began.elapsed() < SECOND);
+}
+
+async fn slow_service_does_not_starve_other_sagas(db: TestDb) {
+    for (limit, peak) in [(None, 4), (Some(2), 2)] {
+        let setup = move |engine: EngineBuilder, _: &World| match limit {
+            Some(attempts) => engine.concurrency(8).service_limit("stock", attempts),
+            None => engine.concurrency(8),
+        };
+        let rig = Rig::with(TestDb::create(db.backend).await.unwrap(), setup).await;
+        rig.close("reserve");
+        let stuck = start_many(&rig, "stuck", 100, &["reserve"]).await;
+
+        all_succeed(&start_many(&rig, "free", 20, &["pay"]).await).await;
+
+        assert!(rig.engine.health().active_sagas <= 8 + 8 + peak);
+        rig.open("reserve");
+        all_succeed(&stuck).await;
+        assert_eq!((rig.peak("reserve"), rig.calls_of("reserve").len()), (peak, 100));
+    }
+}
+
+async fn settings_out_of_range_are_refused(db: TestDb) {
+    type Mistake = fn(EngineBuilder) -> EngineBuilder;
+    let mistakes: [(Mistake, _); 5] = [
+        (|engine| engine.concurrency(0), "`concurrency`"),
+        (|engine| engine.lease(Duration::ZERO), "`lease`"),
+        (|engine| engine.poll_interval(Duration::MAX), "`poll_interval`"),
+        (|engine| engine.service_limit("stok", 1), "`stok`"),
+        (|engine| engine.saga(Shop::new(&World::default())), "registered twice"),
+    ];
+    for (mistake, cause) in mistakes {
+        let builder = mistake(Rig::builder(db.store().await, &World::default()));
+
+        let error = builder.build().await.unwrap_err();
+
+        assert!(matches!(&error, Error::Misconfigured(why) if why.contains(cause)), "{error}");
+    }
+}

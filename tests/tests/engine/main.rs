@@ -1,0 +1,24 @@
+//! The engine's rules, through the public API, judged by what participants saw.
+
+#[macro_use]
+mod support;
+
+mod blocking;
+mod branches;
+mod cancel;
+mod capacity;
+mod chains;
+mod compensation;
+mod doubt;
+mod history;
+mod keys;
+mod limits;
+mod listeners;
+mod pausing;
+mod pivots;
+mod recovery;
+mod retries;
+mod shutdown;
+mod starting;
+mod timers;
+mod versions;
