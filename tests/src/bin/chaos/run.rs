@@ -134,7 +134,12 @@ async fn strike(
 async fn wind_down(fleet: &Fleet, reader: &Engine) -> Vec<String> {
     let mut violations = Vec::new();
     let settled = async {
-        while !reader.inspector().unfinished().await.is_ok_and(|live| live.is_empty()) {
+        while !reader
+            .inspector()
+            .unfinished()
+            .await
+            .is_ok_and(|live| live.iter().all(|count| count.total == 0))
+        {
             sleep(Duration::from_millis(100)).await;
         }
     };
