@@ -83,6 +83,11 @@ impl Nats {
         Ok(self)
     }
 
+    /// The connection's JetStream API, to inspect or administer the streams.
+    pub fn jetstream(&self) -> &Context {
+        &self.jetstream
+    }
+
     async fn send(
         &self,
         place: &Place,

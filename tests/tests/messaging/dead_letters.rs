@@ -1,0 +1,95 @@
+use std::{sync::atomic::Ordering::SeqCst, time::Duration};
+
+use saga_core::{Message, RetryPolicy, Status};
+use saga_store_seaorm::Transport;
+use saga_tests::{TestDb, on_every_database};
+
+use crate::{
+    broker::Broker,
+    service::{NOTHING, headers, ledger, until_dead_letters, until_sent},
+    shop::{Shop, order},
+};
+
+on_every_database!(
+    a_message_that_cannot_be_handled_waits_aside_until_it_is_requeued,
+    a_malformed_message_is_kept_whole_with_its_cause,
+);
+
+async fn a_message_that_cannot_be_handled_waits_aside_until_it_is_requeued(db: TestDb) {
+    let shop = Shop::closed(db, Broker::default()).await;
+    let thrice = RetryPolicy::attempts(3).first_delay(Duration::from_millis(2));
+    shop.participants().concurrency(1).retry(thrice).start().await.unwrap();
+    let mut stuck = Vec::new();
+    for item in ["failing", "unheard of", "explosive"] {
+        stuck.push(shop.start(item, order(item)).await);
+    }
+    assert_eq!(shop.place("a", order("book")).await.status(), Status::Succeeded);
+    let letters = until_dead_letters(&shop.warehouse, 3).await;
+    let mut causes: Vec<_> = letters.iter().map(|letter| letter.cause.as_str()).collect();
+    causes.sort();
+    let expected = [
+        "after 3 tries: the scanner is off",
+        "no such item",
+        "the handler panicked: the shelf is on fire",
+    ];
+    assert_eq!(causes, expected);
+    assert_eq!(ledger(&shop.warehouse).await, ["a reserved", "a shipped"]);
+    assert_eq!(shop.warehouse.dead_letters(letters[0].id, 1).await.unwrap(), letters[1..2]);
+
+    shop.stock.mended.store(true, SeqCst);
+    for letter in &letters {
+        assert_eq!(letter.consumer.as_deref(), Some("warehouse"));
+        assert!(shop.warehouse.requeue(letter.id).await.unwrap());
+        assert!(!shop.warehouse.requeue(letter.id).await.unwrap());
+    }
+    for run in stuck {
+        assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
+    }
+    assert_eq!(ledger(&shop.warehouse).await.len(), 8);
+    assert_eq!(shop.warehouse.dead_letters(0, 10).await.unwrap(), []);
+}
+
+/// A well-formed request, but for `changes` to its headers.
+fn request(subject: &str, payload: &'static [u8], changes: &[(&str, &str)]) -> Message {
+    let mut message = Message::new(subject, "one key", payload).unwrap();
+    let ours = [("saga-reply-to", "replies.orders"), ("saga-in-reply-to", "stock.reserve")];
+    message
+        .headers
+        .extend(headers("k").into_iter().map(|(name, value)| (name.to_lowercase(), value)));
+    message
+        .headers
+        .extend(ours.iter().chain(changes).map(|&(name, value)| (name.into(), value.into())));
+    message
+}
+
+async fn a_malformed_message_is_kept_whole_with_its_cause(db: TestDb) {
+    let (shop, book) = (Shop::open(db, Broker::default()).await, br#""book""#);
+    let to_stock = |payload, changes| request("stock.reserve", payload, changes);
+    let requests = [
+        (to_stock(b"\0\xff", &[]), "does not fit"),
+        (to_stock(b"4242", &[]), "expected a string"),
+        (to_stock(book, &[("saga-id", "no id")]), "`saga-id` has a malformed value"),
+        (to_stock(book, &[("saga-request-version", "2")]), "the newest known is 1"),
+        (to_stock(book, &[("saga-reply-to", "carrier.ship")]), "a subject of replies"),
+    ];
+    let replies = [
+        (request("replies.orders", b"{", &[]), "not JSON"),
+        (request("replies.orders", b"null", &[]), "no saga here"),
+        (request("replies.orders", b"null", &[("saga-resume-token", "x")]), "not a resume token"),
+    ];
+    for (store, cases) in [(&shop.warehouse, &requests[..]), (&shop.orders, &replies)] {
+        for (message, _) in cases {
+            shop.broker.publish(message).await.unwrap();
+        }
+        let letters = until_dead_letters(store, cases.len()).await;
+        for (letter, (message, cause)) in letters.iter().zip(cases) {
+            assert_eq!(letter.message, *message);
+            assert!(letter.cause.contains(cause) && !letter.cause.contains("4242"), "{letter:?}");
+            assert!(store.discard(letter.id).await.unwrap());
+        }
+        assert_eq!(store.dead_letters(0, 10).await.unwrap(), []);
+        until_sent(store).await;
+    }
+    assert_eq!(shop.broker.log().len(), requests.len() + replies.len());
+    assert_eq!(ledger(&shop.warehouse).await, NOTHING);
+}

@@ -1,0 +1,159 @@
+use std::time::Duration;
+
+use futures_util::StreamExt;
+use saga_core::{Message, Status};
+use saga_nats::Nats;
+use saga_store_seaorm::{Incoming, Subscription, Transport, TransportError};
+use saga_tests::{PATIENCE, TestDb, on_every_database, server_url};
+use tokio::time::{sleep, timeout};
+
+use crate::{
+    service::ledger,
+    shop::{Shop, order},
+};
+
+on_every_database!(remote_steps_run_over_jetstream);
+
+/// Runs `test` in a namespace of its own.
+async fn with_nats(test: impl AsyncFnOnce(&Nats, &str)) {
+    let Some(url) = server_url("NATS_URL") else { return };
+    let namespace = format!("test-{:016x}", rand::random::<u64>());
+    let nats = Nats::connect(url).await.unwrap().namespace(&namespace).unwrap();
+    test(&nats, &namespace).await;
+    for stream in ["queue", "events"] {
+        nats.jetstream().delete_stream(format!("{namespace}-{stream}")).await.ok();
+    }
+}
+
+async fn next(messages: &mut Subscription) -> Incoming {
+    timeout(PATIENCE, messages.next()).await.unwrap().unwrap()
+}
+
+fn note(subject: &str, text: impl ToString) -> Message {
+    Message::new(subject, "key", text.to_string()).unwrap()
+}
+
+async fn remote_steps_run_over_jetstream(db: TestDb) {
+    with_nats(async |nats, _| {
+        let shop = Shop::closed(db, nats.clone()).await;
+        let early = shop.start("a\r\nb", order("flaky")).await;
+        early.wait_idle().await.unwrap();
+        shop.serve().await;
+        assert_eq!(early.wait().await.unwrap().status(), Status::Succeeded);
+        assert_eq!(shop.place("c", order("piano")).await.status(), Status::Compensated);
+        let expected =
+            ["a\r\nb reserved", "a\r\nb shipped", "c back on the shelf of piano", "c reserved"];
+        assert_eq!(ledger(&shop.warehouse).await, expected);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_message_waits_for_its_consumer_and_comes_again_on_request() {
+    with_nats(async |nats, _| {
+        let mut first = Message::new("stock.reserve", " ü 100%\r\n", &b"\0\xff"[..]).unwrap();
+        first.headers.insert("content-type".into(), "application/octet-stream".into());
+        let second = note("stock.reserve", "");
+        for message in [&first, &first, &second] {
+            nats.publish(message).await.unwrap();
+        }
+        let mut messages = nats.subscribe("warehouse", "stock.reserve").await.unwrap();
+        let (one, two) = (next(&mut messages).await, next(&mut messages).await);
+        assert_eq!((&one.message, one.deliveries, &two.message), (&first, 1, &second));
+        two.receipt.ack().await;
+        one.receipt.retry(Duration::from_millis(10)).await;
+        let again = next(&mut messages).await;
+        assert_eq!((again.message, again.deliveries), (first, 2));
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn every_consumer_gets_every_event() {
+    with_nats(async |nats, _| {
+        let event = note("events.order", "placed");
+        nats.publish(&note("events.other", "noise")).await.unwrap();
+        nats.publish(&event).await.unwrap();
+        for consumer in ["stock", "stock.flows"] {
+            let incoming = next(&mut nats.subscribe(consumer, "events.order").await.unwrap()).await;
+            assert_eq!(incoming.message, event);
+            incoming.receipt.ack().await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_busy_consumer_spends_no_tries_on_messages_that_wait() {
+    const BACKLOG: usize = 300;
+    with_nats(async |nats, _| {
+        for number in 0..BACKLOG {
+            nats.publish(&note("work", number)).await.unwrap();
+        }
+        let mut messages = nats.subscribe("worker", "work").await.unwrap();
+        for number in 0..BACKLOG {
+            let incoming = next(&mut messages).await;
+            assert_eq!(
+                (incoming.message.payload, incoming.deliveries),
+                (number.to_string().into(), 1)
+            );
+            if number == 0 {
+                // Longer than the server waits for a sign of life.
+                sleep(Duration::from_secs(6)).await;
+            }
+            incoming.receipt.ack().await;
+        }
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_subscription_ends_when_the_server_has_lost_its_consumer() {
+    with_nats(async |nats, namespace| {
+        let mut messages = nats.subscribe("worker", "work").await.unwrap();
+        nats.jetstream().delete_stream(format!("{namespace}-queue")).await.unwrap();
+        let message = note("work", "after the loss");
+        nats.publish(&message).await.unwrap();
+        assert!(timeout(PATIENCE, messages.next()).await.unwrap().is_none());
+        let mut messages = nats.subscribe("worker", "work").await.unwrap();
+        assert_eq!(next(&mut messages).await.message, message);
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn what_nats_can_never_carry_is_rejected() {
+    with_nats(async |nats, _| {
+        let with = |name: &str, value: &str| {
+            let mut message = note("work", "");
+            message.headers.insert(name.into(), value.into());
+            message
+        };
+        for message in [
+            note("work", "x".repeat(2 << 20)),
+            with("note", &"x".repeat(100_000)),
+            with("note", "a\r\nother: b"),
+            with("Nats-Rollup", "all"),
+        ] {
+            let refused = nats.publish(&message).await;
+            assert!(matches!(refused, Err(TransportError::Rejected(_))), "{refused:?}");
+        }
+        assert!(matches!(
+            nats.subscribe("worker", "work.>").await,
+            Err(TransportError::Rejected(_))
+        ));
+        nats.publish(&note("work", "fine")).await.unwrap();
+    })
+    .await;
+}
+
+#[tokio::test]
+async fn a_failed_connection_shows_no_password() {
+    let listener = tokio::net::TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let address = listener.local_addr().unwrap();
+    tokio::spawn(async move { while listener.accept().await.is_ok() {} });
+    for url in [format!("nats://me:hunter2@{address}"), format!("nats://me:hunter2@{address}x")] {
+        let error = Nats::connect(url).await.unwrap_err();
+        assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
+    }
+}

@@ -1,0 +1,128 @@
+use std::{
+    collections::{BTreeMap, HashSet},
+    sync::{
+        Arc,
+        atomic::{AtomicU32, Ordering::SeqCst},
+    },
+};
+
+use saga_core::Message;
+use saga_store_seaorm::{MessagingError, SeaOrmStore};
+use saga_tests::{PATIENCE, TestDb, eventually, on_every_database, on_stores};
+use sea_orm::ConnectionTrait;
+
+use crate::{
+    broker::{Broker, Mishap},
+    service::{messaging, open, until_dead_letters, until_sent},
+};
+
+on_every_database!(
+    several_relays_and_a_shaky_broker_keep_each_keys_order,
+    messages_wait_out_an_outage_and_arrive_whole,
+    a_message_that_cannot_be_sent_is_set_aside_once,
+);
+// SQLite has one writer at a time.
+on_stores!([postgres, mysql]: a_message_that_commits_late_is_not_skipped);
+
+fn note(key: &str, text: impl ToString) -> Message {
+    Message::new("notes", key, text.to_string()).unwrap()
+}
+
+async fn send(store: &SeaOrmStore, messages: &[Message]) {
+    let transaction = store.begin().await.unwrap();
+    for message in messages {
+        store.send_in(&transaction, message).await.unwrap();
+    }
+    transaction.commit().await.unwrap();
+}
+
+async fn several_relays_and_a_shaky_broker_keep_each_keys_order(db: TestDb) {
+    let (store, broker, mut calls) = (open(&db).await, Broker::default(), 0);
+    broker.on_publish(move |_| {
+        calls += 1;
+        match calls % 101 {
+            7 => Some(Mishap::Down),
+            50 => Some(Mishap::LoseAck),
+            _ => None,
+        }
+    });
+    let round = |number: u32| Vec::from_iter((0..10).map(|key| note(&key.to_string(), number)));
+    // More than one batch is waiting when the relays begin.
+    send(&store, &Vec::from_iter((0..30).flat_map(round))).await;
+    for store in [store.clone(), db.sql_store().await, db.sql_store().await] {
+        messaging("notes", &store, &broker).start().await.unwrap();
+    }
+    for number in 30..40 {
+        send(&store, &round(number)).await;
+    }
+    until_sent(&store).await;
+
+    let (mut seen, mut by_key) = (HashSet::new(), BTreeMap::<_, Vec<_>>::new());
+    for message in broker.log().into_iter().filter(|message| seen.insert(message.id.clone())) {
+        by_key.entry(message.ordering_key).or_default().push(message.payload);
+    }
+    assert_eq!(by_key.len(), 10);
+    for arrived in by_key.into_values() {
+        assert_eq!(arrived, Vec::from_iter((0..40).map(|number| number.to_string())));
+    }
+}
+
+async fn messages_wait_out_an_outage_and_arrive_whole(db: TestDb) {
+    let (store, broker, tries) = (open(&db).await, Broker::default(), Arc::new(AtomicU32::new(0)));
+    let counter = tries.clone();
+    broker.on_publish(move |_| Some(Mishap::Down).inspect(|_| _ = counter.fetch_add(1, SeqCst)));
+    let relay = messaging("notes", &store, &broker).start().await.unwrap();
+    let key = "ü \0 '";
+    let mut messages = [note(key, ""), note(key, "x".repeat(900_000)), note(key, "\0 ? {now} 🎉")];
+    messages[1].headers.insert("content-type".into(), "text/plain".into());
+    send(&store, &messages).await;
+    eventually("two tries", async || tries.load(SeqCst) >= 2).await;
+    assert!(!relay.shutdown(PATIENCE).await);
+    assert_eq!(store.unsent().await.unwrap(), 3);
+
+    broker.on_publish(|_| None);
+    messaging("notes", &store, &broker).start().await.unwrap();
+    until_sent(&store).await;
+    assert_eq!(broker.log(), messages);
+}
+
+async fn a_message_that_cannot_be_sent_is_set_aside_once(db: TestDb) {
+    let (store, broker) = (open(&db).await, Broker::default());
+    broker.on_publish(|message| (message.payload == "huge").then_some(Mishap::Rejected));
+    send(&store, &[note("a", "damaged")]).await;
+    let damage = "UPDATE saga_outbox SET headers = payload";
+    store.connection().execute_unprepared(damage).await.unwrap();
+    let messages = [note("a", "huge"), note("a", "fine")];
+    send(&store, &messages).await;
+    let other = db.sql_store().await;
+    let relays = [&store, &other].map(|store| messaging("notes", store, &broker).start());
+    let relays = futures_util::future::try_join_all(relays).await.unwrap();
+    until_sent(&store).await;
+    assert!(relays[1].shutdown(PATIENCE).await);
+    assert!(broker.log().contains(&messages[1]));
+
+    let letters = until_dead_letters(&store, 2).await;
+    let causes = Vec::from_iter(letters.iter().map(|letter| letter.cause.as_str()));
+    assert_eq!(causes, ["a stored message is damaged", "too large"]);
+    assert_eq!((&letters[1].message, &letters[1].consumer), (&messages[0], &None));
+    broker.on_publish(|_| None);
+    assert!(store.requeue(letters[1].id).await.unwrap());
+    eventually("the requeued message", async || broker.log().contains(&messages[0])).await;
+
+    let (transaction, mut wild) = (store.begin().await.unwrap(), note("a", ""));
+    wild.subject = "notes.>".to_owned();
+    assert!(matches!(store.send_in(&transaction, &wild).await, Err(MessagingError::Subject(_))));
+    transaction.rollback().await.unwrap();
+}
+
+async fn a_message_that_commits_late_is_not_skipped(db: TestDb) {
+    let (store, broker) = (open(&db).await, Broker::default());
+    messaging("notes", &store, &broker).start().await.unwrap();
+    let (slow, late, prompt) = (store.begin().await.unwrap(), note("a", 1), note("b", 2));
+    store.send_in(&slow, &late).await.unwrap();
+    send(&store, std::slice::from_ref(&prompt)).await;
+    until_sent(&store).await;
+    slow.commit().await.unwrap();
+    until_sent(&store).await;
+    assert_eq!(broker.log(), [prompt, late]);
+}
