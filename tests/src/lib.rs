@@ -2,6 +2,7 @@
 
 pub mod cluster;
 mod database;
+pub mod kiosk;
 mod tap;
 
 #[cfg(doctest)]
