@@ -1,0 +1,62 @@
+//! Writes a fixture: a SQLite file, the other databases' DDL, and notes.
+
+use std::{fs, path::Path};
+
+use saga_core::operate::{Filter, HoldExit};
+use saga_store_seaorm::SeaOrmStore;
+use saga_tests::{Backend, TestDb, eventually};
+use sea_orm::{ConnectionTrait, DbBackend};
+
+use crate::{
+    ORDERS,
+    shop::{Order, PlaceOrder, World},
+};
+
+pub async fn fixture(folder: &Path) {
+    fs::create_dir(folder).unwrap();
+    let db = TestDb::create(Backend::Sqlite).await.unwrap();
+    let store = db.sql_store().await;
+    let world = World::new(&store, false);
+    let engine = world.engine(TestDb::engine_on(store.clone())).await;
+    let (operator, inspector) = (engine.operator("on-call"), engine.inspector());
+    for (key, status, _) in ORDERS {
+        let order = Order { cents: u64::MAX, tickets: 0 };
+        let run = engine.start::<PlaceOrder>(key, order).await.unwrap();
+        let reached = |call: &str| world.notes.lock().calls.contains_key(&format!("{key} {call}"));
+        match key {
+            "retrying" | "crashed" => eventually(key, async || reached("pay")).await,
+            "undoing" => eventually(key, async || reached("release")).await,
+            "forked" => eventually(key, async || reached("issue 0") && reached("issue 1")).await,
+            _ => drop(run.wait_idle().await.unwrap()),
+        }
+        match key {
+            "cancelled" => engine.cancel(run.id(), "the customer asked").await.unwrap(),
+            "held" | "resolved" => {
+                let hold = operator.hold(run.id(), "looking").await.unwrap();
+                if key == "held" {
+                    world.notes.lock().hold = hold.as_str().to_owned();
+                } else {
+                    operator.end_hold(run.id(), &hold, HoldExit::Resolve, "gift").await.unwrap();
+                }
+            }
+            _ => {}
+        }
+        eventually(key, async || run.snapshot().await.unwrap().status() == status).await;
+    }
+    let mut flagged = Filter::default();
+    flagged.flagged = true;
+    eventually("a parked listener", async || inspector.list(&flagged).await.unwrap().len() == 1)
+        .await;
+    eventually("only the two that hang", async || engine.health().active_sagas == 2).await;
+    engine.crash().await;
+
+    let file = folder.join("sagas.sqlite");
+    let copy = format!("VACUUM INTO '{}'", file.display());
+    store.connection().execute_unprepared(&copy).await.unwrap();
+    for (name, backend) in [("postgres.sql", DbBackend::Postgres), ("mysql.sql", DbBackend::MySql)]
+    {
+        fs::write(folder.join(name), SeaOrmStore::options().ddl(backend).unwrap()).unwrap();
+    }
+    let notes = serde_json::to_string_pretty(&*world.notes.lock()).unwrap();
+    fs::write(folder.join("notes.json"), notes + "\n").unwrap();
+}
