@@ -1,10 +1,15 @@
-//! What the examples share: a throwaway database, a little SQL, and a way to print a saga.
+//! What the examples share: throwaway databases and processes, a little SQL, and timelines.
 
+pub mod ledger;
 pub mod rows;
+pub mod services;
+mod supplier;
 
 use saga_core::{Outcome, Saga};
 use saga_store_seaorm::SeaOrmStore;
 use tempfile::TempDir;
+
+pub use crate::supplier::{Refusal, Supplier};
 
 /// A store in a new SQLite file, which is deleted when the folder is dropped.
 pub async fn scratch_store() -> anyhow::Result<(SeaOrmStore, TempDir)> {

@@ -59,17 +59,20 @@ async fn main() -> anyhow::Result<()> {
     Ok(())
 }
 
+fn order(number: u64, trouble: Trouble) -> Order {
+    Order {
+        customer: format!("customer-{}", number * 37 % 900),
+        cents: 1_900 + number * 7_919 % 60_000,
+        card: "4242 4242 4242 4242".to_owned(),
+        trouble,
+        reservation: None,
+        payment: None,
+    }
+}
+
 async fn fill(engine: &Engine) -> anyhow::Result<()> {
-    let place = async |number: u64, trouble| {
-        let order = Order {
-            customer: format!("customer-{}", number * 37 % 900),
-            cents: 1_900 + number * 7_919 % 60_000,
-            card: "4242 4242 4242 4242".to_owned(),
-            trouble,
-            reservation: None,
-            payment: None,
-        };
-        engine.start::<PlaceOrder>(format!("order-{number}"), order).await
+    let place = async |number, trouble| {
+        engine.start::<PlaceOrder>(format!("order-{number}"), order(number, trouble)).await
     };
     for number in 1001..1038 {
         let trouble = if number % 9 == 0 { Trouble::OutOfStock } else { Trouble::None };
@@ -101,4 +104,53 @@ async fn fill(engine: &Engine) -> anyhow::Result<()> {
     };
     engine.reconcile(&Filter::default(), check).await?;
     Ok(())
+}
+
+#[cfg(test)]
+mod tests {
+    use saga_core::{Status, testing::Sweep};
+
+    use super::*;
+
+    /// The steps call no participants, so the last event of each effect stands in for them.
+    fn stands(events: &[String], done: &str, undone: &str) -> bool {
+        events.iter().rfind(|event| *event == done || *event == undone).is_some_and(|e| e == done)
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn an_order_keeps_its_stock_and_payment_only_if_it_succeeds() {
+        let costly = Order { cents: 90_000, ..order(1, Trouble::Challenge) };
+        let sweep = Sweep::new(async || (), |()| PlaceOrder::default(), order(1, Trouble::None));
+        let sweep =
+            sweep.input(costly).answer::<ChargeCard>(async |(), _| Challenge { passed: true });
+        let report = sweep.check(async |(), done| {
+            let (events, succeeded) = (done.events(), done.status() == Status::Succeeded);
+            assert_eq!(stands(&events, "RESERVED_STOCK", "RELEASED_STOCK"), succeeded);
+            assert_eq!(stands(&events, "CHARGED_CARD", "REFUNDED"), succeeded);
+            assert_eq!(done.state().payment.is_some(), events.contains(&"CHARGED_CARD".into()));
+        });
+        assert_eq!(report.await.unreached, [""; 0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_books_are_closed_only_for_a_payroll_that_succeeds() {
+        let payroll = Payroll { employees: 2, unlucky: None };
+        let sweep = Sweep::new(async || (), |()| RunPayroll::default(), payroll);
+        let report = sweep.check(async |(), done| {
+            let closed = done.events().contains(&"CLOSED_BOOKS".into());
+            assert_eq!(closed, done.status() == Status::Succeeded);
+        });
+        assert_eq!(report.await.unreached, [""; 0]);
+    }
+
+    #[tokio::test(start_paused = true)]
+    async fn the_store_has_a_saga_in_every_status() {
+        let builder = Engine::builder(saga_core::MemoryStore::new()).saga(PlaceOrder::default());
+        let engine = builder.saga(RunPayroll::default()).build().await.unwrap();
+        fill(&engine).await.unwrap();
+        for status in Status::ALL {
+            let found = engine.inspector().list(&Filter::default().status(*status)).await.unwrap();
+            assert!(!found.is_empty(), "no saga is {status}");
+        }
+    }
 }

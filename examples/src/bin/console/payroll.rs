@@ -36,11 +36,11 @@ impl Query for ListEmployees {
     }
 }
 
-#[saga_executor(query, state = Payroll)]
+#[saga_executor(pivot, state = Payroll)]
 #[derive(Default)]
 struct CloseBooks;
 
-impl Query for CloseBooks {
+impl Pivot for CloseBooks {
     async fn process(&self, _: &mut Payroll, step: Step<Self>) -> StepResult<Self> {
         Ok(step.complete("CLOSED_BOOKS"))
     }

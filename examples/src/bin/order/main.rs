@@ -4,6 +4,8 @@
 
 mod participants;
 mod saga;
+#[cfg(test)]
+mod tests;
 
 use std::time::{Duration, SystemTime, UNIX_EPOCH};
 
