@@ -49,20 +49,18 @@ where
     Ok(Measurement::new(&latencies, window))
 }
 
-async fn lane<Fut>(
-    progress: Arc<Progress>,
-    saga: Arc<impl Fn(u64) -> Fut>,
-) -> Result<Histogram<u64>>
+async fn lane<Fut>(progress: Arc<Progress>, saga: Arc<impl Fn(u64) -> Fut>) -> Result<Vec<u64>>
 where
     Fut: Future<Output = Result<()>>,
 {
-    let mut latencies = Histogram::new(SIGNIFICANT_DIGITS)?;
+    // A histogram for each lane would take more memory than the engine does.
+    let mut latencies = Vec::new();
     while !progress.over.load(Relaxed) {
         let number = progress.started.fetch_add(1, Relaxed);
         let began = Instant::now();
         saga(number).await.with_context(|| format!("saga {number}"))?;
         if progress.measuring.load(Relaxed) {
-            latencies.record(began.elapsed().as_nanos().try_into()?)?;
+            latencies.push(began.elapsed().as_nanos().try_into()?);
         }
         progress.finished.fetch_add(1, Relaxed);
         // A saga that never waits would otherwise starve the other lanes and the clock.
@@ -71,10 +69,10 @@ where
     Ok(latencies)
 }
 
-async fn merge(mut lanes: JoinSet<Result<Histogram<u64>>>) -> Result<Histogram<u64>> {
+async fn merge(mut lanes: JoinSet<Result<Vec<u64>>>) -> Result<Histogram<u64>> {
     let mut latencies = Histogram::new(SIGNIFICANT_DIGITS)?;
     while let Some(lane) = lanes.join_next().await {
-        latencies.add(lane??)?;
+        lane??.into_iter().try_for_each(|nanoseconds| latencies.record(nanoseconds))?;
     }
     Ok(latencies)
 }

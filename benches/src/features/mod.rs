@@ -3,7 +3,9 @@
 mod idle;
 mod loads;
 mod macros;
+mod messages;
 mod network;
+mod operating;
 pub mod recovery;
 mod stored;
 pub mod verdict;
@@ -33,9 +35,11 @@ enum Feature {
     Forks,
     /// Long sagas, large states and slow steps.
     Sizes,
+    /// The barrier, and remote steps over NATS.
+    Messages,
     /// A database 2 ms away, and three nodes.
     Network,
-    /// A million stored sagas.
+    /// A million stored sagas, and the console, its API and the command line over them.
     Stored,
     /// Taking over 10,000 sagas from a killed process.
     Recovery,
@@ -71,6 +75,7 @@ pub async fn run(options: &Options) -> Result<()> {
                 Feature::Macros if position == 0 => macros::check_time(&table).await?,
                 Feature::Macros => {}
                 _ if backend == Backend::Memory => {}
+                Feature::Messages => messages::measure(&trial).await?,
                 Feature::Network if backend == Backend::Sqlite => {}
                 Feature::Network => network::measure(&trial).await?,
                 Feature::Stored => stored::measure(&trial).await?,

@@ -10,6 +10,7 @@ use saga_store_seaorm::SeaOrmStore;
 use super::{
     Trial,
     loads::PLAIN,
+    operating,
     verdict::Target::{AtLeast, AtMost},
 };
 use crate::{
@@ -20,7 +21,15 @@ use crate::{
 
 pub(super) async fn measure(trial: &Trial<'_>) -> Result<()> {
     let full = async |url: &str| {
-        fill(url, 0..1_100_000).await?;
+        fill(url, 0..10_000).await?;
+        let few = operating::time(url).await?;
+        fill(url, 10_000..1_100_000).await?;
+        for (few, many) in few.into_iter().zip(operating::time(url).await?) {
+            let what = format!("`{}` with 1,100,000 stored", many.what);
+            trial.row(&format!("{what}, ms"), many.ms, None);
+            let target = many.lists.then_some(AtMost(3.0));
+            trial.row(&format!("{what}, over its time with 10,000"), many.ms / few.ms, target);
+        }
         let (mut fresh, mut full) = (Vec::new(), Vec::new());
         for round in 1..=trial.effort.repeats {
             fresh.push(trial.backend.fresh(async |url| trial.effort.ours(PLAIN, url).await).await?);
