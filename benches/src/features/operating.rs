@@ -55,7 +55,7 @@ pub(super) async fn time(url: &str) -> Result<Vec<Timing>> {
     engine.shutdown(Duration::from_secs(5)).await;
 
     let workspace = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let build = ["build", "--quiet", "--release", "--package", "saga-cli"];
+    let build = ["build", "--quiet", "--release", "--workspace", "--bin", "cargo-saga"];
     let built = Command::new(env!("CARGO")).args(build).current_dir(workspace).status().await?;
     ensure!(built.success(), "the command line did not build");
     let program = std::env::current_exe()?.with_file_name("cargo-saga");

@@ -46,9 +46,10 @@ impl Node {
             // The caller may have stopped waiting.
             let _ = reply.send(verdict);
             if let Some(seat) = seat {
-                let mut driver = Driver::new(node, seat, journal);
-                driver.loaded = loaded.map(|state| (0, state));
-                driver.run().await;
+                if let Some(mut driver) = Driver::new(&node, seat, journal) {
+                    driver.loaded = loaded.map(|state| (0, state));
+                    driver.run().await;
+                }
             } else if committed {
                 node.schedule(&journal);
                 node.present.door(&journal.instance.id).inspect(|door| door.bell.notify_one());

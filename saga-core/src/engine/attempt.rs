@@ -48,10 +48,10 @@ use crate::{
 /// An attempt's outcome and, if it is a blocking one that timed out, its thread.
 type Ended = (Outcome, Option<JoinHandle<Outcome>>);
 
-impl Driver {
+impl Driver<'_> {
     /// Runs the attempt that the last entry announced, or gives it back.
     pub async fn attempt(&mut self, owner: NodeId) -> Result<(), Lost> {
-        let (node, definition) = (self.node.clone(), self.seat.definition.clone());
+        let (node, definition) = (self.node, self.definition);
         let saga = &self.journal.instance;
         let visit = saga.visit().ok_or(Lost)?;
         let ready = definition.step(&visit.step).and_then(|step| {
@@ -82,7 +82,7 @@ impl Driver {
             },
             None => None,
         };
-        let inputs = Inputs::read(&node, &self.journal).await?;
+        let inputs = Inputs::read(node, &self.journal).await?;
         if node.draining.is_thrown() {
             return self.commit(Change::Yielded { until: None }).await;
         } else if node.lease.current() != Some(owner) {
@@ -130,7 +130,7 @@ impl Driver {
                 saga_id: saga.id.clone(),
                 business_key: saga.start.business_key.clone(),
                 seed: saga.start.seed,
-                format: self.seat.definition.options.key,
+                format: self.definition.options.key,
             },
             key: OnceLock::new(),
             undoes: undoing.map(|applied| (applied.step.clone(), applied.visit)),

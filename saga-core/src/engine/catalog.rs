@@ -57,9 +57,11 @@ pub(super) struct Registration {
 }
 
 pub(super) struct Catalog {
-    definitions: Vec<Arc<Definition>>,
+    definitions: Vec<Definition>,
     start_on: HashMap<&'static str, u32>,
     pub runnable: Vec<GraphId>,
+    /// The graphs of the definitions, which are all that starting or running a saga needs.
+    pub own_graphs: Graphs,
     graphs: RwLock<Arc<Graphs>>,
 }
 
@@ -89,12 +91,14 @@ impl Catalog {
         }
         assembly.check_references(start_on)?;
         let definitions = assembly.definitions;
-        let graphs = definitions.iter().map(|known| (known.id, known.graph.clone())).collect();
+        let own_graphs: Graphs =
+            definitions.iter().map(|known| (known.id, known.graph.clone())).collect();
         Ok(Self {
             runnable: definitions.iter().filter(|known| known.runs).map(|known| known.id).collect(),
             definitions,
             start_on: start_on.clone(),
-            graphs: RwLock::new(Arc::new(graphs)),
+            graphs: RwLock::new(Arc::new(own_graphs.clone())),
+            own_graphs,
         })
     }
 
@@ -102,15 +106,15 @@ impl Catalog {
         self.graphs.read().clone()
     }
 
-    pub fn definition(&self, graph: GraphId) -> Option<&Arc<Definition>> {
+    pub fn definition(&self, graph: GraphId) -> Option<&Definition> {
         self.definitions.iter().find(|known| known.id == graph)
     }
 
-    fn versions(&self, name: &str) -> impl Iterator<Item = &Arc<Definition>> {
+    fn versions(&self, name: &str) -> impl Iterator<Item = &Definition> {
         self.definitions.iter().filter(move |known| known.graph.name == name)
     }
 
-    pub fn exactly<S: Saga>(&self) -> Result<&Arc<Definition>, Error> {
+    pub fn exactly<S: Saga>(&self) -> Result<&Definition, Error> {
         let state = TypeId::of::<S::State>();
         let found =
             self.versions(S::NAME).find(|v| v.graph.version == S::VERSION && v.state == state);
@@ -118,7 +122,7 @@ impl Catalog {
     }
 
     /// The version that a new saga of `S`'s name starts on.
-    pub fn current<S: Saga>(&self) -> Result<&Arc<Definition>, Error> {
+    pub fn current<S: Saga>(&self) -> Result<&Definition, Error> {
         let chosen = self.start_on.get(S::NAME);
         let eligible =
             self.versions(S::NAME).filter(|v| chosen.is_none_or(|c| *c == v.graph.version));
@@ -136,7 +140,7 @@ impl Catalog {
 }
 
 struct Assembly<'a> {
-    definitions: Vec<Arc<Definition>>,
+    definitions: Vec<Definition>,
     services: HashMap<&'static str, Arc<Service>>,
     listeners: &'a [Registration],
     settings: &'a Settings,
@@ -148,7 +152,7 @@ impl Assembly<'_> {
         let id = graph.id();
         let named = |child: Blueprint| Ok((child.graph.name.clone(), self.add(child)?));
         let children = children.into_iter().map(named).collect::<Result<_, Error>>()?;
-        let same_version = |known: &Arc<Definition>| {
+        let same_version = |known: &Definition| {
             (&known.graph.name, known.graph.version) == (&graph.name, graph.version)
         };
         // Two parents, or two versions of one, may hold the same child.
@@ -175,7 +179,7 @@ impl Assembly<'_> {
         let graph = Arc::new(graph);
         let definition =
             Definition { id, graph, state, options, runs, steps, children, listener, meters };
-        self.definitions.push(Arc::new(definition));
+        self.definitions.push(definition);
         Ok(id)
     }
 
@@ -245,7 +249,7 @@ impl Node {
     /// Stores this engine's graphs, unless one would strand the sagas on a changed version.
     pub async fn register_graphs(&self) -> Result<(), Error> {
         let stored = self.patiently(self.store.graphs()).await?;
-        for Definition { id, graph, .. } in self.catalog.definitions.iter().map(Arc::as_ref) {
+        for Definition { id, graph, .. } in &self.catalog.definitions {
             let rival = |old: &&Graph| {
                 (&old.name, old.version) == (&graph.name, graph.version) && old.id() != *id
             };

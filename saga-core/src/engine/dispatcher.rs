@@ -154,12 +154,11 @@ async fn take(
         let others = timeout(node.settings.lease, node.slots.clone().acquire_many_owned(others));
         quarantine = Some((turn, others.await.ok().and_then(Result::ok)));
     }
-    let definition = node.catalog.definition(saga.graph_id).filter(|known| known.runs)?.clone();
     let change = match claim.owner {
         Some(_) => Change::Recovered { park: crashes >= PARKED },
         None => Change::Custody,
     };
-    let mut driver = Driver::new(node.clone(), Seat { definition, presence, slot: held }, journal);
+    let mut driver = Driver::new(&node, Seat { presence, slot: held }, journal)?;
     driver.quarantine = quarantine;
     driver.commit(change).await.ok()?;
     drop(ticket);

@@ -11,8 +11,10 @@ use tokio::{
 use tracing::Instrument;
 
 use super::{
+    catalog::Definition,
     error::Error,
     journal::{Draft, Journal},
+    lease::Grant,
     node::Node,
     seat::Seat,
     start::first_entry,
@@ -53,8 +55,9 @@ pub(super) struct Attachments {
     pub branches: Vec<Bytes>,
 }
 
-pub(super) struct Driver {
-    pub node: Arc<Node>,
+pub(super) struct Driver<'a> {
+    pub node: &'a Arc<Node>,
+    pub definition: &'a Definition,
     pub seat: Seat,
     pub journal: Arc<Journal>,
     /// The state of this entry, already loaded.
@@ -67,10 +70,23 @@ pub(super) struct Driver {
     lagging: Option<OwnedSemaphorePermit>,
 }
 
-impl Driver {
-    pub fn new(node: Arc<Node>, seat: Seat, journal: Arc<Journal>) -> Self {
+impl<'a> Driver<'a> {
+    /// `None` if this node does not run the saga's version.
+    pub fn new(node: &'a Arc<Node>, seat: Seat, journal: Arc<Journal>) -> Option<Self> {
+        let definition =
+            node.catalog.definition(journal.instance.graph_id).filter(|known| known.runs)?;
         let (loaded, straggler, quarantine, teller, lagging) = Default::default();
-        Self { node, seat, journal, loaded, straggler, quarantine, teller, lagging }
+        Some(Self {
+            node,
+            definition,
+            seat,
+            journal,
+            loaded,
+            straggler,
+            quarantine,
+            teller,
+            lagging,
+        })
     }
 
     /// Runs the saga for as long as this node has it.
@@ -121,12 +137,12 @@ impl Driver {
         mut draft: Draft,
         mut with: Attachments,
     ) -> Result<(), Lost> {
-        let (node, turn) = (self.node.clone(), self.seat.presence.door.turn.clone());
+        let (node, turn) = (self.node, self.seat.presence.door.turn.clone());
         let owner = self.journal.instance.owner;
         loop {
-            let me = node.lease.acquire(None).await;
+            let lease = node.lease.acquire(None).await;
             let turn = turn.lock().await;
-            let verdict = match self.write(draft.clone(), &with, me) {
+            let verdict = match self.write(draft.clone(), &with, lease) {
                 Ok(write) => node.commit(&self.journal, write).await?,
                 Err(error) => Verdict::Rejected(error.to_string()),
             };
@@ -149,17 +165,19 @@ impl Driver {
 
     fn check_kept(&self, owner: Option<NodeId>) -> Result<(), Lost> {
         let saga = &self.journal.instance;
-        (saga.owner == owner && saga.graph_id == self.seat.definition.id).then_some(()).ok_or(Lost)
+        (saga.owner == owner && saga.graph_id == self.definition.id).then_some(()).ok_or(Lost)
     }
 
-    fn write(&mut self, draft: Draft, with: &Attachments, me: NodeId) -> Result<Write, Error> {
-        let (node, seat) = (&self.node, &self.seat);
+    fn write(&mut self, draft: Draft, with: &Attachments, lease: Grant) -> Result<Write, Error> {
+        let (node, seat) = (self.node, &self.seat);
         let told = self.teller.as_ref().map_or(0, Teller::told);
         let journal = Arc::make_mut(&mut self.journal);
-        let (forks, graphs) = (journal.instance.forks.len(), node.catalog.graphs());
-        let mut write = journal.append(draft, node.clock.now(), &graphs, |saga| {
-            Some(seat.custody(node, me, saga, told))
+        let (forks, graphs) = (journal.instance.forks.len(), &node.catalog.own_graphs);
+        let owned = journal.instance.owner == Some(lease.node);
+        let mut write = journal.append(draft, node.clock.now(), graphs, |saga| {
+            Some(seat.custody(node, lease.node, saga, told))
         })?;
+        write.owned_until = owned.then_some(lease.until_there);
         write.messages.clone_from(&with.messages);
         let saga = &journal.instance;
         // A pending cancel turns the saga back instead of forking.
@@ -171,14 +189,14 @@ impl Driver {
             (0..).zip(saga.branch_ids(fork).zip(names).zip(&with.branches))
         {
             let child =
-                seat.definition.children.get(name).and_then(|id| node.catalog.definition(*id));
+                self.definition.children.get(name).and_then(|id| node.catalog.definition(*id));
             let child = child.ok_or_else(|| Error::Misconfigured(format!("no branch `{name}`")))?;
             let mut start = first_entry(child, saga.start.business_key.clone(), saga.updated_at);
             start.parent =
                 Some(Parent { id: saga.id.clone(), root: root.clone(), fork: forks as u32, index });
             start.traceparent.clone_from(&saga.start.traceparent);
             let begun =
-                Journal::begin(id, start, state.clone(), saga.updated_at, &graphs, |_| None)?;
+                Journal::begin(id, start, state.clone(), saga.updated_at, graphs, |_| None)?;
             write.appends.push(begun.1);
         }
         Ok(write)
@@ -186,7 +204,7 @@ impl Driver {
 
     fn feed_listener(&mut self) {
         let saga = &self.journal.instance;
-        let (Some(listener), Some(owner)) = (&self.seat.definition.listener, saga.owner) else {
+        let (Some(listener), Some(owner)) = (&self.definition.listener, saga.owner) else {
             return;
         };
         if self.teller.is_none() && saga.may_tell() && !saga.notices.all_told() {
@@ -212,7 +230,7 @@ impl Driver {
 
     /// The saga is kept only for its listener, and must still wake for callbacks and timers.
     async fn await_listener(&mut self, owner: NodeId) -> Result<(), Lost> {
-        let (node, saga) = (self.node.clone(), &self.journal.instance);
+        let (node, saga) = (self.node, &self.journal.instance);
         let Some(teller) =
             self.teller.as_ref().filter(|teller| teller.told() < saga.notices.issued())
         else {

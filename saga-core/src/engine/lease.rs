@@ -12,7 +12,10 @@ use tokio::{
 };
 
 use super::node::Node;
-use crate::{model::ids::NodeId, store::StoreError};
+use crate::{
+    model::{ids::NodeId, time::Timestamp},
+    store::StoreError,
+};
 
 #[derive(Default)]
 pub(super) struct Lease {
@@ -21,9 +24,11 @@ pub(super) struct Lease {
 }
 
 #[derive(Clone, Copy)]
-struct Grant {
-    node: NodeId,
+pub(super) struct Grant {
+    pub node: NodeId,
     until: Instant,
+    /// `until` on the database's clock.
+    pub until_there: Timestamp,
     /// After an outage, other nodes get one lease to renew theirs.
     takeover_from: Instant,
 }
@@ -42,11 +47,11 @@ impl Lease {
     }
 
     /// Waits for a valid lease under any id but `other_than`.
-    pub async fn acquire(&self, other_than: Option<NodeId>) -> NodeId {
+    pub async fn acquire(&self, other_than: Option<NodeId>) -> Grant {
         loop {
             let granted = self.granted.notified();
-            match self.current() {
-                Some(node) if Some(node) != other_than => return node,
+            match self.valid() {
+                Some(grant) if Some(grant.node) != other_than => return grant,
                 _ => granted.await,
             }
         }
@@ -60,6 +65,9 @@ impl Lease {
 async fn renew(node: &Node, after_outage: bool) -> Result<(), StoreError> {
     let (held, sent, duration) = (node.lease.valid(), Instant::now(), node.settings.lease);
     let id = held.map_or_else(NodeId::generate, |grant| grant.node);
+    // The last tenth is a margin for clocks that run at different speeds.
+    let safe = duration * 9 / 10;
+    let until_there = node.clock.now() + safe;
     node.store.renew_lease(id, duration).await?;
     let (mut grant, now) = (node.lease.grant.write(), Instant::now());
     if held.is_some_and(|held| held.until <= now) {
@@ -70,8 +78,7 @@ async fn renew(node: &Node, after_outage: bool) -> Result<(), StoreError> {
         Some(held) => held.takeover_from,
         None => now,
     };
-    // The last tenth is a margin for clocks that run at different speeds.
-    *grant = Some(Grant { node: id, until: sent + duration * 9 / 10, takeover_from });
+    *grant = Some(Grant { node: id, until: sent + safe, until_there, takeover_from });
     if held.is_none() {
         node.lease.granted.notify_waiters();
     }

@@ -32,7 +32,7 @@ pub(super) fn first_entry(definition: &Definition, business_key: Name, now: Time
 /// A start whose input has been checked.
 struct Request<'a> {
     node: &'a Arc<Node>,
-    definition: &'a Arc<Definition>,
+    definition: &'a Definition,
     id: SagaId,
     business_key: &'a str,
     input: Bytes,
@@ -65,11 +65,7 @@ impl<'a> Request<'a> {
             Ok(free) => Some(free),
             Err(_) => timeout(BACK_PRESSURE, node.slots.clone().acquire_owned()).await.ok()?.ok(),
         };
-        Some(Seat {
-            definition: self.definition.clone(),
-            slot,
-            presence: node.present.enter(&self.id)?,
-        })
+        Some(Seat { slot, presence: node.present.enter(&self.id)? })
     }
 
     fn propose(&self, seat: Option<Seat>) -> Result<Proposal, Error> {
@@ -77,8 +73,8 @@ impl<'a> Request<'a> {
         let mut start = first_entry(self.definition, self.business_key.into(), now);
         start.traceparent = trace::begin(&self.definition.graph, &self.id);
         let seated = node.lease.current().zip(seat);
-        let (id, input, graphs) = (self.id.clone(), self.input.clone(), node.catalog.graphs());
-        let (journal, append) = Journal::begin(id, start, input, now, &graphs, |saga| {
+        let (id, input, graphs) = (self.id.clone(), self.input.clone(), &node.catalog.own_graphs);
+        let (journal, append) = Journal::begin(id, start, input, now, graphs, |saga| {
             seated.as_ref().map(|(me, seat)| seat.custody(node, *me, saga, 0))
         })?;
         let write = Write { appends: vec![append], ..Write::default() };

@@ -24,7 +24,11 @@ impl Instance {
         };
         self.steps_taken += 1;
         let task = if kind.is_chained() { Task::Revert } else { Task::Process };
-        self.position = Position::At(Box::new(Visit::new(step, kind, number, task, self.state)));
+        let visit = Visit::new(step, kind, number, task, self.state);
+        match &mut self.position {
+            Position::At(previous) => **previous = visit,
+            elsewhere => *elsewhere = Position::At(Box::new(visit)),
+        }
         self.current_mut()
     }
 

@@ -20,7 +20,9 @@ pub(crate) mod refusal;
 pub(crate) mod schedule;
 mod transition;
 
-use std::{collections::HashMap, sync::Arc};
+use std::sync::Arc;
+
+use foldhash::HashMap;
 
 use crate::model::{graph::Graph, ids::GraphId};
 

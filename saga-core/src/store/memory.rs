@@ -1,4 +1,5 @@
 use std::{
+    cell::RefCell,
     collections::{BTreeMap, BTreeSet},
     fmt,
     sync::Arc,
@@ -44,7 +45,6 @@ struct Tables {
     messages: Vec<Message>,
     leases: BTreeMap<NodeId, Lease>,
     graphs: BTreeMap<GraphId, Graph>,
-    arena: Arena,
 }
 
 /// Keeps stored bytes side by side, and hands the engine's short-lived buffers back to the allocator.
@@ -54,7 +54,17 @@ struct Arena {
     stored: usize,
 }
 
+thread_local! {
+    /// Apart from the tables, so that nobody waits for their lock while fresh memory is paged in.
+    static ARENA: RefCell<Arena> = RefCell::default();
+}
+
 impl Arena {
+    fn copy(&mut self, record: &Record) -> Record {
+        let state = record.state.as_ref().map(|state| self.keep(state));
+        Record { entry: self.keep(&record.entry), state, ..*record }
+    }
+
     fn keep(&mut self, bytes: &[u8]) -> Bytes {
         if self.chunk.capacity() < bytes.len() {
             self.chunk = BytesMut::with_capacity(self.stored.min(1 << 20).max(bytes.len()));
@@ -99,11 +109,11 @@ impl fmt::Debug for MemoryStore {
 }
 
 impl Tables {
-    fn commit(&mut self, write: &Write) -> Verdict {
+    fn commit(&mut self, write: &Write, records: Vec<Record>) -> Verdict {
         if let Some(verdict) = write.appends.iter().find_map(|append| self.obstacle(append)) {
             return verdict;
         }
-        write.appends.iter().for_each(|append| self.append(append));
+        write.appends.iter().zip(records).for_each(|(append, record)| self.append(append, record));
         for (saga_id, body) in write.signals.iter().cloned() {
             self.last_signal += 1;
             let id = self.last_signal;
@@ -132,18 +142,16 @@ impl Tables {
         }
     }
 
-    fn append(&mut self, append: &Append) {
+    fn append(&mut self, append: &Append, record: Record) {
         let id = &append.saga_id;
         if let (Some(identity), Some(projection)) = (&append.identity, &append.projection) {
             self.keys.insert((identity.name.clone(), identity.business_key.clone()), id.clone());
             let row =
                 Row { id: id.clone(), identity: identity.clone(), projection: projection.clone() };
-            self.sagas.insert(id.clone(), Box::new(Stored { row, records: Vec::new() }));
+            self.sagas.insert(id.clone(), Box::new(Stored { row, records: Vec::with_capacity(8) }));
         }
         let Some(saga) = self.sagas.get_mut(id) else { return };
-        let entry = self.arena.keep(&append.record.entry);
-        let state = append.record.state.as_ref().map(|state| self.arena.keep(state));
-        saga.records.push(Record { entry, state, ..append.record });
+        saga.records.push(record);
         let Some(new) = &append.projection else { return };
         let old = std::mem::replace(&mut saga.row.projection, new.clone());
         match (old.owner, old.due_at) {
@@ -183,8 +191,12 @@ impl Tables {
 #[async_trait]
 impl Store for MemoryStore {
     async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
-        let mut tables = self.tables.lock();
-        Ok(writes.iter().map(|write| tables.commit(write)).collect())
+        let commit = |write: &Arc<Write>| {
+            let copy = |append: &Append| ARENA.with_borrow_mut(|arena| arena.copy(&append.record));
+            let records = write.appends.iter().map(copy).collect();
+            self.tables.lock().commit(write, records)
+        };
+        Ok(writes.iter().map(commit).collect())
     }
 
     fn commit_lanes(&self) -> usize {

@@ -23,6 +23,9 @@ pub struct Write {
     pub consumed: Vec<i64>,
     /// Messages for the outbox.
     pub messages: Vec<Message>,
+    /// Until then, on the database's clock, the writer owns the sagas that it continues, so nobody can
+    /// have purged them. A store that commits in time need not look whether they exist.
+    pub owned_until: Option<Timestamp>,
 }
 
 impl Write {

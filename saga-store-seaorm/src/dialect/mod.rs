@@ -8,6 +8,8 @@ mod postgres;
 mod sqlite;
 mod value_lists;
 
+use std::time::Duration;
+
 use async_trait::async_trait;
 use sea_orm::{ConnectOptions, Database, DatabaseConnection, DbBackend, Statement, Value};
 
@@ -17,6 +19,9 @@ use crate::{
     sql::{Db, Rows, Sql, Type},
     store::batch::Batch,
 };
+
+/// How long a server waits for the next statement of a batch.
+pub(crate) const SILENT_CLIENT: Duration = Duration::from_secs(10);
 
 pub(crate) fn of(backend: DbBackend) -> Result<&'static dyn Dialect, Error> {
     #[allow(unreachable_patterns, reason = "which arms are reached depends on the features")]
@@ -42,6 +47,8 @@ pub(crate) struct Syntax {
     pub has_schemas: bool,
     pub inline_indexes: bool,
     pub keeps_plans: bool,
+    /// Whether an insert may list spare rows, and cut them off with `LIMIT`.
+    pub pads_inserts: bool,
     pub table_options: &'static str,
     /// The clock, in milliseconds since 1970.
     pub now: &'static str,
@@ -53,6 +60,8 @@ pub(crate) struct Syntax {
     pub for_update: &'static str,
     /// After a query: also sees what was committed since the transaction began.
     pub latest: &'static str,
+    /// Does in the background what a commit would otherwise stop to do.
+    pub housekeeping: Option<&'static str>,
     /// How many commits are worth running at once.
     pub commit_lanes: usize,
 }
@@ -60,11 +69,13 @@ pub(crate) struct Syntax {
 pub(crate) struct Pools {
     pub general: DatabaseConnection,
     pub writer: DatabaseConnection,
+    /// For the engine's own transactions, which never wait for the application.
+    pub batches: DatabaseConnection,
 }
 
 impl Pools {
     pub fn shared(pool: DatabaseConnection) -> Self {
-        Self { general: pool.clone(), writer: pool }
+        Self { general: pool.clone(), writer: pool.clone(), batches: pool }
     }
 }
 
@@ -72,8 +83,8 @@ impl Pools {
 pub(crate) enum Plan {
     /// A statement that is atomic by itself.
     Single(Statement),
-    /// For a transaction: queries that must each count this many rows, then the changes.
-    Several { counts: Vec<(Statement, usize)>, changes: Vec<Statement> },
+    /// For a transaction: changes, and queries that must each count this many rows.
+    Several(Vec<(Statement, Option<usize>)>),
 }
 
 #[async_trait]

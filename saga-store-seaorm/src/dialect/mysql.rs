@@ -1,11 +1,15 @@
 //! MySQL and MariaDB.
 
 use async_trait::async_trait;
-use sea_orm::{ConnectionTrait, DatabaseConnection, DbBackend, Statement};
+use sea_orm::{
+    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement,
+};
+use sqlx::AssertSqlSafe;
 
-use super::{Dialect, Syntax};
+use super::{Dialect, Pools, SILENT_CLIENT, Syntax};
 use crate::{
     error::{DatabaseError, Error},
+    options::StoreOptions,
     sql::{Fields, Type},
 };
 
@@ -21,6 +25,7 @@ impl Dialect for MySql {
             has_schemas: true,
             inline_indexes: true,
             keeps_plans: false,
+            pads_inserts: false,
             table_options: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
             now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
             // Each table is created by one atomic statement.
@@ -28,6 +33,7 @@ impl Dialect for MySql {
             by_primary_key: " FORCE INDEX (PRIMARY)",
             for_update: " FOR UPDATE",
             latest: " LOCK IN SHARE MODE",
+            housekeeping: None,
             commit_lanes: 2,
         }
     }
@@ -41,6 +47,21 @@ impl Dialect for MySql {
             Type::Name(bytes) | Type::Key(bytes) => format!("VARBINARY({bytes})"),
             Type::Bytes => "LONGBLOB".to_owned(),
         }
+    }
+
+    /// MySQL can bound only the silence of a whole session, so batches get sessions of their own.
+    async fn connect(&self, mut pool: ConnectOptions, _: &StoreOptions) -> Result<Pools, Error> {
+        let shared = Pools::shared(Database::connect(pool.clone()).await?);
+        pool.max_connections(4).idle_timeout(SILENT_CLIENT / 3).connect_lazy(true);
+        pool.map_sqlx_mysql_pool_opts(|options| {
+            options.after_connect(|session, _| {
+                let impatience = format!("SET SESSION wait_timeout = {}", SILENT_CLIENT.as_secs());
+                Box::pin(async {
+                    sqlx::raw_sql(AssertSqlSafe(impatience)).execute(session).await.map(drop)
+                })
+            })
+        });
+        Ok(Pools { batches: Database::connect(pool).await?, ..shared })
     }
 
     /// The server drops a connection that sends more, which would look like an outage for ever.

@@ -25,6 +25,7 @@ impl Dialect for Postgres {
             has_schemas: true,
             inline_indexes: false,
             keeps_plans: true,
+            pads_inserts: false,
             table_options: "",
             now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
             // The key spells "saga".
@@ -32,6 +33,7 @@ impl Dialect for Postgres {
             by_primary_key: "",
             for_update: " FOR UPDATE",
             latest: "",
+            housekeeping: None,
             commit_lanes: 2,
         }
     }
@@ -104,6 +106,10 @@ impl Dialect for Postgres {
             all_there += " AND NOT EXISTS (SELECT FROM unnest((SELECT ?::text[])) AS wanted (id) \
                 WHERE (SELECT 1 FROM {instances} AS saga WHERE saga.id = wanted.id) IS NULL)";
             sql = sql.bind(array(ArrayType::String, unprojected));
+        }
+        if let Some(deadline) = batch.deadline {
+            all_there += " AND {now} < ?";
+            sql = sql.bind(deadline);
         }
         // Only an error rolls a single statement back.
         Ok(Plan::Single(sql.push(&format!(" SELECT 1 / ({all_there})::int")).build()))

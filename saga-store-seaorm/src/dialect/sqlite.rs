@@ -25,6 +25,7 @@ impl Dialect for Sqlite {
             has_schemas: false,
             inline_indexes: false,
             keeps_plans: false,
+            pads_inserts: true,
             table_options: "",
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
             // A transaction that writes has the whole file to itself.
@@ -32,7 +33,9 @@ impl Dialect for Sqlite {
             by_primary_key: "",
             for_update: "",
             latest: "",
-            commit_lanes: 1,
+            housekeeping: Some("PRAGMA wal_checkpoint(PASSIVE)"),
+            // One prepares its batch while the other has the connection.
+            commit_lanes: 2,
         }
     }
 
@@ -56,6 +59,8 @@ impl Dialect for Sqlite {
         pool.idle_timeout(None).max_lifetime(None).map_sqlx_sqlite_opts(move |options| {
             options
                 .create_if_missing(create)
+                // Four times the default, which leaves most checkpoints to the housekeeping.
+                .pragma("wal_autocheckpoint", "4000")
                 .synchronous(SqliteSynchronous::Full)
                 .busy_timeout(Duration::from_secs(5))
         });
@@ -69,7 +74,7 @@ impl Dialect for Sqlite {
                 || async { Ok(writer.execute_unprepared("PRAGMA journal_mode = WAL").await?) };
             despite_contention(switch).await?;
         }
-        Ok(Pools { general: Database::connect(pool).await?, writer })
+        Ok(Pools { general: Database::connect(pool).await?, batches: writer.clone(), writer })
     }
 
     async fn inspect(&self, connection: &DatabaseConnection) -> Result<usize, Error> {

@@ -11,7 +11,7 @@ use crate::{
     store::batch::Batch,
 };
 
-const MAX_ROWS: usize = 256;
+const MAX_ROWS: usize = 512;
 
 fn placeholders(count: usize) -> String {
     format!("(?{})", ",?".repeat(count.saturating_sub(1)))
@@ -49,15 +49,26 @@ pub(super) fn insert<'a>(
             room = room.and_then(|room| room.checked_sub(*size));
             room.is_some()
         });
-        let Some(power) = fit.count().checked_ilog2() else {
+        let fit @ 1.. = fit.count() else {
             let limit = db.max_statement;
             let why =
                 format!("a row is larger than the {limit} bytes that the server takes at once");
             return Err(DatabaseError::new(Class::BadData, why));
         };
-        let list = vec![row.as_str(); 1 << power].join(",");
-        let sql = db.sql(format!("{head} VALUES {list} {tail}"));
-        statements.push(sql.bind_all(values.by_ref().take(width << power)));
+        let list = |rows| vec![row.as_str(); rows].join(",");
+        // One statement in place of up to nine, each of which would wait its turn on the runtime.
+        // The subquery keeps SQLite from preparing it again for each limit.
+        statements.push(if db.names.dialect.syntax().pads_inserts && !fit.is_power_of_two() {
+            let (rows, spare) = (list(fit.next_power_of_two()), fit.next_power_of_two() - fit);
+            db.sql(format!("{head} SELECT * FROM (VALUES {rows}) LIMIT (SELECT ?) {tail}"))
+                .bind_all(values.by_ref().take(width * fit))
+                .bind_all(std::iter::repeat_n(Value::Bool(None), width * spare))
+                .bind(fit as i64)
+        } else {
+            let rows = 1 << fit.ilog2();
+            let sql = db.sql(format!("{head} VALUES {} {tail}", list(rows)));
+            sql.bind_all(values.by_ref().take(width * rows))
+        });
     }
     Ok(statements)
 }
@@ -67,9 +78,9 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
     let lock = |ids: &[(String, bool)]| {
         let sql = db.sql("SELECT COUNT(*) FROM {instances}").push(syntax.by_primary_key);
         let sql = sql.push(" WHERE id").any_of(ids.iter().map(|(id, _)| id));
-        (sql.push(syntax.for_update).build(), ids.len())
+        (sql.push(syntax.for_update).build(), Some(ids.len()))
     };
-    let counts = batch.continued.chunks(MAX_LIST).map(lock).collect();
+    let mut steps: Vec<_> = batch.continued.chunks(MAX_LIST).map(lock).collect();
     let mut changes = insert(db, batch.projections, &Batch::on_conflict(db))?;
     for rows in batch.inserts {
         changes.extend(insert(db, rows, "")?);
@@ -78,5 +89,11 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
         let delete = db.sql("DELETE FROM {signals} WHERE id");
         changes.push(delete.any_of(ids.iter().copied()));
     }
-    Ok(Plan::Several { counts, changes: changes.into_iter().map(Sql::build).collect() })
+    steps.extend(changes.into_iter().map(|change| (change.build(), None)));
+    // Last, because from here on the new rows keep a takeover waiting.
+    if let Some(deadline) = batch.deadline {
+        let in_time = db.sql("SELECT COUNT(*) FROM (SELECT 1) AS one WHERE {now} < ?");
+        steps.push((in_time.bind(deadline).build(), Some(1)));
+    }
+    Ok(Plan::Several(steps))
 }

@@ -13,7 +13,7 @@ use tokio::sync::Notify;
 
 use super::{Names, Rows, Sql};
 use crate::{
-    dialect::Pools,
+    dialect::{Pools, SILENT_CLIENT},
     error::{Class, DatabaseError, Error},
 };
 
@@ -27,6 +27,8 @@ pub(crate) struct Db {
     pools: Pools,
     transaction_pooler: bool,
     plans: Mutex<PlanAge>,
+    /// Rows written since the last housekeeping began. It is locked while that runs.
+    untidy: Arc<tokio::sync::Mutex<usize>>,
 }
 
 /// PostgreSQL keeps the plan of a prepared statement, even a scan chosen while the table was empty.
@@ -48,6 +50,7 @@ impl Db {
             pools,
             transaction_pooler,
             plans,
+            untidy: Arc::default(),
         })
     }
 
@@ -80,6 +83,21 @@ impl Db {
         }
     }
 
+    /// Starts the dialect's housekeeping once enough has been written.
+    pub fn keep_house(&self, rows: usize) {
+        let Some(chore) = self.names.dialect.syntax().housekeeping else { return };
+        let Ok(mut untidy) = self.untidy.clone().try_lock_owned() else { return };
+        *untidy += rows;
+        if *untidy >= 1024 {
+            let pool = self.pools.general.clone();
+            tokio::spawn(async move {
+                // What it leaves undone, a later commit does.
+                pool.execute_unprepared(chore).await.ok();
+                *untidy = 0;
+            });
+        }
+    }
+
     /// Runs one query by itself.
     pub async fn read(&self, sql: Sql<'_>) -> Result<Vec<QueryResult>, DatabaseError> {
         self.alone(&self.pools.general, sql.build()).await
@@ -98,7 +116,7 @@ impl Db {
         if !self.transaction_pooler {
             return Ok(pool.query_all_raw(statement).await?);
         }
-        let transaction = self.begin().await?;
+        let transaction = self.begin_batch().await?;
         let rows = transaction.query_all_raw(statement).await?;
         transaction.commit().await?;
         Ok(rows)
@@ -106,14 +124,32 @@ impl Db {
 
     /// Begins a transaction that will write. Call it from [`detached`](Self::detached) work.
     pub async fn begin(&self) -> Result<DatabaseTransaction, DatabaseError> {
+        self.begin_on(&self.pools.writer, "").await
+    }
+
+    /// The same for statements that follow each other at once. If the client goes silent among them,
+    /// the server ends the transaction, whose locks would keep other nodes from taking over.
+    pub async fn begin_batch(&self) -> Result<DatabaseTransaction, DatabaseError> {
+        let impatience = format!(
+            "; SET LOCAL idle_in_transaction_session_timeout = {}",
+            SILENT_CLIENT.as_millis()
+        );
+        self.begin_on(&self.pools.batches, &impatience).await
+    }
+
+    async fn begin_on(
+        &self,
+        pool: &DatabaseConnection,
+        behind_pooler: &str,
+    ) -> Result<DatabaseTransaction, DatabaseError> {
         let options = TransactionOptions {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..TransactionOptions::default()
         };
-        let transaction = self.pools.writer.begin_with_options(options).await?;
+        let transaction = pool.begin_with_options(options).await?;
         if self.transaction_pooler {
             // The server's connection still has the statements of its last client, by the same names.
-            transaction.execute_unprepared("DEALLOCATE ALL").await?;
+            transaction.execute_unprepared(&format!("DEALLOCATE ALL{behind_pooler}")).await?;
         }
         Ok(transaction)
     }

@@ -1,8 +1,10 @@
 //! Writes for distinct sagas, gathered into rows for each table.
 
-use std::collections::HashSet;
-
-use saga_core::store::{Append, Write};
+use foldhash::HashSet;
+use saga_core::{
+    Timestamp,
+    store::{Append, Write},
+};
 use sea_orm::{ConnectionTrait, DatabaseTransaction};
 
 use super::tables::{
@@ -18,6 +20,8 @@ use crate::{
 pub(crate) struct Batch {
     /// The sagas that must exist, and whether each is among the `projections`.
     pub continued: Vec<(String, bool)>,
+    /// Stands in for the other sagas that it continues: it must be committed before this time.
+    pub deadline: Option<i64>,
     /// Replace those of existing sagas, by an insert that ends in [`Batch::on_conflict`].
     pub projections: Rows,
     pub inserts: [Rows; 4],
@@ -26,19 +30,28 @@ pub(crate) struct Batch {
 }
 
 impl Batch {
-    pub fn new(writes: &[&Write]) -> Self {
-        let mut appends: Vec<&Append> = writes.iter().flat_map(|write| &write.appends).collect();
-        appends.sort_by_key(|append| &append.saga_id);
+    /// With `in_time`, a saga's owner is taken at its word that the saga exists.
+    pub fn new(writes: &[&Write], in_time: bool) -> Self {
+        let mut appends = Vec::with_capacity(writes.len());
+        for write in writes {
+            let owned_until = write.owned_until.filter(|_| in_time).map(Timestamp::as_millis);
+            appends.extend(write.appends.iter().map(|append| (append, owned_until)));
+        }
+        appends.sort_by_key(|(append, _)| &append.saga_id);
+        let mut deadline = None::<i64>;
         let (mut continued, mut projections) = (Vec::new(), Rows::new(&INSTANCES));
         let [mut instances, mut journal, mut signals, mut outbox] =
             [&INSTANCES, &JOURNAL, &SIGNALS, &OUTBOX].map(Rows::new);
         let mut created = Vec::new();
-        for saga in appends.chunk_by(|a, b| a.saga_id == b.saga_id) {
-            let id = &saga[0].saga_id;
-            saga.iter().for_each(|append| journal.push(journal_row(id, &append.record)));
-            let projection = saga.iter().rev().find_map(|append| append.projection.as_ref());
-            if let Some(new) = saga[0].identity.as_ref().zip(projection) {
+        journal.values.reserve(appends.len() * JOURNAL.columns.len());
+        for saga in appends.chunk_by(|(a, _), (b, _)| a.saga_id == b.saga_id) {
+            let (Append { saga_id: id, identity, .. }, owned_until) = saga[0];
+            saga.iter().for_each(|(append, _)| journal.push(journal_row(id, &append.record)));
+            let projection = saga.iter().rev().find_map(|(append, _)| append.projection.as_ref());
+            if let Some(new) = identity.as_ref().zip(projection) {
                 created.push((id, new));
+            } else if let (None, Some(until)) = (projection, owned_until) {
+                deadline = Some(deadline.map_or(until, |earlier| earlier.min(until)));
             } else {
                 continued.push((id.as_str().to_owned(), projection.is_some()));
                 projection.inspect(|changed| projections.push(instance_row(id, None, changed)));
@@ -60,6 +73,7 @@ impl Batch {
         let bytes = writes.iter().map(|write| write.size()).sum();
         Self {
             continued,
+            deadline,
             projections,
             inserts: [instances, journal, signals, outbox],
             consumed,
@@ -76,7 +90,7 @@ impl Batch {
     pub async fn commit(self, db: &Db) -> Result<(), DatabaseError> {
         match db.names.dialect.plan(db, self)? {
             Plan::Single(statement) => db.write(statement).await,
-            plan => run(plan, db.begin().await?).await,
+            plan => run(plan, db.begin_batch().await?).await,
         }
     }
 
@@ -91,19 +105,20 @@ impl Batch {
 }
 
 async fn run(plan: Plan, transaction: DatabaseTransaction) -> Result<(), DatabaseError> {
-    let (counts, changes) = match plan {
-        Plan::Single(statement) => (Vec::new(), vec![statement]),
-        Plan::Several { counts, changes } => (counts, changes),
-    };
     let statements = async {
-        for (count, expected) in counts {
-            let row = transaction.query_all_raw(count).await?.pop();
+        let steps = match plan {
+            Plan::Single(statement) => vec![(statement, None)],
+            Plan::Several(steps) => steps,
+        };
+        for (statement, expected) in steps {
+            let Some(expected) = expected else {
+                transaction.execute_raw(statement).await?;
+                continue;
+            };
+            let row = transaction.query_all_raw(statement).await?.pop();
             if row.map(|row| Fields::of(&row).get()).transpose()? != i64::try_from(expected).ok() {
-                return Err(DatabaseError::new(Class::Clash, "a saga is gone"));
+                return Err(DatabaseError::new(Class::Clash, "a saga may be gone"));
             }
-        }
-        for change in changes {
-            transaction.execute_raw(change).await?;
         }
         Ok(())
     };

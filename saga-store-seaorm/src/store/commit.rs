@@ -18,7 +18,7 @@ use crate::{
 
 pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, DatabaseError> {
     let mut verdicts: Vec<Option<Verdict>> = vec![None; writes.len()];
-    let mut most = writes.len();
+    let (mut most, mut in_time) = (writes.len(), true);
     loop {
         let open: Vec<usize> = (0..writes.len()).filter(|at| verdicts[*at].is_none()).collect();
         let mut packer = Packer::default();
@@ -28,9 +28,11 @@ pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict
         let Some(&first) = packed.first() else {
             return Ok(verdicts.into_iter().flatten().collect());
         };
-        let error = match Batch::new(&batch).commit(db).await {
+        let error = match Batch::new(&batch, in_time).commit(db).await {
             Ok(()) => {
-                db.count_written(batch.iter().map(|write| write.appends.len()).sum());
+                let rows = batch.iter().map(|write| write.appends.len()).sum();
+                db.count_written(rows);
+                db.keep_house(rows);
                 if batch.iter().any(|write| !write.messages.is_empty()) {
                     db.outbox_bell.notify_waiters();
                 }
@@ -48,7 +50,8 @@ pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict
                 // A write that waits for a later batch may follow one that creates its saga.
                 verdicts[at] = taken.verdict(&writes[at], packed.binary_search(&at).is_ok());
             }
-            if packed.iter().any(|at| verdicts[*at].is_some()) {
+            // With no other cause, the batch may have come too late for its owners' word.
+            if packed.iter().any(|at| verdicts[*at].is_some()) || std::mem::take(&mut in_time) {
                 continue;
             }
         }

@@ -10,6 +10,7 @@ on_stores!([postgres, mysql]:
     database_restart_during_recovery_needs_no_restart_of_the_application,
     lost_commit_reply_does_not_run_the_step_again,
     connections_that_go_silent_are_replaced,
+    node_that_goes_silent_inside_a_commit_is_taken_over,
     deadlock_in_the_store_does_not_run_the_step_again,
     exhausted_pool_only_delays_sagas,
     database_clock_and_time_zone_do_not_bend_backoff_leases_or_time_outs,
@@ -74,6 +75,23 @@ async fn connections_that_go_silent_are_replaced(db: TestDb) {
 
     assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
     eventually("readiness", async || engine.health().ready).await;
+}
+
+async fn node_that_goes_silent_inside_a_commit_is_taken_over(db: TestDb) {
+    let (proxy, desk, first) = behind_a_proxy(&db).await;
+    desk.hold(Stage::Charge);
+    start(&first, 0).await;
+    desk.reached(Stage::Charge, 1).await;
+
+    proxy
+        .trip_on(if db.backend == Backend::Postgres { "CHARGED" } else { "COMMIT" }, Trip::Silence);
+    desk.hold(None);
+    eventually("the silence", async || proxy.has_tripped()).await;
+    first.crash().await;
+
+    let second = desk.boot(2, db.sql_store().await).await;
+    eventually("a takeover", async || desk.count(Stage::Notify) == 1).await;
+    succeeds(&second, 0).await;
 }
 
 /// A rival locks the saga's journal, lets the store's batch lock the saga's row and wait for the

@@ -7,7 +7,7 @@ use crate::{
         status::Status,
         time::Timestamp,
     },
-    store::{Projection, Record, Store, Verdict, query::Filter},
+    store::{Projection, Record, Store, Verdict, Write, query::Filter},
 };
 
 /// Journals and states answer each question in its place, whatever is missing or repeated.
@@ -63,6 +63,10 @@ pub async fn a_missing_saga_cannot_be_continued(store: &dyn Store) {
     for stray in [next("a", 1), next("a", 1).projected(paused())] {
         assert_eq!(verdict(store, write([stray])).await, Verdict::Conflict);
     }
+    let late = |append| Write { owned_until: Some(at(0)), ..write([append]) };
+    put(store, [start("b")]).await;
+    let verdicts = commit(store, [late(next("a", 1)), late(next("b", 1))]).await;
+    assert_eq!(verdicts, [Verdict::Conflict, Verdict::Committed]);
     assert_eq!(journal(store, "a").await, []);
     assert_eq!(row(store, "a").await, None);
 }
