@@ -86,7 +86,7 @@ fn observe() -> Result<()> {
             metrics.render();
         }
     });
-    tracing_subscriber::fmt().with_writer(std::io::sink).init();
+    tracing_subscriber::fmt().with_ansi(false).with_writer(std::io::sink).init();
     Ok(())
 }
 

@@ -13,11 +13,11 @@ use tracing::Instrument;
 use super::{
     catalog::Definition,
     error::Error,
+    forking::Seated,
     journal::{Draft, Journal},
     lease::Grant,
     node::Node,
     seat::Seat,
-    start::first_entry,
     teller::Teller,
     trace,
 };
@@ -25,7 +25,7 @@ use crate::{
     definition::attempt::Outcome,
     model::{
         Seq,
-        entry::{Change, Parent},
+        entry::Change,
         failure::{Cause, Failure},
         ids::NodeId,
         message::Message,
@@ -142,11 +142,12 @@ impl<'a> Driver<'a> {
         loop {
             let lease = node.lease.acquire(None).await;
             let turn = turn.lock().await;
-            let verdict = match self.write(draft.clone(), &with, lease) {
-                Ok(write) => node.commit(&self.journal, write).await?,
-                Err(error) => Verdict::Rejected(error.to_string()),
+            let (verdict, branches) = match self.write(draft.clone(), &with, lease) {
+                Ok((write, branches)) => (node.commit(&self.journal, write).await?, branches),
+                Err(error) => (Verdict::Rejected(error.to_string()), Vec::new()),
             };
             if verdict == Verdict::Committed {
+                branches.into_iter().for_each(|branch| branch.run(node));
                 self.feed_listener();
                 return Ok(());
             }
@@ -168,7 +169,12 @@ impl<'a> Driver<'a> {
         (saga.owner == owner && saga.graph_id == self.definition.id).then_some(()).ok_or(Lost)
     }
 
-    fn write(&mut self, draft: Draft, with: &Attachments, lease: Grant) -> Result<Write, Error> {
+    fn write(
+        &mut self,
+        draft: Draft,
+        with: &Attachments,
+        lease: Grant,
+    ) -> Result<(Write, Vec<Seated>), Error> {
         let (node, seat) = (self.node, &self.seat);
         let told = self.teller.as_ref().map_or(0, Teller::told);
         let journal = Arc::make_mut(&mut self.journal);
@@ -179,27 +185,8 @@ impl<'a> Driver<'a> {
         })?;
         write.owned_until = owned.then_some(lease.until_there);
         write.messages.clone_from(&with.messages);
-        let saga = &journal.instance;
-        // A pending cancel turns the saga back instead of forking.
-        let Some(fork) = saga.forks.get(forks) else { return Ok(write) };
-        let declared = saga.graph.step(&fork.step).and_then(|step| step.fork.as_ref());
-        let names = declared.iter().flat_map(|fork| fork.sagas.iter().cycle());
-        let root = saga.start.parent.as_ref().map_or(&saga.id, |parent| &parent.root);
-        for (index, ((id, name), state)) in
-            (0..).zip(saga.branch_ids(fork).zip(names).zip(&with.branches))
-        {
-            let child =
-                self.definition.children.get(name).and_then(|id| node.catalog.definition(*id));
-            let child = child.ok_or_else(|| Error::Misconfigured(format!("no branch `{name}`")))?;
-            let mut start = first_entry(child, saga.start.business_key.clone(), saga.updated_at);
-            start.parent =
-                Some(Parent { id: saga.id.clone(), root: root.clone(), fork: forks as u32, index });
-            start.traceparent.clone_from(&saga.start.traceparent);
-            let begun =
-                Journal::begin(id, start, state.clone(), saga.updated_at, graphs, |_| None)?;
-            write.appends.push(begun.1);
-        }
-        Ok(write)
+        let seated = self.add_branches(forks, &with.branches, lease.node, &mut write)?;
+        Ok((write, seated))
     }
 
     fn feed_listener(&mut self) {

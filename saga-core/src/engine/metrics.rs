@@ -9,10 +9,10 @@ use crate::model::{
     entry::{Action, Change},
     failure::{Cause, Printable},
     graph::Graph,
+    ids::GraphId,
     keys::Direction,
     status::Status,
 };
-use crate::store::Write;
 
 pub(super) struct SagaMeters {
     started: Counter,
@@ -104,11 +104,8 @@ pub(super) fn count_entry(node: &Node, journal: &Journal) {
     }
 }
 
-pub(super) fn count_branches(node: &Node, write: &Write) {
-    let branches = write.appends.iter().skip(1).filter(|append| append.identity.is_some());
-    let definitions =
-        branches.filter_map(|append| node.catalog.definition(append.projection.as_ref()?.graph));
-    definitions.for_each(|definition| definition.meters.started.increment(1));
+pub(super) fn count_branch(node: &Node, graph: GraphId) {
+    node.catalog.definition(graph).inspect(|definition| definition.meters.started.increment(1));
 }
 
 pub(super) fn count_duplicate(kind: &'static str) {

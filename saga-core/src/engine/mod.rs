@@ -11,6 +11,7 @@ mod courier;
 mod dispatcher;
 mod driver;
 pub(crate) mod error;
+mod forking;
 pub(crate) mod health;
 pub(crate) mod inspector;
 mod journal;

@@ -128,9 +128,13 @@ impl Node {
             metrics::count_entry(self, journal);
             self.beacons.publish(journal);
             self.recent.remember(journal);
-            if write.appends.iter().any(|append| append.saga_id != journal.instance.id) {
-                metrics::count_branches(self, &write);
-                self.alarm.set(journal.instance.updated_at);
+            let others =
+                write.appends.iter().filter(|append| append.saga_id != journal.instance.id);
+            for branch in others.filter_map(|append| append.projection.as_ref()) {
+                metrics::count_branch(self, branch.graph);
+                if branch.owner.is_none() {
+                    self.alarm.set(journal.instance.updated_at);
+                }
             }
             if !write.signals.is_empty() {
                 self.signalled.notify_one();

@@ -31,7 +31,8 @@ use crate::{
 const STATES_IN_HAND: u32 = 32;
 
 pub(super) struct Teller {
-    queue: mpsc::UnboundedSender<(RawNotice, Option<Bytes>)>,
+    /// Boxed, because a channel makes room for 32 at a time.
+    queue: mpsc::UnboundedSender<Box<(RawNotice, Option<Bytes>)>>,
     fed: u32,
     shared: Arc<Shared>,
     _task: AbortOnDropHandle<()>,
@@ -66,7 +67,7 @@ impl Teller {
         let shared = Arc::new(Shared { progress, rested: Notify::new() });
         let ours = shared.clone();
         let work = async move {
-            while let Some((notice, state)) = notices.recv().await {
+            while let Some((notice, state)) = notices.recv().await.map(|boxed: Box<_>| *boxed) {
                 match tell(&node, &*listener, &ours, notice, state).await {
                     Ok(()) => ours.progress.lock().told += 1,
                     Err(error) => {
@@ -92,7 +93,7 @@ impl Teller {
             let close = announcement.sequence - told <= STATES_IN_HAND;
             let state = journal.kept_state(announcement.state).filter(|_| close).cloned();
             // After a failure nobody receives, and the driver starts over from `told`.
-            let _ = self.queue.send((raw_notice(saga, announcement), state));
+            let _ = self.queue.send(Box::new((raw_notice(saga, announcement), state)));
         }
         self.fed = saga.notices.issued();
     }

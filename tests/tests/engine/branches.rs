@@ -92,7 +92,8 @@ async fn branches_are_undone_in_their_own_order_after_a_crash_at_every_commit(db
             assert_eq!(run(&rig.engine).await, Status::Compensated);
             assert_undone_in_order(&rig.calls()[earlier..]);
             if !crashed {
-                assert!(doomed >= 12, "only {doomed} commits");
+                // Siblings may share a commit, so this is the length of the longest chain.
+                assert!(doomed >= 11, "only {doomed} commits");
                 break;
             }
         }
