@@ -10,12 +10,6 @@ use crate::{
     sql::{Db, Fields, MAX_LIST, Sql},
 };
 
-impl Sql<'_> {
-    pub fn limit(self, rows: usize) -> Self {
-        self.push(&format!(" LIMIT {}", rows.min(i32::MAX as usize)))
-    }
-}
-
 /// The time `ago` on the database's clock. As a value, it lets a comparison use an index.
 pub(crate) async fn cutoff(db: &Db, ago: Duration) -> Result<i64, DatabaseError> {
     let row = db.read(db.sql("SELECT {now}")).await?.pop();

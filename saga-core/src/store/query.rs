@@ -25,7 +25,7 @@ pub struct Filter {
     pub version: Option<u32>,
     /// Any of these statuses. Empty means all.
     pub statuses: Vec<Status>,
-    /// The step at which it last waited, stopped or changed hands.
+    /// The step at which it last waited, stopped or changed hands. A finished saga is at no step.
     pub step: Option<String>,
     /// Started before this moment.
     pub created_before: Option<Timestamp>,

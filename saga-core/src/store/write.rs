@@ -100,7 +100,7 @@ pub struct Projection {
     pub graph: GraphId,
     /// Its status.
     pub status: Status,
-    /// The step it was at when this was written.
+    /// The step it was at when this was written. A finished saga has none.
     pub step: Option<SmolStr>,
     /// Whether it waits for a callback, a timer or its branches.
     pub waiting: bool,

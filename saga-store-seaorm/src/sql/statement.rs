@@ -21,6 +21,10 @@ impl Sql<'_> {
         self
     }
 
+    pub fn limit(self, rows: usize) -> Self {
+        self.push(&format!(" LIMIT {}", rows.min(i32::MAX as usize)))
+    }
+
     pub fn bind(mut self, value: impl Into<Value>) -> Self {
         self.values.push(value.into());
         self

@@ -116,7 +116,7 @@ impl Store for SeaOrmStore {
 
     async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
         let sql = self.db.sql("SELECT id, saga_id, body FROM {signals} WHERE id > ? ORDER BY id");
-        self.read_all(sql.bind(after).push(&search::limit(limit)), |mut row| {
+        self.read_all(sql.bind(after).limit(limit), |mut row| {
             let (id, saga_id) = (row.get()?, row.parse("saga id")?);
             Ok(StoredSignal { id, saga_id, body: row.get::<Vec<u8>>()?.into() })
         })

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, HashSet};
 
 use saga_core::{Status, Timestamp};
 
-use super::search::{limit, statuses};
+use super::search::statuses;
 use crate::{
     error::DatabaseError,
     sql::{Db, Fields, MAX_LIST},
@@ -15,11 +15,10 @@ pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64
     let candidates = db.sql(format!(
         "SELECT id FROM {{instances}} AS saga WHERE status IN {} AND created_at < ? \
         AND updated_at < ? AND settled AND root IS NULL AND NOT EXISTS \
-        (SELECT 1 FROM {{instances}} AS branch WHERE branch.root = saga.id AND NOT branch.settled){}",
+        (SELECT 1 FROM {{instances}} AS branch WHERE branch.root = saga.id AND NOT branch.settled)",
         statuses(Status::is_finished),
-        limit(most),
     ));
-    let rows = db.read(candidates.bind(before).bind(before)).await?;
+    let rows = db.read(candidates.bind(before).bind(before).limit(most)).await?;
     let roots: Vec<String> =
         rows.iter().map(|row| Fields::of(row).get()).collect::<Result<_, _>>()?;
     if roots.is_empty() {

@@ -12,10 +12,6 @@ use crate::{
     sql::{Db, Fields, Sql},
 };
 
-pub(super) fn limit(rows: usize) -> String {
-    format!(" LIMIT {}", rows.min(i32::MAX as usize))
-}
-
 /// The statuses that pass `test`, as a list for `IN`.
 pub(super) fn statuses(test: impl Fn(Status) -> bool) -> String {
     let passing = Status::ALL.iter().filter(|status| test(**status));
@@ -23,15 +19,20 @@ pub(super) fn statuses(test: impl Fn(Status) -> bool) -> String {
 }
 
 pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseError> {
+    // A finished saga is at no step, so a search by step need not read the bulk of the table.
+    let wanted = |status: Status| {
+        (filter.statuses.is_empty() || filter.statuses.contains(&status))
+            && !(status.is_finished() && filter.step.is_some())
+    };
     // No name holds a NUL, and PostgreSQL refuses to be asked.
-    if [&filter.saga, &filter.step].into_iter().flatten().any(|name| name.contains('\0')) {
+    let nul = [&filter.saga, &filter.step].into_iter().flatten().any(|name| name.contains('\0'));
+    if nul || !Status::ALL.iter().any(|status| wanted(*status)) {
         return Ok(Vec::new());
     }
     let columns: Vec<_> = INSTANCES.columns.iter().map(|column| column.name).collect();
     let select = format!("SELECT {} FROM {{instances}} WHERE ", columns.join(", "));
     let direction = if filter.oldest_first { "ASC" } else { "DESC" };
-    let page = format!(" ORDER BY created_at {direction}, id {direction}{}", limit(filter.limit));
-    let wanted = |status: Status| filter.statuses.is_empty() || filter.statuses.contains(&status);
+    let order = format!(" ORDER BY created_at {direction}, id {direction}");
     let named = filter.id.is_some() || filter.root.is_some() || filter.business_key.is_some();
     let sql = if named || filter.flagged {
         // These have indexes of their own, which a test for `IN` would tempt planners away from.
@@ -46,11 +47,11 @@ pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseE
                 sql.push(&format!("SELECT * FROM ({select}status = '{status}'")),
                 filter,
             );
-            sql = sql.push(&format!("{page}) AS page_{arm}"));
+            sql = sql.push(&order).limit(filter.limit).push(&format!(") AS page_{arm}"));
         }
         sql
     };
-    db.read(sql.push(&page)).await?.iter().map(read_instance).collect()
+    db.read(sql.push(&order).limit(filter.limit)).await?.iter().map(read_instance).collect()
 }
 
 fn conditions<'a>(mut sql: Sql<'a>, filter: &Filter) -> Sql<'a> {
@@ -135,7 +136,7 @@ pub(super) async fn claimable(
         let (id, owner) = (row.parse("saga id")?, owner(row.get()?));
         Ok(Claim { id, owner, due_at: row.get::<i64>()?.into() })
     };
-    let rows = db.read(sql.push(&limit(most))).await?;
+    let rows = db.read(sql.limit(most)).await?;
     let skip = |error: &DatabaseError| tracing::error!(%error, "a saga cannot be claimed");
     Ok(rows.iter().filter_map(|row| read(Fields::of(row)).inspect_err(skip).ok()).collect())
 }

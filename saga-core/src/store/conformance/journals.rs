@@ -120,6 +120,8 @@ pub async fn ids_and_names_are_exact_bytes(store: &dyn Store) {
         assert_eq!(row(store, text).await, Some(start.row()));
         assert_eq!(found(store, Filter::default().saga(text)).await, [text]);
         assert_eq!(found(store, Filter::default().step(text)).await, [text]);
+        let finished_there = Filter::default().step(text).status(crate::Status::Succeeded);
+        assert!(found(store, finished_there).await.is_empty());
         assert_eq!(journal(store, text).await, [start.record]);
     }
 }
