@@ -82,7 +82,10 @@ pub(super) async fn show(Extension(visit): Extension<Visit>) -> Page {
             @if let Some(tally) = &tally { span.muted { "Counted " (moment(&visit, tally.counted_at)) } }
         }
         (outcomes(&visit, tally.as_deref()))
-        p.muted { "A version's code can be removed once it has no unfinished sagas and none start on it." }
+        p.muted {
+            "A version's code can be removed once it has no unfinished sagas and none start on it. "
+            "A branch counts as unfinished until the saga that it belongs to ends."
+        }
     };
     Ok(page(&visit, "Versions", body))
 }
