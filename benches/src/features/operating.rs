@@ -18,7 +18,7 @@ pub(super) struct Timing {
     pub lists: bool,
 }
 
-/// The database must hold the sagas of [`fill`](super::stored::fill).
+/// The database must hold the sagas that [`stored`](super::stored) puts there.
 pub(super) async fn time(url: &str) -> Result<Vec<Timing>> {
     let store = SeaOrmStore::connect(url).await?;
     let engine = Engine::builder(store).client_only().build().await?;
