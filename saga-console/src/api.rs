@@ -5,7 +5,7 @@ use axum::{
     extract::{Path, Query},
     http::{StatusCode, header::CONTENT_TYPE},
     response::{IntoResponse, Response},
-    routing::{get, post},
+    routing::{any, get, post},
 };
 use saga_core::{
     Graph, SagaId,
@@ -40,6 +40,10 @@ pub(crate) fn routes() -> Router {
         .route("/api/flows/{id}", get(flow))
         .route("/api/retry", get(bulk_progress).post(bulk_begin))
         .route("/api/retry/stop", post(bulk_stop))
+        .route(
+            "/api/{*unknown}",
+            any(async || Problem::new(StatusCode::NOT_FOUND, "no such route")),
+        )
 }
 
 async fn overview(Extension(visit): Extension<Visit>) -> Answer<Overview> {

@@ -15,15 +15,15 @@ const HALF: usize = 16;
 pub(crate) struct Censor(Option<Vec<String>>);
 
 impl Censor {
-    /// Takes the key and the token out of the report, unless the caller is an operator.
+    /// Takes the keys and the token out of the report, unless the caller is an operator.
     pub fn new(visit: &Visit, report: &mut Report) -> Self {
         if visit.may_act() {
             return Self(None);
         }
-        let key =
-            report.key.take().filter(|_| !report.graph.custom_keys).map(|key| key.to_string());
+        let keys = [report.key.take(), report.forward_key.take()].into_iter().flatten();
+        let keys = keys.filter(|_| !report.graph.custom_keys).map(|key| key.to_string());
         let token = report.resume_token.take().map(String::from);
-        let secrets = key.into_iter().chain(token).filter_map(|text| {
+        let secrets = keys.chain(token).filter_map(|text| {
             Some(text.rsplit('.').next()?.replace('-', "").get(..HALF)?.to_owned())
         });
         let spellings =

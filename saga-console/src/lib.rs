@@ -33,7 +33,7 @@ mod words;
 pub use crate::{
     access::{Caller, random_token},
     console::{ConfigError, Console},
-    webhook::{Callback, Incoming, webhook},
+    webhook::{Callback, WebhookRequest, webhook},
 };
 
 /// What `cargo saga` shares with the console. It may change in any release.

@@ -10,20 +10,22 @@ use axum::{
     routing::post,
 };
 use percent_encoding::percent_decode_str;
-use saga_core::{BoxError, Delivery, Engine, Printable, ResumeToken};
+use saga_core::{
+    BoxError, Delivery, Engine, InvalidResumeToken, JsonError, Printable, ResumeToken,
+};
 use serde_json::json;
 
 use crate::problem::Problem;
 
 /// A request to the [`webhook`], as it arrived.
 #[non_exhaustive]
-pub struct Incoming {
+pub struct WebhookRequest {
     /// Its headers, where providers put their signatures.
     pub headers: HeaderMap,
     /// Its path below the webhook's own, and its query.
     pub uri: Uri,
-    /// The token, if the request went to `/{token}`.
-    pub path_token: Option<ResumeToken>,
+    /// The token of a request to `/{token}`.
+    pub path_token: Result<ResumeToken, InvalidResumeToken>,
     /// Its exact bytes.
     pub body: Bytes,
 }
@@ -53,11 +55,12 @@ impl Callback {
 /// A router that takes `POST /` and `POST /{token}`, and resumes sagas with what `verify` accepts.
 ///
 /// `verify` checks that the request is the provider's, and says what it means. An error refuses it
-/// with 401; `None` acknowledges an event that no saga cares about. The answer is 200 only once the
-/// callback is stored, so a provider that repeats failed deliveries loses none.
+/// with 401, or with 400 for bad JSON and 404 for a bad token. `None` acknowledges an event that no
+/// saga cares about. The answer is 200 only once the callback is stored, so a provider that repeats
+/// failed deliveries loses none.
 pub fn webhook<S, F>(
     engine: &Engine,
-    verify: impl Fn(Incoming) -> F + Send + Sync + 'static,
+    verify: impl Fn(WebhookRequest) -> F + Send + Sync + 'static,
 ) -> Router<S>
 where
     S: Clone + Send + Sync + 'static,
@@ -66,17 +69,28 @@ where
     let (engine, verify) = (engine.clone(), Arc::new(verify));
     let receive = post(move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
         let last = uri.path().rsplit('/').next().unwrap_or_default();
-        let path_token = percent_decode_str(last).decode_utf8_lossy().parse().ok();
-        match verify(Incoming { headers, uri, path_token, body }).await {
+        let path_token = percent_decode_str(last).decode_utf8_lossy().parse();
+        match verify(WebhookRequest { headers, uri, path_token, body }).await {
             Ok(Some(callback)) => deliver(&engine, callback).await,
             Ok(None) => Json(json!({ "delivery": "ignored" })).into_response(),
             Err(error) => {
                 tracing::warn!(error = %Printable(&error.to_string()), "a webhook request was refused");
-                Problem::new(StatusCode::UNAUTHORIZED, "the request was not verified").json()
+                refusal(&error).json()
             }
         }
     });
     Router::new().route("/", receive.clone()).route("/{resume_token}", receive)
+}
+
+/// The error's own text stays in the log: it may say what a forger lacks.
+fn refusal(error: &BoxError) -> Problem {
+    if error.is::<JsonError>() || error.is::<serde_json::Error>() {
+        Problem::bad_request("the body is not the JSON that was expected")
+    } else if error.is::<InvalidResumeToken>() {
+        Problem::new(StatusCode::NOT_FOUND, "the request has no well-formed resume token")
+    } else {
+        Problem::new(StatusCode::UNAUTHORIZED, "the request was not verified")
+    }
 }
 
 async fn deliver(engine: &Engine, callback: Callback) -> Response {
@@ -94,8 +108,8 @@ async fn deliver(engine: &Engine, callback: Callback) -> Response {
     }
 }
 
-impl fmt::Debug for Incoming {
+impl fmt::Debug for WebhookRequest {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Incoming").field("bytes", &self.body.len()).finish_non_exhaustive()
+        f.debug_struct("WebhookRequest").field("bytes", &self.body.len()).finish_non_exhaustive()
     }
 }

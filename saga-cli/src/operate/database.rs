@@ -4,7 +4,7 @@ use std::{io::Write, time::Duration};
 
 use anyhow::Context;
 use clap::{Args, ValueEnum};
-use saga_core::Engine;
+use saga_core::{Engine, Printable};
 use saga_store_seaorm::{SeaOrmStore, StoreOptions, sea_orm::DbBackend};
 
 use super::exit::Mistake;
@@ -46,7 +46,10 @@ impl Database {
         let missing = || Mistake::Usage("give --database-url, or set DATABASE_URL".into());
         let options = self.options().verify_only().max_connections(4);
         let url = self.url().ok_or_else(missing)?;
-        options.connect(url).await.context("cannot open the database")
+        // Other URLs may hold a password.
+        let file = url.strip_prefix("sqlite:").map(|_| format!(" {}", Printable(url)));
+        let failed = format!("cannot open the database{}", file.unwrap_or_default());
+        options.connect(url).await.context(failed)
     }
 
     pub async fn engine(&self) -> anyhow::Result<Engine> {

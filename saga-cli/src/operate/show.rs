@@ -81,6 +81,7 @@ fn facts(report: &Report, now: Timestamp) -> String {
         ("Mismatch", report.mismatch.clone()),
         ("Branches", (branches > 0).then(forked)),
         ("Step key", report.key.as_ref().map(ToString::to_string)),
+        ("Forward key", report.forward_key.as_ref().map(ToString::to_string)),
         ("Resume token", report.resume_token.as_ref().map(ToString::to_string)),
         ("In place", listed(&report.standing_effects).filter(|_| is_held)),
         ("Ways on", listed(&report.choices).filter(|_| is_held && report.choices.len() > 1)),

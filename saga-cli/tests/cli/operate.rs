@@ -110,7 +110,7 @@ async fn mistakes_have_their_own_exit_codes(db: TestDb) {
     saga(&db, "cancel order -r why").await.refused(4, "already ended");
     list("").await.refused(2, "set DATABASE_URL");
     for mistyped in ["sqlite://ordres.db", "sqlite://ordres.db?mode=rwc"] {
-        list(mistyped).await.refused(5, "cannot open the database");
+        list(mistyped).await.refused(5, "cannot open the database sqlite://ordres.db");
     }
     assert_eq!(folder.path().read_dir().unwrap().count(), 0, "it created a database");
 }

@@ -50,6 +50,7 @@ pub(super) fn card(visit: &Visit, report: &Report, hold_token: Option<&str>) -> 
         @if report.key.is_some() || report.resume_token.is_some() {
             dl.values.keys {
                 @if let Some(key) = &report.key { dt { "Step key" } dd { (Printable(key)) } }
+                @if let Some(key) = &report.forward_key { dt { "Forward key" } dd { (Printable(key)) } }
                 @if let Some(token) = &report.resume_token { dt { "Resume token" } dd { (token) } }
             }
         }

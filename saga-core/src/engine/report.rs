@@ -18,7 +18,7 @@ use crate::{
         graph::Graph,
         ids::{NodeId, SagaId},
         json::Json,
-        keys::{ResumeToken, StepKey},
+        keys::{Direction, ResumeToken, StepKey},
         status::Status,
         time::Timestamp,
     },
@@ -117,6 +117,8 @@ pub struct Report {
     ///
     /// A resume token can be made from it, so it is not for viewers.
     pub key: Option<StepKey>,
+    /// During a compensation, the key under which the command took effect. Not for viewers.
+    pub forward_key: Option<StepKey>,
     /// The token of the callback that it waits for. Not for viewers.
     pub resume_token: Option<ResumeToken>,
 }
@@ -158,6 +160,8 @@ impl Report {
         let (saga_id, business_key) = (saga.id.clone(), saga.start.business_key.clone());
         let keys = KeySource { saga_id, business_key, seed: saga.start.seed, format };
         let keyed = saga.visit().filter(|_| format.is_some() || !saga.graph.custom_keys);
+        let reverts = keyed.is_some_and(|visit| visit.direction() == Direction::Revert);
+        let undone = saga.undoing().filter(|_| reverts);
         let paused = saga.visit().filter(|visit| visit.pause.is_some());
         Self {
             summary: Summary::of(row(saga), graphs),
@@ -187,6 +191,7 @@ impl Report {
             choices: saga.choices(),
             standing_effects: saga.standing_effects().iter().map(Name::to_string).collect(),
             key: keyed.map(|visit| keys.key(&visit.step, visit.number, visit.direction())),
+            forward_key: undone.map(|done| keys.key(&done.step, done.visit, Direction::Forward)),
             resume_token: paused.map(|visit| ResumeToken {
                 saga_id: saga.id.clone(),
                 key: visit.inherited.unwrap_or_else(|| saga.key(visit)),

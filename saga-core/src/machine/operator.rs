@@ -194,6 +194,11 @@ impl Instance {
     }
 
     fn mark(&mut self, then: &Then) -> Result<(), Refusal> {
+        // It may have come since the person looked, and say the opposite of the mark.
+        let unread = self.mailbox.first().is_some_and(|callback| !callback.seen);
+        if unread && self.current()?.task != Task::Confirm {
+            return Err(Refusal::UnreadCallback { step: self.current()?.step.to_string() });
+        }
         (self.stop, self.recoveries) = (None, 0);
         // No attempt answered the queued callback, so it must not count as consumed.
         self.current_mut()?.woke = Woke::First;

@@ -17,7 +17,10 @@ pub enum Refusal {
     #[error("a node is running this saga: try again once it waits")]
     Running,
     /// Somebody holds the saga, and the action did not come with their token.
-    #[error("the saga is held by {}, and the action needs that hold's token", Printable(.by))]
+    #[error(
+        "the saga is held by {}, and that hold's token was not given: if it is lost, take the hold over",
+        Printable(.by)
+    )]
     Held {
         /// Who holds it.
         by: String,
@@ -44,6 +47,12 @@ pub enum Refusal {
     WrongMark {
         /// The mark that was asked for.
         mark: &'static str,
+    },
+    /// A callback has come for the step, and a mark could contradict it.
+    #[error("a callback has come for `{step}`: end the hold with retry, so that the step reads it")]
+    UnreadCallback {
+        /// The current step.
+        step: String,
     },
     /// The step has several ways on, and none of them was named.
     #[error("say what follows `{step}`: one of [{}]", .choices.join(", "))]

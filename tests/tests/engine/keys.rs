@@ -9,6 +9,7 @@ use crate::support::*;
 on_every_store!(key_is_the_same_on_every_attempt_and_node, saga_supplies_its_own_ids_and_keys);
 on_stores!([memory]:
     keys_differ_by_saga_step_visit_and_direction,
+    report_of_a_stuck_undo_has_the_keys_that_the_participant_saw,
     id_format_that_collides_or_is_invalid_is_refused,
     envelope_describes_the_attempt_and_survives_headers,
 );
@@ -42,6 +43,18 @@ async fn keys_differ_by_saga_step_visit_and_direction(db: TestDb) {
     for call in &calls {
         assert_eq!(call.key.split('-').map(str::len).collect::<Vec<_>>(), [8, 4, 4, 4, 12]);
     }
+}
+
+async fn report_of_a_stuck_undo_has_the_keys_that_the_participant_saw(db: TestDb) {
+    let rig = Rig::new(db).await;
+    rig.always("pay", Act::Fatal);
+    rig.always("undo create", Act::Manual);
+
+    let stuck = rig.start(&["pay"]).await.wait().await.unwrap();
+
+    let report = rig.engine.inspector().report(stuck.id()).await.unwrap();
+    assert_eq!(report.key, Some(rig.only("undo create").key));
+    assert_eq!(report.forward_key, Some(rig.only("create").key));
 }
 
 async fn saga_supplies_its_own_ids_and_keys(db: TestDb) {

@@ -73,6 +73,8 @@ async fn every_route_refuses_a_caller_with_no_token_and_a_viewer_cannot_act(db: 
     }
 
     assert_eq!(kiosk.engine.inspector().report(&id).await.unwrap().history, before);
+    let (status, text) = send(site.request(Method::GET, "/api/saga").bearer_auth(VIEWER)).await;
+    assert_eq!((status, &*text), (StatusCode::NOT_FOUND, r#"{"error":"no such route"}"#));
     assert!(!site.text(VIEWER, &format!("/sagas/{id}")).await.contains("name=\"action\""));
 }
 
@@ -133,6 +135,11 @@ async fn stored_text_stays_text_and_secrets_stay_hidden(db: TestDb) {
     }
 
     let page = site.text(VIEWER, &format!("/sagas/{stuck}")).await;
+    let forward = kiosk.engine.inspector().report(&stuck).await.unwrap().forward_key.unwrap();
+    for path in [format!("/sagas/{stuck}"), format!("/api/sagas/{stuck}")] {
+        assert!(site.text(OPERATOR, &path).await.contains(&*forward), "{path}");
+        assert!(!site.text(VIEWER, &path).await.contains(&*forward), "{path}");
+    }
     assert!(page.contains("&lt;script&gt;alert(1)&lt;/script&gt;") && page.contains("[secret]"));
     for path in [format!("/sagas/{paused}"), format!("/api/sagas/{paused}")] {
         let text = site.text(OPERATOR, &path).await;

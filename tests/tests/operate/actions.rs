@@ -113,6 +113,10 @@ async fn hold_queues_callbacks_and_checks_its_token(db: TestDb) {
     assert_eq!(bo.retry(&id, "me too").await, Err(held_by("ada")));
     let token = bo.take_over(&id, "ada is away").await.unwrap();
     assert_eq!(ada.end_hold(&id, &lost, HoldExit::Resolve, "back").await, Err(held_by("bo")));
+    for mark in [HoldExit::MarkNotApplied, HoldExit::MarkApplied { next: None }] {
+        let unread = Refusal::UnreadCallback { step: "charge".into() };
+        assert_eq!(bo.end_hold(&id, &token, mark, "no answer").await, Err(unread.into()));
+    }
     bo.end_hold(&id, &token, HoldExit::Release, "it is fine").await.unwrap();
     assert_eq!(kiosk.outcome("order").await, Status::Succeeded);
 }

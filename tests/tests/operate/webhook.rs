@@ -1,7 +1,7 @@
 //! A provider's callback becomes a resume.
 
 use reqwest::Method;
-use saga_console::{Callback, Incoming, webhook};
+use saga_console::{Callback, WebhookRequest, webhook};
 use saga_core::{Json, Status};
 use saga_tests::{
     TestDb,
@@ -15,10 +15,12 @@ on_stores!([sqlite]: only_a_verified_and_well_typed_callback_resumes_and_each_ca
 
 async fn only_a_verified_and_well_typed_callback_resumes_and_each_caller_is_told_so(db: TestDb) {
     let kiosk = Kiosk::open(db.engine().await).await;
-    let verify = async |request: Incoming| {
+    let verify = async |request: WebhookRequest| {
         request.headers.get("signature").ok_or("it is not signed")?;
-        let payload = Json::from_slice(&request.body)?;
-        Ok(request.path_token.map(|token| Callback::new(token, payload)))
+        if request.body == "ping" {
+            return Ok(None);
+        }
+        Ok(Some(Callback::new(request.path_token?, Json::from_slice(&request.body)?)))
     };
     let site = Site::serve(webhook(&kiosk.engine, verify)).await;
     let id = kiosk.buy("order", Fate::Paused).await;
@@ -28,7 +30,9 @@ async fn only_a_verified_and_well_typed_callback_resumes_and_each_caller_is_told
         (&*path, "other", "true", 401, "not verified"),
         (&path, "signature", "\"yes\"", 422, "expected a boolean"),
         (&guessed, "signature", "true", 404, "unknown"),
-        ("", "signature", "true", 200, "ignored"),
+        (&path, "signature", "{oops", 400, "JSON"),
+        ("/nonsense", "signature", "true", 404, "resume token"),
+        ("", "signature", "ping", 200, "ignored"),
         (&path, "signature", "true", 200, "accepted"),
         (&path, "signature", " true\r\n", 200, "duplicate"),
     ];

@@ -7,7 +7,7 @@ use axum::{
     response::{IntoResponse, Response},
     routing::{get, post},
 };
-use saga_console::{Callback, Incoming, webhook};
+use saga_console::{Callback, WebhookRequest, webhook};
 use saga_core::{BoxError, Engine, Status};
 use sea_orm::DbErr;
 use serde::{Deserialize, Serialize};
@@ -82,7 +82,7 @@ async fn check_out(
     Ok(Json(Started { status, pay_at }))
 }
 
-fn verify(request: &Incoming, signing_key: SigningKey) -> Result<Callback, BoxError> {
+fn verify(request: &WebhookRequest, signing_key: SigningKey) -> Result<Callback, BoxError> {
     let signature = request.headers.get(SIGNATURE_HEADER).ok_or("it has no signature")?;
     if blake3::Hash::from_hex(signature)? != signing_key.sign(&request.body) {
         return Err("its signature is wrong".into());

@@ -165,8 +165,12 @@ impl World {
             _ if forks_only => return false,
             _ => (Action::MarkApplied { next }, way),
         };
+        let change = operated(action, Some(TOKEN));
+        if matches!(self.trial(index, &change), Err(Refusal::UnreadCallback { .. })) {
+            return false;
+        }
         self.meet("a mark", true);
-        self.commit(index, operated(action, Some(TOKEN)), false, |ledger| {
+        self.commit(index, change, false, |ledger| {
             if then != Then::NotApplied {
                 take_effect(ledger);
             }
