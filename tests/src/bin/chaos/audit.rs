@@ -122,9 +122,9 @@ fn judge(
     let count = |wanted| facts.deliveries.iter().filter(|delivery| **delivery == wanted).count();
     let truthful = count(Delivery::Unknown) == 0
         && count(Delivery::Accepted) + count(Delivery::Stale) <= 1
-        && count(Delivery::Accepted) <= usize::from(facts.callback_taken)
+        && count(Delivery::Accepted) <= usize::from(facts.callback_seen)
         && count(Delivery::Stale) <= usize::from(facts.callback_reported);
     check(truthful, "callbacks", &|| {
-        format!("the gateway was told {:?}; taken: {}", facts.deliveries, facts.callback_taken)
+        format!("the gateway was told {:?}; seen: {}", facts.deliveries, facts.callback_seen)
     })
 }

@@ -48,6 +48,8 @@ pub struct Facts {
     pub token: Option<ResumeToken>,
     /// What the gateway was told of its callback.
     pub deliveries: Vec<Delivery>,
+    /// The step ran with the callback. If the participant was busy, a cancel may still end it.
+    pub callback_seen: bool,
     pub callback_taken: bool,
     pub callback_reported: bool,
     pub effects: BTreeMap<Stage, (StepKey, Effect)>,
@@ -130,6 +132,7 @@ impl Ledger {
     fn answer(&self, call: &Call, luck: u32) -> Answer {
         self.post(call.order, |posting| {
             posting.check_identity(call);
+            posting.facts.callback_seen |= call.action == Action::Resume(call.order);
             match luck {
                 0..2 => Answer::Retry,
                 2..4 => {
