@@ -47,6 +47,8 @@ pub(crate) struct Syntax {
     pub has_schemas: bool,
     pub inline_indexes: bool,
     pub keeps_plans: bool,
+    /// Begins an insert of many rows, in a transaction that is rolled back if it fails.
+    pub insert: &'static str,
     /// Whether an insert may list spare rows, and cut them off with `LIMIT`.
     pub pads_inserts: bool,
     pub table_options: &'static str,

@@ -25,6 +25,7 @@ impl Dialect for MySql {
             has_schemas: true,
             inline_indexes: true,
             keeps_plans: false,
+            insert: "INSERT",
             pads_inserts: false,
             table_options: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
             now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",

@@ -25,6 +25,8 @@ impl Dialect for Sqlite {
             has_schemas: false,
             inline_indexes: false,
             keeps_plans: false,
+            // A plain one first copies each page that it changes, to be able to undo itself alone.
+            insert: "INSERT OR FAIL",
             pads_inserts: true,
             table_options: "",
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
@@ -65,6 +67,8 @@ impl Dialect for Sqlite {
                 .busy_timeout(Duration::from_secs(5))
         });
         let writer = Database::connect(pool.clone().max_connections(1).to_owned()).await?;
+        // An upsert's copies of the pages that it changes would spill to a file.
+        writer.execute_unprepared("PRAGMA temp_store = MEMORY").await?;
         if pool.get_url().contains(":memory:") || pool.get_url().contains("mode=memory") {
             return Ok(Pools::shared(writer));
         }

@@ -40,7 +40,7 @@ pub(super) fn insert<'a>(
     if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let (head, width) = (rows.head(), rows.table.inserted().count());
+    let (head, width) = (rows.head(db), rows.table.inserted().count());
     let (row, mut values, mut statements) = (placeholders(width), rows.values.into_iter(), vec![]);
     while values.len() > 0 {
         let sizes = values.as_slice().chunks(width).map(|row| row.iter().map(bytes_sent).sum());

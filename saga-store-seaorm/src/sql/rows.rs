@@ -1,6 +1,6 @@
 use sea_orm::Value;
 
-use super::Table;
+use super::{Db, Table};
 
 /// Rows to insert: a value for each of the table's [inserted](Table::inserted) columns, row after row.
 pub(crate) struct Rows {
@@ -22,8 +22,9 @@ impl Rows {
     }
 
     /// `INSERT INTO table (columns)`.
-    pub fn head(&self) -> String {
+    pub fn head(&self, db: &Db) -> String {
         let columns: Vec<_> = self.table.inserted().map(|column| column.name).collect();
-        format!("INSERT INTO {{{}}} ({})", self.table.name, columns.join(", "))
+        let insert = db.names.dialect.syntax().insert;
+        format!("{insert} INTO {{{}}} ({})", self.table.name, columns.join(", "))
     }
 }

@@ -50,11 +50,12 @@ impl Batch {
             let projection = saga.iter().rev().find_map(|(append, _)| append.projection.as_ref());
             if let Some(new) = identity.as_ref().zip(projection) {
                 created.push((id, new));
-            } else if let (None, Some(until)) = (projection, owned_until) {
-                deadline = Some(deadline.map_or(until, |earlier| earlier.min(until)));
-            } else {
-                continued.push((id.as_str().to_owned(), projection.is_some()));
-                projection.inspect(|changed| projections.push(instance_row(id, None, changed)));
+                continue;
+            }
+            projection.inspect(|changed| projections.push(instance_row(id, None, changed)));
+            match owned_until {
+                Some(until) => deadline = Some(deadline.map_or(until, |sooner| sooner.min(until))),
+                None => continued.push((id.as_str().to_owned(), projection.is_some())),
             }
         }
         created.sort_by_key(|(_, (identity, _))| (&identity.business_key, &identity.name));
