@@ -53,8 +53,8 @@ async fn report_of_a_stuck_undo_has_the_keys_that_the_participant_saw(db: TestDb
     let stuck = rig.start(&["pay"]).await.wait().await.unwrap();
 
     let report = rig.engine.inspector().report(stuck.id()).await.unwrap();
-    assert_eq!(report.key, Some(rig.only("undo create").key));
-    assert_eq!(report.forward_key, Some(rig.only("create").key));
+    assert_eq!(report.key, Some(rig.only("undo create").key.clone()));
+    assert_eq!(report.forward_key, Some(rig.only("create").key.clone()));
 }
 
 async fn saga_supplies_its_own_ids_and_keys(db: TestDb) {
