@@ -5,6 +5,10 @@ use std::{env, error::Error, fmt::Write, fs, path::Path};
 fn main() -> Result<(), Box<dyn Error>> {
     println!("cargo::rerun-if-changed=../docs");
     let root = Path::new(&env::var("CARGO_MANIFEST_DIR")?).join("..");
+    // A package has no manual. In a checkout, the doctests would not build without the file below.
+    if !root.join("docs").is_dir() {
+        return Ok(());
+    }
     let mut pages = vec![root.join("README.md")];
     for entry in fs::read_dir(root.join("docs"))? {
         pages.push(entry?.path());
