@@ -18,7 +18,11 @@
 
 #![cfg_attr(
     not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
-    allow(dead_code, reason = "each dialect uses its own part of the shared SQL code")
+    allow(
+        dead_code,
+        unused_imports,
+        reason = "each dialect uses its own part of the shared SQL code"
+    )
 )]
 
 mod barrier;
