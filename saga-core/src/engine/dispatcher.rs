@@ -85,8 +85,11 @@ pub(super) async fn run(node: Arc<Node>) {
         let horizon = || Claimable::DueBy(node.clock.now() + node.settings.poll);
         let page = fetch(&node, &outage, horizon).await;
         let (full, now) = (page.len() == PAGE as usize, node.clock.now());
-        let (due, ahead): (Vec<_>, Vec<_>) =
+        let (mut due, ahead): (Vec<_>, Vec<_>) =
             page.into_iter().partition(|claim| claim.due_at <= now);
+        if due.len() == PAGE as usize {
+            due = from_both_ends(&node, &outage, due).await;
+        }
         let claimed = claim_all(&node, due, &room).await;
         match ahead.first() {
             Some(next) => node.alarm.set(next.due_at),
@@ -95,6 +98,12 @@ pub(super) async fn run(node: Arc<Node>) {
         }
         node.alarm.wait(&node).await;
     }
+}
+
+/// A long backlog must not hold up the starts and callbacks that arrive while it drains.
+async fn from_both_ends(node: &Node, outage: &Outage, oldest: Vec<Claim>) -> Vec<Claim> {
+    let latest = fetch(node, outage, || Claimable::LatestDueBy(node.clock.now())).await;
+    latest.into_iter().zip(oldest).flat_map(<[Claim; 2]>::from).take(PAGE as usize).collect()
 }
 
 /// Takes over the sagas of nodes whose lease has run out.

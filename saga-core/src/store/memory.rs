@@ -268,6 +268,10 @@ impl Store for MemoryStore {
                 let due = tables.due.iter().take_while(|(at, _)| *at <= by);
                 due.filter_map(|(_, id)| claim(id)).take(limit).collect()
             }
+            Claimable::LatestDueBy(by) => {
+                let due = tables.due.iter().rev().skip_while(|(at, _)| *at > by);
+                due.filter_map(|(_, id)| claim(id)).take(limit).collect()
+            }
             Claimable::Orphaned => tables.owned.iter().filter_map(claim).take(limit).collect(),
         })
     }

@@ -71,7 +71,7 @@ pub trait Store: Send + Sync + 'static {
     /// How many sagas there are of each graph, in each status.
     async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError>;
 
-    /// Up to `limit` sagas of these graphs that a node may take, longest due first.
+    /// Up to `limit` sagas of these graphs that a node may take.
     async fn claimable(
         &self,
         graphs: &[GraphId],

@@ -132,8 +132,10 @@ pub struct Count {
 /// Which sagas a node wants to take.
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub enum Claimable {
-    /// Those with no owner that are due at or before this moment.
+    /// Those with no owner that are due at or before this moment, longest due first.
     DueBy(Timestamp),
+    /// The same sagas, most recently due first.
+    LatestDueBy(Timestamp),
     /// Those whose owner has no lease.
     Orphaned,
 }

@@ -126,6 +126,9 @@ pub(super) async fn claimable(
         Claimable::DueBy(at) => {
             sql.push("owner = 0 AND due_at <= ? ORDER BY due_at").bind(at.as_millis())
         }
+        Claimable::LatestDueBy(at) => {
+            sql.push("owner = 0 AND due_at <= ? ORDER BY due_at DESC").bind(at.as_millis())
+        }
         Claimable::Orphaned => sql.push(
             "owner > 0 AND due_at IS NOT NULL \
             AND owner NOT IN (SELECT id FROM {nodes} WHERE expires_at > {now}) \

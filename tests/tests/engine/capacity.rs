@@ -7,6 +7,7 @@ use crate::support::*;
 on_every_store!(backlog_runs_within_the_concurrency_limit);
 on_stores!([memory]:
     start_waits_for_a_slot_and_then_joins_the_backlog,
+    long_backlog_is_taken_from_both_ends,
     waiting_sagas_take_no_slot,
     slow_service_does_not_starve_other_sagas,
     settings_out_of_range_are_refused,
@@ -47,6 +48,24 @@ async fn start_waits_for_a_slot_and_then_joins_the_backlog(db: TestDb) {
     assert_eq!(rig.calls(), ["create"]);
     rig.open("create");
     all_succeed(&backlog).await;
+}
+
+async fn long_backlog_is_taken_from_both_ends(db: TestDb) {
+    let rig = Rig::with(db, |engine, _| engine.concurrency(32)).await;
+    rig.close("create");
+    let first = start_many(&rig, "first", 1100, &["pay"]).await;
+    sleep(SECOND).await;
+    start_many(&rig, "second", 3000, &[]).await;
+    sleep(SECOND).await;
+    let newest = start_many(&rig, "newest", 1, &[]).await;
+    rig.latency(|| Duration::from_millis(100));
+
+    rig.open("create");
+
+    all_succeed(&newest).await;
+    assert!(rig.calls_of("create").len() < 1200, "it waited for more than a page");
+    all_succeed(&first).await;
+    assert!(rig.calls_of("create").len() < 2400, "the oldest were starved");
 }
 
 async fn waiting_sagas_take_no_slot(db: TestDb) {

@@ -38,6 +38,8 @@ pub async fn due_sagas_are_offered_longest_due_first(store: &dyn Store) {
     assert_eq!(offered(&[GRAPH], 9, 9).await, "");
     assert_eq!(offered(&[GRAPH], 30, 0).await, "");
     assert_eq!(offered(&[], 30, 9).await, "");
+    let latest = store.claimable(&[GRAPH, OTHER], Claimable::LatestDueBy(at(30)), 2).await.unwrap();
+    assert_eq!(latest.iter().map(|claim| claim.id.as_str()).collect::<String>(), "ab");
 
     let moves = [("c", due(GRAPH, 10, Some(1))), ("a", paused()), ("d", due(GRAPH, 5, None))];
     put(store, moves.map(|(saga, projection)| next(saga, 1).projected(projection))).await;
