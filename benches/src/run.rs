@@ -19,6 +19,9 @@ pub struct Options {
     /// Roughly the size of a loop's state.
     #[arg(long, default_value_t = 500)]
     bytes: usize,
+    /// Each step of a loop changes both ends of its state.
+    #[arg(long)]
+    rewrites: bool,
     /// How long each step of a loop waits.
     #[arg(long, default_value_t = 0)]
     wait_ms: u64,
@@ -53,7 +56,13 @@ pub fn with_sagas(builder: EngineBuilder) -> EngineBuilder {
 }
 
 pub fn tally(wanted: u32, bytes: usize) -> Tally {
-    Tally { wanted, count: 0, wait_ms: 0, padding: "n".repeat(bytes.saturating_sub(50)) }
+    Tally {
+        wanted,
+        count: 0,
+        wait_ms: 0,
+        rewrites: false,
+        padding: "n".repeat(bytes.saturating_sub(65)),
+    }
 }
 
 pub async fn print(options: &Options) -> Result<()> {
@@ -91,12 +100,12 @@ fn observe() -> Result<()> {
 }
 
 async fn measure(engine: Engine, options: &Options) -> Result<Measurement> {
-    let &Options { shape, size, bytes, wait_ms, first, ref load } = options;
+    let &Options { shape, size, bytes, rewrites, wait_ms, first, ref load } = options;
     let compensating = load.compensating;
     let one = move |number: u64| {
         let (engine, number) = (engine.clone(), first + number);
         async move {
-            let input = || Tally { wait_ms, ..tally(size, bytes) };
+            let input = || Tally { wait_ms, rewrites, ..tally(size, bytes) };
             let key = || number.to_string();
             match shape {
                 Shape::Order | Shape::Observed => place_order(&engine, number, compensating).await,

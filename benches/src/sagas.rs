@@ -94,6 +94,8 @@ pub struct Tally {
     pub wanted: u32,
     pub count: u32,
     pub wait_ms: u64,
+    /// Whether each step also changes the far end of the state, so that all of it is stored again.
+    pub rewrites: bool,
     pub padding: String,
 }
 
@@ -113,6 +115,9 @@ impl Query for Count {
             tokio::time::sleep(Duration::from_millis(tally.wait_ms)).await;
         }
         tally.count += 1;
+        if tally.rewrites {
+            tally.padding.push('.');
+        }
         Ok(if tally.count < tally.wanted {
             step.next::<Count>("COUNTED")
         } else {

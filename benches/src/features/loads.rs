@@ -52,14 +52,21 @@ pub(super) async fn sizes(trial: &Trial<'_>) -> Result<()> {
     let runs = [
         "loop --size 100 --in-flight 64",
         "loop --size 1000 --in-flight 64",
-        "loop --bytes 10000 --in-flight 64",
+        "loop --in-flight 512",
+        "loop --rewrites --in-flight 512",
         "loop --bytes 100000 --in-flight 64",
+        "loop --rewrites --bytes 10000 --in-flight 64",
+        "loop --rewrites --bytes 100000 --in-flight 64",
         "loop --wait-ms 20 --in-flight 10000",
     ];
-    let [long, longer, large, larger, slow] = trial.effort.medians(trial.backend, runs).await?;
+    let [long, longer, edited, rewritten, large_edited, large, larger, slow] =
+        trial.effort.medians(trial.backend, runs).await?;
     trial.row("100 steps, sagas/s", long.per_second, None);
     trial.row("1,000 steps over 100, time", long.per_second / longer.per_second, AtMost(12.0));
-    trial.row("100 KB states, sagas/s", larger.per_second, None);
+    let kept = rewritten.per_second / edited.per_second;
+    trial.row("500-byte states changed at both ends, rate over one place", kept, None);
+    trial.row("100 KB states changed in one place, sagas/s", large_edited.per_second, None);
+    trial.row("100 KB states changed at both ends, sagas/s", larger.per_second, None);
     trial.row("100 KB states over 10 KB, time", large.per_second / larger.per_second, AtMost(12.0));
     trial.row("steps of 20 ms, 10,000 in flight, sagas/s", slow.per_second, None);
     Ok(())

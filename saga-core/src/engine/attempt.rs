@@ -243,7 +243,7 @@ impl Driver<'_> {
         let visit = saga.visit().ok_or(Lost)?;
         let keeps_state = visit.task == Task::Revert
             || matches!(way.exit, Exit::NotApplied)
-            || self.journal.kept_state(saga.state) == Some(&state.bytes);
+            || self.journal.states.get(saga.state).as_ref() == Some(&state.bytes);
         let reusable = !matches!(way.exit, Exit::NotApplied);
         let then = settle_exit(way.exit, self.node.clock.now(), &mut with.branches);
         let change = Change::Done { step: visit.step.clone(), event: way.event, then, hints };

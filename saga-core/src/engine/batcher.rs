@@ -94,6 +94,12 @@ async fn serve<Q, A>(
         if crowded || under_way.load(Relaxed) > 0 {
             yield_now().await;
         }
+        // While another lane keeps the store busy, this one gathers for as long as more are coming.
+        let mut gathered = 0;
+        while (gathered + 1..under_way.load(Relaxed)).contains(&waiting.len()) {
+            gathered = waiting.len();
+            yield_now().await;
+        }
         // With equal shares, the engine works on one lane's answers while the store works on another's.
         let share = (1 + waiting.len() + under_way.load(Relaxed)).div_ceil(*lanes);
         if !waiting.is_empty() {

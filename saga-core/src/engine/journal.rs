@@ -1,9 +1,8 @@
 //! A saga's journal in memory: its entries, the instance they leave, and its recent states.
 
-use std::collections::VecDeque;
-
 use bytes::Bytes;
 
+use super::states::States;
 use crate::{
     machine::{
         Graphs,
@@ -21,9 +20,6 @@ use crate::{
     store::{Append, Identity, Projection, Record, Write},
 };
 
-/// Older states are dropped past this size, and read again if a compensation needs them.
-const STATE_BUDGET: usize = 64 << 10;
-
 #[derive(Clone)]
 pub(super) struct Journal {
     pub instance: Instance,
@@ -31,8 +27,7 @@ pub(super) struct Journal {
     pub entered_status: Option<Status>,
     entries: Vec<Entry>,
     head_write_id: i64,
-    states: VecDeque<(Seq, Bytes)>,
-    state_bytes: usize,
+    pub states: States,
 }
 
 /// A change that has not been committed, with the state that goes beside it.
@@ -70,8 +65,8 @@ impl Journal {
     }
 
     fn around(instance: Instance) -> Self {
-        let (entries, states) = (Vec::with_capacity(8), VecDeque::with_capacity(8));
-        Self { instance, entered_status: None, entries, head_write_id: 0, states, state_bytes: 0 }
+        let (entries, states) = (Vec::with_capacity(8), States::new());
+        Self { instance, entered_status: None, entries, head_write_id: 0, states }
     }
 
     /// Applies a change and returns the write that commits it.
@@ -103,7 +98,8 @@ impl Journal {
         let custody = custody(&self.instance);
         self.instance.hand_over(custody)?;
         let entry = Entry { at: self.instance.updated_at, change, state: state.is_some(), custody };
-        let record = record(self.instance.head, &entry, state);
+        let seq = self.instance.head;
+        let record = record(seq, &entry, state.map(|state| self.states.write(seq, state)));
         self.push(entry, &record);
         let after = project(&self.instance);
         self.entered_status =
@@ -155,12 +151,7 @@ impl Journal {
     fn push(&mut self, entry: Entry, record: &Record) {
         self.entries.push(entry);
         self.head_write_id = record.write_id;
-        let Some(state) = &record.state else { return };
-        self.state_bytes += state.len();
-        self.states.push_back((record.seq, state.clone()));
-        while self.state_bytes > STATE_BUDGET && self.states.len() > 1 {
-            self.state_bytes -= self.states.pop_front().map_or(0, |(_, state)| state.len());
-        }
+        record.state.as_ref().inspect(|stored| self.states.keep(record.seq, stored));
     }
 
     /// Whether `record` is this journal's newest, and not that of a later saga with the same id.
@@ -181,11 +172,6 @@ impl Journal {
         let mut reader = HistoryReader::default();
         self.replay(graphs, |entry, after| reader.read(entry, after));
         reader.history
-    }
-
-    pub fn kept_state(&self, seq: Seq) -> Option<&Bytes> {
-        let index = self.states.binary_search_by_key(&seq, |(kept, _)| *kept).ok()?;
-        Some(&self.states[index].1)
     }
 }
 

@@ -32,6 +32,7 @@ mod seat;
 mod service;
 pub(crate) mod settings;
 pub(crate) mod start;
+mod states;
 mod teller;
 mod trace;
 mod upkeep;

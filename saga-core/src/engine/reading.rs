@@ -13,6 +13,7 @@ use crate::{
         entry::{Change, Entry},
         ids::SagaId,
         json,
+        patch::Patch,
     },
     store::Record,
 };
@@ -111,14 +112,17 @@ impl Node {
 
     /// The state that entry `seq` of a journal stored.
     pub async fn state(&self, journal: &Journal, seq: Seq) -> Result<Bytes, Error> {
-        match journal.kept_state(seq) {
-            Some(state) => Ok(state.clone()),
+        match journal.states.get(seq) {
+            Some(state) => Ok(state),
             None => self.stored_state(journal.instance.id.clone(), seq).await,
         }
     }
 
     /// A state that is missing reads as empty, so that it fails to load like any other damage.
     pub async fn stored_state(&self, id: SagaId, seq: Seq) -> Result<Bytes, Error> {
-        Ok(self.states.ask((id, seq)).await?.unwrap_or_default())
+        let stored = self.states.ask((id.clone(), seq)).await?.unwrap_or_default();
+        let Some(patch) = Patch::parse(&stored) else { return Ok(stored) };
+        let base = self.states.ask((id, patch.base)).await?;
+        Ok(base.and_then(|base| patch.apply(&base)).unwrap_or_default())
     }
 }

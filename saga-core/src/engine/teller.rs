@@ -91,7 +91,7 @@ impl Teller {
         let (saga, told) = (&journal.instance, self.told());
         for announcement in saga.notices.after(self.fed) {
             let close = announcement.sequence - told <= STATES_IN_HAND;
-            let state = journal.kept_state(announcement.state).filter(|_| close).cloned();
+            let state = close.then(|| journal.states.get(announcement.state)).flatten();
             // After a failure nobody receives, and the driver starts over from `told`.
             let _ = self.queue.send(Box::new((raw_notice(saga, announcement), state)));
         }

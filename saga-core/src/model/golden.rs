@@ -7,6 +7,7 @@ use super::{
     graph::Graph,
     json::Json,
     keys::{Direction, Seed},
+    patch::Patch,
 };
 
 #[test]
@@ -39,6 +40,13 @@ fn digests_of_json_and_of_graphs_stay_the_same() {
     )
     .unwrap();
     assert_eq!(graph.id().0, 1_782_663_846_434_132);
+}
+
+#[test]
+fn an_edit_of_a_state_is_read_as_documented() {
+    let patch = Patch::parse(br#"@3 8 4 1 "by card""#).unwrap();
+    assert_eq!(patch.base, 3);
+    assert_eq!(patch.apply(br#"{"paid":null}"#).unwrap(), r#"{"paid":"by card"}"#);
 }
 
 /// The file has an entry of each kind, with each way out, cause, action and signal.

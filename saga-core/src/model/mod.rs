@@ -19,6 +19,7 @@ pub(crate) mod message;
 pub(crate) mod news;
 #[allow(missing_docs, reason = "public only for the macros")]
 pub(crate) mod node;
+pub(crate) mod patch;
 pub(crate) mod retry;
 pub(crate) mod status;
 pub(crate) mod time;

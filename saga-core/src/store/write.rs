@@ -63,7 +63,7 @@ pub struct Record {
     pub write_id: i64,
     /// The entry, as JSON.
     pub entry: Bytes,
-    /// The saga's state as JSON, if the entry changed it. Never empty.
+    /// The saga's state, whole or as an edit of an earlier one, if the entry changed it. Never empty.
     pub state: Option<Bytes>,
 }
 

@@ -54,6 +54,8 @@ pub(crate) struct Syntax {
     pub table_options: &'static str,
     /// The clock, in milliseconds since 1970.
     pub now: &'static str,
+    /// Whether that is this machine's clock, which takes no statement to read.
+    pub local_clock: bool,
     /// Keeps other migrations out until the transaction ends.
     pub lock_migrations: Option<&'static str>,
     /// After a table's name: finds rows by primary key, so that a locking read locks no others.
@@ -85,8 +87,16 @@ impl Pools {
 pub(crate) enum Plan {
     /// A statement that is atomic by itself.
     Single(Statement),
-    /// For a transaction: changes, and queries that must each count this many rows.
-    Several(Vec<(Statement, Option<usize>)>),
+    /// For a transaction.
+    Several(Vec<Stage>),
+}
+
+pub(crate) enum Stage {
+    Change(Statement),
+    /// A query that must count this many rows.
+    Count(Statement, usize),
+    /// This machine's clock must not have reached this time.
+    Before(i64),
 }
 
 #[async_trait]

@@ -29,6 +29,7 @@ impl Dialect for MySql {
             pads_inserts: false,
             table_options: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
             now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
+            local_clock: false,
             // Each table is created by one atomic statement.
             lock_migrations: None,
             by_primary_key: " FORCE INDEX (PRIMARY)",

@@ -29,6 +29,7 @@ impl Dialect for Postgres {
             pads_inserts: false,
             table_options: "",
             now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
+            local_clock: false,
             // The key spells "saga".
             lock_migrations: Some("SELECT pg_advisory_xact_lock(1935763297)"),
             by_primary_key: "",
@@ -79,7 +80,7 @@ impl Dialect for Postgres {
         rows: Rows,
         tail: &str,
     ) -> Result<Vec<Sql<'a>>, DatabaseError> {
-        Ok(if rows.is_empty() { vec![] } else { vec![insert(db, db.sql(""), rows).push(tail)] })
+        Ok(if rows.is_empty() { vec![] } else { vec![insert(db.sql(""), rows).push(tail)] })
     }
 
     /// Nothing here is a join, which the planner would run as a scan while the tables are small.
@@ -90,12 +91,12 @@ impl Dialect for Postgres {
         let mut sql = db.sql("WITH checked AS (SELECT)");
         let mut all_there = "true".to_owned();
         if !batch.projections.is_empty() {
-            sql = insert(db, sql.push(", projected AS ("), batch.projections);
+            sql = insert(sql.push(", projected AS ("), batch.projections);
             sql = sql.push(&Batch::on_conflict(db)).push(" RETURNING name)");
             all_there += " AND NOT EXISTS (SELECT FROM projected WHERE name = '')";
         }
         for rows in batch.inserts.into_iter().filter(|rows| !rows.is_empty()) {
-            sql = insert(db, sql.push(&format!(", new_{} AS (", rows.table.name)), rows).push(")");
+            sql = insert(sql.push(&format!(", new_{} AS (", rows.table.name)), rows).push(")");
         }
         if !batch.consumed.is_empty() {
             sql = sql.push(", consumed AS (DELETE FROM {signals} WHERE id");
@@ -131,8 +132,8 @@ fn element(kind: Type) -> (&'static str, ArrayType, &'static str, Value) {
     }
 }
 
-fn insert<'a>(db: &Db, mut sql: Sql<'a>, rows: Rows) -> Sql<'a> {
-    let (head, width) = (rows.head(db), rows.table.inserted().count());
+fn insert(mut sql: Sql<'_>, rows: Rows) -> Sql<'_> {
+    let (head, width) = (rows.head(sql.db), rows.table.inserted().count());
     let mut lists: Vec<_> =
         (0..width).map(|_| Vec::with_capacity(rows.values.len() / width)).collect();
     rows.values.into_iter().zip((0..width).cycle()).for_each(|(value, at)| lists[at].push(value));

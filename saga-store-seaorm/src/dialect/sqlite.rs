@@ -30,6 +30,7 @@ impl Dialect for Sqlite {
             pads_inserts: true,
             table_options: "",
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
+            local_clock: true,
             // A transaction that writes has the whole file to itself.
             lock_migrations: None,
             by_primary_key: "",

@@ -4,7 +4,7 @@
 
 use sea_orm::Value;
 
-use super::Plan;
+use super::{Plan, Stage};
 use crate::{
     error::{Class, DatabaseError},
     sql::{Db, MAX_LIST, Rows, Sql},
@@ -78,9 +78,9 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
     let lock = |ids: &[(String, bool)]| {
         let sql = db.sql("SELECT COUNT(*) FROM {instances}").push(syntax.by_primary_key);
         let sql = sql.push(" WHERE id").any_of(ids.iter().map(|(id, _)| id));
-        (sql.push(syntax.for_update).build(), Some(ids.len()))
+        Stage::Count(sql.push(syntax.for_update).build(), ids.len())
     };
-    let mut steps: Vec<_> = batch.continued.chunks(MAX_LIST).map(lock).collect();
+    let mut stages: Vec<_> = batch.continued.chunks(MAX_LIST).map(lock).collect();
     let mut changes = insert(db, batch.projections, &Batch::on_conflict(db))?;
     for rows in batch.inserts {
         changes.extend(insert(db, rows, "")?);
@@ -89,11 +89,14 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
         let delete = db.sql("DELETE FROM {signals} WHERE id");
         changes.push(delete.any_of(ids.iter().copied()));
     }
-    steps.extend(changes.into_iter().map(|change| (change.build(), None)));
+    stages.extend(changes.into_iter().map(|change| Stage::Change(change.build())));
     // Last, because from here on the new rows keep a takeover waiting.
-    if let Some(deadline) = batch.deadline {
+    stages.extend(batch.deadline.map(|deadline| {
+        if syntax.local_clock {
+            return Stage::Before(deadline);
+        }
         let in_time = db.sql("SELECT COUNT(*) FROM (SELECT 1) AS one WHERE {now} < ?");
-        steps.push((in_time.bind(deadline).build(), Some(1)));
-    }
-    Ok(Plan::Several(steps))
+        Stage::Count(in_time.bind(deadline).build(), 1)
+    }));
+    Ok(Plan::Several(stages))
 }

@@ -10,7 +10,7 @@ pub(crate) const MAX_LIST: usize = 1024;
 /// never holds a user's value.
 #[must_use]
 pub(crate) struct Sql<'a> {
-    pub(super) db: &'a Db,
+    pub db: &'a Db,
     pub(super) template: String,
     pub(super) values: Vec<Value>,
 }

@@ -1,5 +1,7 @@
 //! Writes for distinct sagas, gathered into rows for each table.
 
+use std::time::SystemTime;
+
 use foldhash::HashSet;
 use saga_core::{
     Timestamp,
@@ -11,7 +13,7 @@ use super::tables::{
     IDENTITY_COLUMNS, INSTANCES, JOURNAL, OUTBOX, SIGNALS, instance_row, journal_row, outbox_row,
 };
 use crate::{
-    dialect::Plan,
+    dialect::{Plan, Stage},
     error::{Class, DatabaseError},
     sql::{Db, Fields, Rows},
 };
@@ -107,17 +109,25 @@ impl Batch {
 
 async fn run(plan: Plan, transaction: DatabaseTransaction) -> Result<(), DatabaseError> {
     let statements = async {
-        let steps = match plan {
-            Plan::Single(statement) => vec![(statement, None)],
-            Plan::Several(steps) => steps,
+        let stages = match plan {
+            Plan::Single(statement) => vec![Stage::Change(statement)],
+            Plan::Several(stages) => stages,
         };
-        for (statement, expected) in steps {
-            let Some(expected) = expected else {
-                transaction.execute_raw(statement).await?;
-                continue;
+        for stage in stages {
+            let holds = match stage {
+                Stage::Change(statement) => {
+                    transaction.execute_raw(statement).await.map(|_| true)?
+                }
+                Stage::Count(query, expected) => {
+                    let row = transaction.query_all_raw(query).await?.pop();
+                    row.map(|row| Fields::of(&row).get()).transpose()?
+                        == i64::try_from(expected).ok()
+                }
+                Stage::Before(deadline) => {
+                    Timestamp::from(SystemTime::now()).as_millis() < deadline
+                }
             };
-            let row = transaction.query_all_raw(statement).await?.pop();
-            if row.map(|row| Fields::of(&row).get()).transpose()? != i64::try_from(expected).ok() {
+            if !holds {
                 return Err(DatabaseError::new(Class::Clash, "a saga may be gone"));
             }
         }

@@ -18,6 +18,9 @@ pub(super) fn statuses(test: impl Fn(Status) -> bool) -> String {
     format!("({})", passing.map(|status| format!("'{status}'")).collect::<Vec<_>>().join(", "))
 }
 
+/// The sagas that have an owner, as a range of the `work` index.
+const OWNED: &str = "owner > 0 AND due_at IS NOT NULL";
+
 pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseError> {
     // A finished saga is at no step, so a search by step need not read the bulk of the table.
     let wanted = |status: Status| {
@@ -34,19 +37,20 @@ pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseE
     let direction = if filter.oldest_first { "ASC" } else { "DESC" };
     let order = format!(" ORDER BY created_at {direction}, id {direction}");
     let named = filter.id.is_some() || filter.root.is_some() || filter.business_key.is_some();
+    // A test for `IN` would tempt planners away from a better index.
+    let others = statuses(|status| !wanted(status)).replace("()", "('')");
     let sql = if named || filter.flagged {
-        // These have indexes of their own, which a test for `IN` would tempt planners away from.
-        let others = statuses(|status| !wanted(status)).replace("()", "('')");
         conditions(db.sql(format!("{select}status NOT IN {others}")), filter)
     } else {
-        // One page from each status's range of the index, merged.
+        // One page from each range of an index, merged.
+        let ranges = Status::ALL.iter().filter(|status| wanted(**status));
+        let ranges = ranges.map(|status| format!("owner = 0 AND status = '{status}'"));
         let mut sql = db.sql("");
-        for (arm, status) in Status::ALL.iter().filter(|status| wanted(**status)).enumerate() {
+        for (arm, range) in
+            ranges.chain([format!("{OWNED} AND status NOT IN {others}")]).enumerate()
+        {
             sql = sql.push(if arm == 0 { "" } else { " UNION ALL " });
-            sql = conditions(
-                sql.push(&format!("SELECT * FROM ({select}status = '{status}'")),
-                filter,
-            );
+            sql = conditions(sql.push(&format!("SELECT * FROM ({select}{range}")), filter);
             sql = sql.push(&order).limit(filter.limit).push(&format!(") AS page_{arm}"));
         }
         sql
@@ -89,13 +93,16 @@ pub(super) async fn count(db: &Db, which: Census) -> Result<Vec<Count>, Database
         Census::Live => {
             let unfinished = statuses(|status| !status.is_finished());
             let select = "SELECT id, graph, status FROM {instances} WHERE";
+            let ids = "SELECT id FROM {instances} WHERE";
             format!(
-                "({select} status IN {unfinished} \
+                "({select} owner = 0 AND status IN {unfinished} \
                 UNION {select} owner = 0 AND due_at IS NOT NULL \
-                UNION {select} owner > 0 AND due_at IS NOT NULL \
+                UNION {select} {OWNED} \
                 UNION {select} flagged = true \
                 UNION {select} root IS NOT NULL \
-                    AND root IN (SELECT id FROM {{instances}} WHERE status IN {unfinished})) AS live"
+                    AND root IN ({ids} owner = 0 AND status IN {unfinished}) \
+                UNION {select} root IS NOT NULL \
+                    AND root IN ({ids} {OWNED} AND status IN {unfinished})) AS live"
             )
         }
     };
@@ -129,9 +136,8 @@ pub(super) async fn claimable(
         Claimable::LatestDueBy(at) => {
             sql.push("owner = 0 AND due_at <= ? ORDER BY due_at DESC").bind(at.as_millis())
         }
-        Claimable::Orphaned => sql.push(
-            "owner > 0 AND due_at IS NOT NULL \
-            AND owner NOT IN (SELECT id FROM {nodes} WHERE expires_at > {now}) \
+        Claimable::Orphaned => sql.push(OWNED).push(
+            " AND owner NOT IN (SELECT id FROM {nodes} WHERE expires_at > {now}) \
             ORDER BY owner, due_at",
         ),
     };

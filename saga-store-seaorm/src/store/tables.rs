@@ -41,7 +41,10 @@ pub(crate) const INSTANCES: Table = Table {
     primary_key: "id",
     indexes: &[
         Index::new("key", "business_key, name").unique(),
-        Index::new("status", "status, created_at, id"),
+        // Searches find the few sagas that have an owner by `work`, so a running saga skips these.
+        Index::new("status", "status, created_at").only("owner = 0"),
+        Index::new("name", "name, status, created_at").only("owner = 0"),
+        Index::new("step", "step, status, created_at").only("owner = 0 AND step IS NOT NULL"),
         Index::new("work", "owner, due_at").only("due_at IS NOT NULL"),
         Index::new("root", "root").only("root IS NOT NULL"),
         Index::new("flagged", "flagged, created_at, id").only("flagged = true"),

@@ -20,5 +20,6 @@ mod recovery;
 mod retries;
 mod shutdown;
 mod starting;
+mod states;
 mod timers;
 mod versions;

@@ -80,6 +80,7 @@ async fn finish(fixture: &Path, db: &TestDb) {
     for (key, _, finished) in ORDERS {
         let done = run(key).await.wait().await.unwrap();
         assert_eq!((done.status(), done.state().cents), (finished, u64::MAX), "{key}");
+        assert_eq!(done.state().address, "Straße 1, ".repeat(10));
         assert_eq!(done.events()[0], Event::Reserved { shelf: key.to_owned() });
     }
     assert_eq!(run("forked").await.wait().await.unwrap().state().tickets, 2);

@@ -62,6 +62,8 @@ impl World {
 pub struct Order {
     pub cents: u64,
     pub tickets: usize,
+    /// Long enough that a change to `tickets` is stored as an edit.
+    pub address: String,
 }
 
 #[derive(Debug, PartialEq, SagaEvent)]

@@ -20,7 +20,7 @@ pub async fn fixture(folder: &Path) {
     let engine = world.engine(TestDb::engine_on(store.clone())).await;
     let (operator, inspector) = (engine.operator("on-call"), engine.inspector());
     for (key, status, _) in ORDERS {
-        let order = Order { cents: u64::MAX, tickets: 0 };
+        let order = Order { cents: u64::MAX, tickets: 0, address: "Straße 1, ".repeat(10) };
         let run = engine.start::<PlaceOrder>(key, order).await.unwrap();
         let reached = |call: &str| world.notes.lock().calls.contains_key(&format!("{key} {call}"));
         match key {
