@@ -42,9 +42,9 @@ pub(crate) const INSTANCES: Table = Table {
     indexes: &[
         Index::new("key", "business_key, name").unique(),
         // Searches find the few sagas that have an owner by `work`, so a running saga skips these.
-        Index::new("status", "status, created_at").only("owner = 0"),
-        Index::new("name", "name, status, created_at").only("owner = 0"),
-        Index::new("step", "step, status, created_at").only("owner = 0 AND step IS NOT NULL"),
+        Index::new("status", "status, created_at, id").only("owner = 0"),
+        Index::new("name", "name, status, created_at, id").only("owner = 0"),
+        Index::new("step", "step, status, created_at, id").only("owner = 0 AND step IS NOT NULL"),
         Index::new("work", "owner, due_at").only("due_at IS NOT NULL"),
         Index::new("root", "root").only("root IS NOT NULL"),
         Index::new("flagged", "flagged, created_at, id").only("flagged = true"),

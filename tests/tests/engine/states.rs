@@ -1,6 +1,9 @@
 //! States that are stored as edits of earlier ones.
 
-use std::sync::atomic::{AtomicUsize, Ordering::SeqCst};
+use std::sync::{
+    Arc,
+    atomic::{AtomicUsize, Ordering::SeqCst},
+};
 
 use crate::support::*;
 

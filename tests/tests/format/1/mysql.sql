@@ -19,9 +19,9 @@ CREATE TABLE IF NOT EXISTS `saga_instances` (
     updated_at BIGINT NOT NULL,
     PRIMARY KEY (id),
     UNIQUE INDEX `saga_instances_key` (business_key, name),
-    INDEX `saga_instances_status` (status, created_at),
-    INDEX `saga_instances_name` (name, status, created_at),
-    INDEX `saga_instances_step` (step, status, created_at),
+    INDEX `saga_instances_status` (status, created_at, id),
+    INDEX `saga_instances_name` (name, status, created_at, id),
+    INDEX `saga_instances_step` (step, status, created_at, id),
     INDEX `saga_instances_work` (owner, due_at),
     INDEX `saga_instances_root` (root),
     INDEX `saga_instances_flagged` (flagged, created_at, id)

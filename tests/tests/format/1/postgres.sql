@@ -20,9 +20,9 @@ CREATE TABLE IF NOT EXISTS "saga_instances" (
     PRIMARY KEY (id)
 );
 CREATE UNIQUE INDEX IF NOT EXISTS "saga_instances_key" ON "saga_instances" (business_key, name);
-CREATE INDEX IF NOT EXISTS "saga_instances_status" ON "saga_instances" (status, created_at) WHERE owner = 0;
-CREATE INDEX IF NOT EXISTS "saga_instances_name" ON "saga_instances" (name, status, created_at) WHERE owner = 0;
-CREATE INDEX IF NOT EXISTS "saga_instances_step" ON "saga_instances" (step, status, created_at) WHERE owner = 0 AND step IS NOT NULL;
+CREATE INDEX IF NOT EXISTS "saga_instances_status" ON "saga_instances" (status, created_at, id) WHERE owner = 0;
+CREATE INDEX IF NOT EXISTS "saga_instances_name" ON "saga_instances" (name, status, created_at, id) WHERE owner = 0;
+CREATE INDEX IF NOT EXISTS "saga_instances_step" ON "saga_instances" (step, status, created_at, id) WHERE owner = 0 AND step IS NOT NULL;
 CREATE INDEX IF NOT EXISTS "saga_instances_work" ON "saga_instances" (owner, due_at) WHERE due_at IS NOT NULL;
 CREATE INDEX IF NOT EXISTS "saga_instances_root" ON "saga_instances" (root) WHERE root IS NOT NULL;
 CREATE INDEX IF NOT EXISTS "saga_instances_flagged" ON "saga_instances" (flagged, created_at, id) WHERE flagged = true;
