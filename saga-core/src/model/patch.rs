@@ -1,7 +1,5 @@
 //! A state stored as one edit of an earlier one, since most steps change little.
 
-use std::io::Write;
-
 use bytes::Bytes;
 
 use super::Seq;
@@ -37,9 +35,13 @@ impl<'a> Patch<'a> {
     }
 
     pub fn to_bytes(&self) -> Bytes {
-        let Self { base, head, cut, tail, insert } = self;
+        let &Self { base, head, cut, tail, insert } = self;
         let mut stored = Vec::with_capacity(32 + insert.len());
-        write!(stored, "{}{base} {head} {cut} {tail} ", MARK as char).expect("a vector has room");
+        stored.push(MARK);
+        for number in [base as usize, head, cut, tail] {
+            stored.extend_from_slice(itoa::Buffer::new().format(number).as_bytes());
+            stored.push(b' ');
+        }
         stored.extend_from_slice(insert);
         stored.into()
     }

@@ -1,5 +1,7 @@
 //! Everything that differs between the databases, in one file for each.
 
+#[cfg(feature = "postgres")]
+mod arrays;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -83,14 +85,7 @@ impl Pools {
     }
 }
 
-/// How a batch is committed.
-pub(crate) enum Plan {
-    /// A statement that is atomic by itself.
-    Single(Statement),
-    /// For a transaction.
-    Several(Vec<Stage>),
-}
-
+/// One part of the transaction that commits a batch.
 pub(crate) enum Stage {
     Change(Statement),
     /// A query that must count this many rows.
@@ -126,13 +121,18 @@ pub(crate) trait Dialect: Sync {
     fn insert<'a>(
         &self,
         db: &'a Db,
-        rows: Rows,
+        rows: Rows<'_>,
         tail: &str,
     ) -> Result<Vec<Sql<'a>>, DatabaseError> {
         value_lists::insert(db, rows, tail)
     }
 
-    fn plan(&self, db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
+    fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
         value_lists::plan(db, batch)
+    }
+
+    /// Commits a batch whole or not at all.
+    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
+        batch.commit_in(db, db.begin_batch()).await
     }
 }

@@ -5,7 +5,10 @@ use sea_orm::{
     ConnectOptions, Database, DatabaseConnection, DbBackend, Value, sea_query::ArrayType,
 };
 
-use super::{Dialect, Plan, Pools, Syntax};
+use super::{
+    Dialect, Pools, Stage, Syntax,
+    arrays::{Array, ArraySql},
+};
 use crate::{
     error::{Class, DatabaseError, Error},
     options::StoreOptions,
@@ -71,86 +74,63 @@ impl Dialect for Postgres {
 
     fn any_of<'a>(&self, sql: Sql<'a>, values: Vec<Value>) -> Sql<'a> {
         let kind = values.first().map_or(ArrayType::String, Value::array_type);
-        sql.push(" = ANY(?)").bind(array(kind, values))
+        sql.push(" = ANY(?)").bind(Value::Array(kind, Some(Box::new(values))))
     }
 
     fn insert<'a>(
         &self,
         db: &'a Db,
-        rows: Rows,
+        rows: Rows<'_>,
         tail: &str,
     ) -> Result<Vec<Sql<'a>>, DatabaseError> {
-        Ok(if rows.is_empty() { vec![] } else { vec![insert(db.sql(""), rows).push(tail)] })
+        let mut sql = ArraySql::new(db, "");
+        sql.insert(&rows).push(tail);
+        Ok(if rows.is_empty() { vec![] } else { vec![sql.into_sql()] })
     }
 
-    /// Nothing here is a join, which the planner would run as a scan while the tables are small.
-    fn plan(&self, db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
-        if batch.bytes > db.max_statement {
-            return Err(DatabaseError::new(Class::BadData, "one commit holds at most 512 MiB"));
+    fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
+        Ok(vec![Stage::Change(one_statement(db, &batch)?.into_sql().build())])
+    }
+
+    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
+        match db.direct_writer() {
+            Some(pool) => one_statement(db, &batch)?.execute(pool).await,
+            None => batch.commit_in(db, db.begin_batch()).await,
         }
-        let mut sql = db.sql("WITH checked AS (SELECT)");
-        let mut all_there = "true".to_owned();
-        if !batch.projections.is_empty() {
-            sql = insert(sql.push(", projected AS ("), batch.projections);
-            sql = sql.push(&Batch::on_conflict(db)).push(" RETURNING name)");
-            all_there += " AND NOT EXISTS (SELECT FROM projected WHERE name = '')";
-        }
-        for rows in batch.inserts.into_iter().filter(|rows| !rows.is_empty()) {
-            sql = insert(sql.push(&format!(", new_{} AS (", rows.table.name)), rows).push(")");
-        }
-        if !batch.consumed.is_empty() {
-            sql = sql.push(", consumed AS (DELETE FROM {signals} WHERE id");
-            sql = sql.any_of(batch.consumed).push(")");
-        }
-        let unprojected = batch.continued.into_iter().filter(|(_, projected)| !projected);
-        let unprojected: Vec<Value> = unprojected.map(|(id, _)| id.into()).collect();
-        if !unprojected.is_empty() {
-            all_there += " AND NOT EXISTS (SELECT FROM unnest((SELECT ?::text[])) AS wanted (id) \
-                WHERE (SELECT 1 FROM {instances} AS saga WHERE saga.id = wanted.id) IS NULL)";
-            sql = sql.bind(array(ArrayType::String, unprojected));
-        }
-        if let Some(deadline) = batch.deadline {
-            all_there += " AND {now} < ?";
-            sql = sql.bind(deadline);
-        }
-        // Only an error rolls a single statement back.
-        Ok(Plan::Single(sql.push(&format!(" SELECT 1 / ({all_there})::int")).build()))
     }
 }
 
-fn array(kind: ArrayType, values: Vec<Value>) -> Value {
-    Value::Array(kind, Some(Box::new(values)))
-}
-
-/// How values of a type travel in an array: its name, its kind, and what stands for NULL as SQL and as a value.
-fn element(kind: Type) -> (&'static str, ArrayType, &'static str, Value) {
-    match kind {
-        Type::Serial | Type::Integer => ("bigint", ArrayType::BigInt, "-1", (-1_i64).into()),
-        Type::Boolean => ("boolean", ArrayType::Bool, "false", false.into()),
-        Type::Name(_) => ("text", ArrayType::String, "''", "".into()),
-        Type::Key(_) | Type::Bytes => ("bytea", ArrayType::Bytes, "''", Vec::<u8>::new().into()),
+/// Nothing here is a join, which the planner would run as a scan while the tables are small.
+fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, DatabaseError> {
+    if batch.bytes > db.max_statement {
+        return Err(DatabaseError::new(Class::BadData, "one commit holds at most 512 MiB"));
     }
-}
-
-fn insert(mut sql: Sql<'_>, rows: Rows) -> Sql<'_> {
-    let (head, width) = (rows.head(sql.db), rows.table.inserted().count());
-    let mut lists: Vec<_> =
-        (0..width).map(|_| Vec::with_capacity(rows.values.len() / width)).collect();
-    rows.values.into_iter().zip((0..width).cycle()).for_each(|(value, at)| lists[at].push(value));
-    let mut selected = Vec::with_capacity(width);
-    for (column, mut list) in rows.table.inserted().zip(lists) {
-        let (name, kind, null, stand_in) = element(column.kind);
-        // The subquery hides the array's length, so that the server does not plan each batch anew.
-        let values = format!("unnest((SELECT ?::{name}[]))");
-        if column.nullable {
-            list.iter_mut()
-                .filter(|value| !value.is_some())
-                .for_each(|null| *null = stand_in.clone());
-            selected.push(format!("NULLIF({values}, {null})"));
-        } else {
-            selected.push(values);
-        }
-        sql = sql.bind(array(kind, list));
+    let mut sql = ArraySql::new(db, "WITH checked AS (SELECT)");
+    let mut all_there = "true".to_owned();
+    if !batch.projections.is_empty() {
+        sql.push(", projected AS (").insert(&batch.projections);
+        sql.push(&Batch::on_conflict(db)).push(" RETURNING name)");
+        all_there += " AND NOT EXISTS (SELECT FROM projected WHERE name = '')";
     }
-    sql.push(&format!("{head} SELECT {} ", selected.join(", ")))
+    for rows in batch.inserts.iter().filter(|rows| !rows.is_empty()) {
+        sql.push(&format!(", new_{} AS (", rows.table.name)).insert(rows).push(")");
+    }
+    if !batch.consumed.is_empty() {
+        sql.push(", consumed AS (DELETE FROM {signals} WHERE id = ANY(?))");
+        sql.bind(Array::Integers(batch.consumed.clone()));
+    }
+    let unprojected = batch.continued.iter().filter(|(_, projected)| !projected);
+    let unprojected: Vec<_> = unprojected.map(|(id, _)| *id).collect();
+    if !unprojected.is_empty() {
+        all_there += " AND NOT EXISTS (SELECT FROM unnest((SELECT ?::text[])) AS wanted (id) \
+            WHERE (SELECT 1 FROM {instances} AS saga WHERE saga.id = wanted.id) IS NULL)";
+        sql.bind(Array::Texts(unprojected));
+    }
+    if let Some(deadline) = batch.deadline {
+        all_there += " AND {now} < ALL(?)";
+        sql.bind(Array::Integers(vec![deadline]));
+    }
+    // Only an error rolls a single statement back.
+    sql.push(&format!(" SELECT 1 / ({all_there})::int"));
+    Ok(sql)
 }

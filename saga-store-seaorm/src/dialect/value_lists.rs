@@ -4,10 +4,10 @@
 
 use sea_orm::Value;
 
-use super::{Plan, Stage};
+use super::Stage;
 use crate::{
     error::{Class, DatabaseError},
-    sql::{Db, MAX_LIST, Rows, Sql},
+    sql::{Cell, Db, MAX_LIST, Rows, Sql},
     store::batch::Batch,
 };
 
@@ -24,10 +24,10 @@ pub(super) fn any_of(sql: Sql<'_>, mut values: Vec<Value>) -> Sql<'_> {
     sql.push(" IN ").push(&placeholders(values.len())).bind_all(values)
 }
 
-fn bytes_sent(value: &Value) -> usize {
-    16 + match value {
-        Value::Bytes(Some(bytes)) => bytes.len(),
-        Value::String(Some(text)) => text.len(),
+fn bytes_sent(cell: &Cell) -> usize {
+    16 + match cell {
+        Cell::Bytes(Some(bytes)) => bytes.len(),
+        Cell::Text(Some(text)) => text.len(),
         _ => 0,
     }
 }
@@ -41,7 +41,7 @@ pub(super) fn insert<'a>(
         return Ok(Vec::new());
     }
     let (head, width) = (rows.head(db), rows.table.inserted().count());
-    let (row, mut values, mut statements) = (placeholders(width), rows.values.into_iter(), vec![]);
+    let (row, mut values, mut statements) = (placeholders(width), rows.cells.into_iter(), vec![]);
     while values.len() > 0 {
         let sizes = values.as_slice().chunks(width).map(|row| row.iter().map(bytes_sent).sum());
         let mut room = Some(db.max_statement);
@@ -73,11 +73,11 @@ pub(super) fn insert<'a>(
     Ok(statements)
 }
 
-pub(super) fn plan(db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
+pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
     let syntax = db.names.dialect.syntax();
-    let lock = |ids: &[(String, bool)]| {
+    let lock = |ids: &[(&str, bool)]| {
         let sql = db.sql("SELECT COUNT(*) FROM {instances}").push(syntax.by_primary_key);
-        let sql = sql.push(" WHERE id").any_of(ids.iter().map(|(id, _)| id));
+        let sql = sql.push(" WHERE id").any_of(ids.iter().map(|(id, _)| *id));
         Stage::Count(sql.push(syntax.for_update).build(), ids.len())
     };
     let mut stages: Vec<_> = batch.continued.chunks(MAX_LIST).map(lock).collect();
@@ -98,5 +98,5 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Plan, DatabaseError> {
         let in_time = db.sql("SELECT COUNT(*) FROM (SELECT 1) AS one WHERE {now} < ?");
         Stage::Count(in_time.bind(deadline).build(), 1)
     }));
-    Ok(Plan::Several(stages))
+    Ok(stages)
 }

@@ -130,12 +130,14 @@ async fn record(db: Arc<Db>, event: Arc<FlowEvent>, body: Bytes) -> Result<(), D
     let changes: &[_] = if event.ends_flow { &["updated_at", "finished"] } else { &["updated_at"] };
     db.sql("INSERT INTO {flows} (id, business_key, finished, updated_at) VALUES (?, ?, ?, {now}) ")
         .push(&db.names.dialect.on_conflict("id", changes))
-        .bind_all([id.into(), event.business_key.as_bytes().into(), event.ends_flow.into()])
+        .bind(id)
+        .bind(event.business_key.as_bytes())
+        .bind(event.ends_flow)
         .execute(&transaction)
         .await?;
     let mut row = Rows::new(&FLOW_EVENTS);
     row.push([id.into(), i64::from(event.hops).into(), event.at.as_millis().into()]);
-    row.push([event.id.as_bytes().into(), body.to_vec().into()]);
+    row.push([event.id.as_bytes().into(), body[..].into()]);
     db.insert(row, &transaction).await?;
     db.count_written(1);
     Ok(transaction.commit().await?)

@@ -58,6 +58,15 @@ impl Db {
         &self.pools.general
     }
 
+    /// The pool on which a statement can commit by itself, unless a pooler is in the way.
+    #[cfg(feature = "postgres")]
+    pub fn direct_writer(&self) -> Option<&sqlx::PgPool> {
+        use sea_orm::DatabaseConnectionType::SqlxPostgresPoolConnection;
+        let writer = &self.pools.writer;
+        (!self.transaction_pooler && matches!(writer.inner, SqlxPostgresPoolConnection(_)))
+            .then(|| writer.get_postgres_connection_pool())
+    }
+
     pub fn sql(&self, template: impl Into<String>) -> Sql<'_> {
         Sql { db: self, template: template.into(), values: Vec::new() }
     }
@@ -171,7 +180,11 @@ impl Db {
     }
 
     /// Inserts any number of rows.
-    pub async fn insert(&self, rows: Rows, on: &DatabaseTransaction) -> Result<(), DatabaseError> {
+    pub async fn insert(
+        &self,
+        rows: Rows<'_>,
+        on: &DatabaseTransaction,
+    ) -> Result<(), DatabaseError> {
         for sql in self.names.dialect.insert(self, rows, "")? {
             sql.execute(on).await?;
         }

@@ -9,7 +9,7 @@ mod table;
 pub(crate) use self::{
     db::{Db, despite_contention},
     names::Names,
-    rows::Rows,
+    rows::{Cell, Rows},
     statement::{Fields, MAX_LIST, Sql},
     table::{Column, Index, Table, Type},
 };

@@ -1,24 +1,34 @@
+use std::borrow::Cow;
+
 use sea_orm::Value;
 
 use super::{Db, Table};
 
-/// Rows to insert: a value for each of the table's [inserted](Table::inserted) columns, row after row.
-pub(crate) struct Rows {
+/// Rows to insert: a cell for each of the table's [inserted](Table::inserted) columns, row after row.
+pub(crate) struct Rows<'a> {
     pub table: &'static Table,
-    pub values: Vec<Value>,
+    pub cells: Vec<Cell<'a>>,
 }
 
-impl Rows {
+/// Unlike a [`Value`], it can borrow what it holds.
+pub(crate) enum Cell<'a> {
+    Integer(Option<i64>),
+    Boolean(bool),
+    Text(Option<&'a str>),
+    Bytes(Option<Cow<'a, [u8]>>),
+}
+
+impl<'a> Rows<'a> {
     pub fn new(table: &'static Table) -> Self {
-        Self { table, values: Vec::new() }
+        Self { table, cells: Vec::new() }
     }
 
-    pub fn push(&mut self, row: impl IntoIterator<Item = Value>) {
-        self.values.extend(row);
+    pub fn push(&mut self, row: impl IntoIterator<Item = Cell<'a>>) {
+        self.cells.extend(row);
     }
 
     pub fn is_empty(&self) -> bool {
-        self.values.is_empty()
+        self.cells.is_empty()
     }
 
     /// `INSERT INTO table (columns)`.
@@ -26,5 +36,34 @@ impl Rows {
         let columns: Vec<_> = self.table.inserted().map(|column| column.name).collect();
         let insert = db.names.dialect.syntax().insert;
         format!("{insert} INTO {{{}}} ({})", self.table.name, columns.join(", "))
+    }
+}
+
+impl From<i64> for Cell<'_> {
+    fn from(number: i64) -> Self {
+        Self::Integer(Some(number))
+    }
+}
+
+impl<'a> From<&'a str> for Cell<'a> {
+    fn from(text: &'a str) -> Self {
+        Self::Text(Some(text))
+    }
+}
+
+impl<'a> From<&'a [u8]> for Cell<'a> {
+    fn from(bytes: &'a [u8]) -> Self {
+        Self::Bytes(Some(bytes.into()))
+    }
+}
+
+impl From<Cell<'_>> for Value {
+    fn from(cell: Cell<'_>) -> Self {
+        match cell {
+            Cell::Integer(number) => number.into(),
+            Cell::Boolean(flag) => flag.into(),
+            Cell::Text(text) => text.into(),
+            Cell::Bytes(bytes) => bytes.map(Cow::into_owned).into(),
+        }
     }
 }

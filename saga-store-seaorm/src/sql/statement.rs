@@ -10,7 +10,7 @@ pub(crate) const MAX_LIST: usize = 1024;
 /// never holds a user's value.
 #[must_use]
 pub(crate) struct Sql<'a> {
-    pub db: &'a Db,
+    pub(super) db: &'a Db,
     pub(super) template: String,
     pub(super) values: Vec<Value>,
 }
@@ -30,8 +30,8 @@ impl Sql<'_> {
         self
     }
 
-    pub fn bind_all(mut self, values: impl IntoIterator<Item = Value>) -> Self {
-        self.values.extend(values);
+    pub fn bind_all(mut self, values: impl IntoIterator<Item: Into<Value>>) -> Self {
+        self.values.extend(values.into_iter().map(Into::into));
         self
     }
 

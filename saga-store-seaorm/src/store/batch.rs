@@ -13,27 +13,27 @@ use super::tables::{
     IDENTITY_COLUMNS, INSTANCES, JOURNAL, OUTBOX, SIGNALS, instance_row, journal_row, outbox_row,
 };
 use crate::{
-    dialect::{Plan, Stage},
+    dialect::Stage,
     error::{Class, DatabaseError},
     sql::{Db, Fields, Rows},
 };
 
 /// Rows are sorted by the key that they lock, so that batches do not deadlock each other.
-pub(crate) struct Batch {
+pub(crate) struct Batch<'a> {
     /// The sagas that must exist, and whether each is among the `projections`.
-    pub continued: Vec<(String, bool)>,
+    pub continued: Vec<(&'a str, bool)>,
     /// Stands in for the other sagas that it continues: it must be committed before this time.
     pub deadline: Option<i64>,
     /// Replace those of existing sagas, by an insert that ends in [`Batch::on_conflict`].
-    pub projections: Rows,
-    pub inserts: [Rows; 4],
+    pub projections: Rows<'a>,
+    pub inserts: [Rows<'a>; 4],
     pub consumed: Vec<i64>,
     pub bytes: usize,
 }
 
-impl Batch {
+impl<'a> Batch<'a> {
     /// With `in_time`, a saga's owner is taken at its word that the saga exists.
-    pub fn new(writes: &[&Write], in_time: bool) -> Self {
+    pub fn new(writes: &[&'a Write], in_time: bool) -> Self {
         let mut appends = Vec::with_capacity(writes.len());
         for write in writes {
             let owned_until = write.owned_until.filter(|_| in_time).map(Timestamp::as_millis);
@@ -45,7 +45,7 @@ impl Batch {
         let [mut instances, mut journal, mut signals, mut outbox] =
             [&INSTANCES, &JOURNAL, &SIGNALS, &OUTBOX].map(Rows::new);
         let mut created = Vec::new();
-        journal.values.reserve(appends.len() * JOURNAL.columns.len());
+        journal.cells.reserve(appends.len() * JOURNAL.columns.len());
         for saga in appends.chunk_by(|(a, _), (b, _)| a.saga_id == b.saga_id) {
             let (Append { saga_id: id, identity, .. }, owned_until) = saga[0];
             saga.iter().for_each(|(append, _)| journal.push(journal_row(id, &append.record)));
@@ -57,7 +57,7 @@ impl Batch {
             projection.inspect(|changed| projections.push(instance_row(id, None, changed)));
             match owned_until {
                 Some(until) => deadline = Some(deadline.map_or(until, |sooner| sooner.min(until))),
-                None => continued.push((id.as_str().to_owned(), projection.is_some())),
+                None => continued.push((id.as_str(), projection.is_some())),
             }
         }
         created.sort_by_key(|(_, (identity, _))| (&identity.business_key, &identity.name));
@@ -67,7 +67,7 @@ impl Batch {
         let mut consumed = Vec::new();
         for write in writes {
             for (to, body) in &write.signals {
-                signals.push([to.as_str().into(), body.to_vec().into()]);
+                signals.push([to.as_str().into(), body[..].into()]);
             }
             write.messages.iter().for_each(|message| outbox.push(outbox_row(message)));
             consumed.extend(&write.consumed);
@@ -89,30 +89,18 @@ impl Batch {
         db.names.dialect.on_conflict("id", &changing.collect::<Vec<_>>())
     }
 
-    /// Commits it whole or not at all.
-    pub async fn commit(self, db: &Db) -> Result<(), DatabaseError> {
-        match db.names.dialect.plan(db, self)? {
-            Plan::Single(statement) => db.write(statement).await,
-            plan => run(plan, db.begin_batch().await?).await,
-        }
-    }
-
-    /// Runs it in a transaction or savepoint, and ends that.
+    /// Runs it in the transaction or savepoint that `begin` opens, and ends that.
     pub async fn commit_in(
         self,
         db: &Db,
-        within: DatabaseTransaction,
+        begin: impl Future<Output = Result<DatabaseTransaction, DatabaseError>>,
     ) -> Result<(), DatabaseError> {
-        run(db.names.dialect.plan(db, self)?, within).await
+        run(db.names.dialect.plan(db, self)?, begin.await?).await
     }
 }
 
-async fn run(plan: Plan, transaction: DatabaseTransaction) -> Result<(), DatabaseError> {
+async fn run(stages: Vec<Stage>, transaction: DatabaseTransaction) -> Result<(), DatabaseError> {
     let statements = async {
-        let stages = match plan {
-            Plan::Single(statement) => vec![Stage::Change(statement)],
-            Plan::Several(stages) => stages,
-        };
         for stage in stages {
             let holds = match stage {
                 Stage::Change(statement) => {

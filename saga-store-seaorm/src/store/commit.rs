@@ -28,7 +28,7 @@ pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict
         let Some(&first) = packed.first() else {
             return Ok(verdicts.into_iter().flatten().collect());
         };
-        let error = match Batch::new(&batch, in_time).commit(db).await {
+        let error = match db.names.dialect.commit(db, Batch::new(&batch, in_time)).await {
             Ok(()) => {
                 let rows = batch.iter().map(|write| write.appends.len()).sum();
                 db.count_written(rows);

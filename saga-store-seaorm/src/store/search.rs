@@ -60,7 +60,7 @@ pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseE
 
 fn conditions<'a>(mut sql: Sql<'a>, filter: &Filter) -> Sql<'a> {
     let version = "graph IN (SELECT id FROM {graphs} WHERE version = ?)";
-    let tests = [
+    let tests: [(_, Option<sea_orm::Value>); _] = [
         ("id = ?", filter.id.as_ref().map(|id| id.as_str().into())),
         ("root = ?", filter.root.as_ref().map(|id| id.as_str().into())),
         ("business_key = ?", filter.business_key.as_ref().map(|key| key.as_bytes().into())),

@@ -25,7 +25,7 @@ impl SeaOrmStore {
         let business_key = business_key.as_ref();
         let start = engine.prepare_start::<S>(business_key, &input)?;
         drop(input);
-        let savepoint = transaction.begin().await?;
+        let savepoint = async { Ok(transaction.begin().await?) };
         match Batch::new(&[&start.write], false).commit_in(&self.db, savepoint).await {
             Ok(()) => Ok(start.written()),
             Err(error) if error.class == Class::Clash => {

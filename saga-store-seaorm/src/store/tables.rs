@@ -4,11 +4,11 @@ use saga_core::{
     GraphId, Message, NodeId, SagaId, Timestamp,
     store::{Identity, Projection, Record, Row},
 };
-use sea_orm::{QueryResult, Value};
+use sea_orm::QueryResult;
 
 use crate::{
     error::DatabaseError,
-    sql::{Column, Fields, Index, Table, Type},
+    sql::{Cell, Column, Fields, Index, Table, Type},
 };
 
 const SAGA_ID: Type = Type::Name(64);
@@ -112,25 +112,25 @@ pub(crate) const OUTBOX: Table = Table {
 };
 
 /// Without an `identity`, the row is only good for replacing the projection of one that exists.
-pub(super) fn instance_row(
-    id: &SagaId,
-    identity: Option<&Identity>,
-    projection: &Projection,
-) -> [Value; 14] {
+pub(super) fn instance_row<'a>(
+    id: &'a SagaId,
+    identity: Option<&'a Identity>,
+    projection: &'a Projection,
+) -> [Cell<'a>; 14] {
     [
         id.as_str().into(),
         identity.map_or("", |known| &known.name).into(),
         identity.map_or(id.as_str(), |known| &known.business_key).as_bytes().into(),
-        identity.and_then(|known| known.root.as_ref()).map(SagaId::as_str).into(),
+        Cell::Text(identity.and_then(|known| known.root.as_ref()).map(SagaId::as_str)),
         identity.map_or(0, |known| known.created_at.as_millis()).into(),
         projection.graph.0.into(),
         projection.status.as_str().into(),
-        projection.step.as_deref().into(),
-        projection.waiting.into(),
+        Cell::Text(projection.step.as_deref()),
+        Cell::Boolean(projection.waiting),
         projection.owner.map_or(NOBODY, |owner| owner.0).into(),
-        projection.due_at.map(Timestamp::as_millis).into(),
-        projection.flagged.into(),
-        projection.settled.into(),
+        Cell::Integer(projection.due_at.map(Timestamp::as_millis)),
+        Cell::Boolean(projection.flagged),
+        Cell::Boolean(projection.settled),
         projection.updated_at.as_millis().into(),
     ]
 }
@@ -163,22 +163,22 @@ pub(super) fn owner(stored: i64) -> Option<NodeId> {
     (stored != NOBODY).then_some(NodeId(stored))
 }
 
-pub(super) fn journal_row(id: &SagaId, record: &Record) -> [Value; 5] {
+pub(super) fn journal_row<'a>(id: &'a SagaId, record: &'a Record) -> [Cell<'a>; 5] {
     [
         id.as_str().into(),
         i64::from(record.seq).into(),
         record.write_id.into(),
-        record.entry.to_vec().into(),
-        record.state.as_ref().map(|state| state.to_vec()).into(),
+        record.entry[..].into(),
+        Cell::Bytes(record.state.as_deref().map(Into::into)),
     ]
 }
 
-pub(crate) fn outbox_row(message: &Message) -> [Value; 5] {
+pub(crate) fn outbox_row(message: &Message) -> [Cell<'_>; 5] {
     [
         message.id.as_bytes().into(),
         message.subject.as_str().into(),
         message.ordering_key.as_bytes().into(),
-        serde_json::to_vec(&message.headers).expect("headers are text").into(),
-        message.payload.to_vec().into(),
+        Cell::Bytes(Some(serde_json::to_vec(&message.headers).expect("headers are text").into())),
+        message.payload[..].into(),
     ]
 }
