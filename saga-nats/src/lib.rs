@@ -15,11 +15,12 @@
 //! It uses two streams, which it creates if they are missing and never changes. `saga-queue` keeps
 //! requests and replies until they are consumed, and `saga-events` keeps events for 30 days.
 
+mod prefetch;
 mod receipt;
 mod streams;
 mod wire;
 
-use std::{error::Error as _, fmt, future::ready};
+use std::{error::Error as _, fmt};
 
 pub use async_nats;
 use async_nats::{
@@ -30,12 +31,11 @@ use async_nats::{
     },
 };
 use async_trait::async_trait;
-use futures_util::StreamExt;
 use percent_encoding::percent_decode_str;
 use saga_core::Message;
-use saga_store_seaorm::{Incoming, Subscription, Transport, TransportError};
+use saga_store_seaorm::{Subscription, Transport, TransportError};
 
-use crate::{receipt::Held, streams::Place};
+use crate::streams::Place;
 
 /// A connection to JetStream. Clones share it, and it reconnects by itself.
 #[derive(Clone)]
@@ -121,18 +121,8 @@ impl Transport for Nats {
         subject: &str,
     ) -> Result<Subscription, TransportError> {
         let place = Place::new(&self.namespace, subject)?;
-        let deliveries = place.consume(&self.jetstream, consumer).await?;
-        let blank = Message::new(subject, "", "").map_err(rejected)?;
-        let until_fault = deliveries.scan((), |(), next| {
-            ready(
-                next.inspect_err(|error| tracing::warn!(%error, "a NATS subscription broke")).ok(),
-            )
-        });
-        let incoming = move |delivery: jetstream::Message| {
-            let (message, deliveries) = wire::read(&delivery, blank.clone());
-            Incoming::new(message, deliveries, Held::new(delivery))
-        };
-        Ok(until_fault.map(incoming).boxed())
+        let consumer = place.consumer(&self.jetstream, consumer).await?;
+        Ok(prefetch::subscription(consumer, Message::new(subject, "", "").map_err(rejected)?))
     }
 }
 

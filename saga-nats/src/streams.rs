@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use async_nats::jetstream::{
     Context,
-    consumer::{AckPolicy, pull},
+    consumer::{AckPolicy, PullConsumer, pull},
     stream::{Config, DiscardPolicy, RetentionPolicy, Stream},
 };
 use saga_core::Message;
@@ -13,8 +13,6 @@ use saga_store_seaorm::{EVENTS, TransportError};
 use crate::{receipt::ACK_WAIT, rejected, unavailable};
 
 const EVENTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
-const PREFETCH: usize = 64;
-const HEARTBEAT: Duration = Duration::from_secs(5);
 
 pub(crate) struct Place {
     /// The subject as NATS knows it.
@@ -50,11 +48,11 @@ impl Place {
         })
     }
 
-    pub async fn consume(
+    pub async fn consumer(
         &self,
         jetstream: &Context,
         consumer: &str,
-    ) -> Result<pull::Stream, TransportError> {
+    ) -> Result<PullConsumer, TransportError> {
         let name = format!("{consumer}@{}", self.subject).replace('.', "~");
         let config = pull::Config {
             durable_name: Some(name.clone()),
@@ -66,10 +64,9 @@ impl Place {
             ..pull::Config::default()
         };
         let stream = self.stream(jetstream).await?;
-        let consumer = stream.get_or_create_consumer(&name, config).await.map_err(|error| {
-            unavailable(format!("the consumer {name} cannot be opened: {error}"))
-        })?;
-        let pulls = consumer.stream().max_messages_per_batch(PREFETCH).heartbeat(HEARTBEAT);
-        pulls.messages().await.map_err(unavailable)
+        stream
+            .get_or_create_consumer(&name, config)
+            .await
+            .map_err(|error| unavailable(format!("the consumer {name} cannot be opened: {error}")))
     }
 }

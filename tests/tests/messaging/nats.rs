@@ -97,10 +97,8 @@ async fn a_busy_consumer_spends_no_tries_on_messages_that_wait() {
                 (incoming.message.payload, incoming.deliveries),
                 (number.to_string().into(), 1)
             );
-            if number == 0 {
-                // Longer than the server waits for a sign of life.
-                sleep(Duration::from_secs(6)).await;
-            }
+            // The first takes longer than the server waits for a sign of life.
+            sleep(Duration::from_millis(if number == 0 { 6000 } else { 2 })).await;
             incoming.receipt.ack().await;
         }
     })
