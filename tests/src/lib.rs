@@ -1,5 +1,6 @@
 //! What the tests share: fresh databases, a store that fails on request, and waiting on a condition.
 
+pub mod broker;
 pub mod cluster;
 mod database;
 pub mod kiosk;

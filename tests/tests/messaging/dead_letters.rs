@@ -2,10 +2,9 @@ use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
 use saga_core::{Message, RetryPolicy, Status};
 use saga_store_seaorm::Transport;
-use saga_tests::{TestDb, on_every_database};
+use saga_tests::{TestDb, broker::Broker, on_every_database};
 
 use crate::{
-    broker::Broker,
     service::{NOTHING, headers, ledger, until_dead_letters, until_sent},
     shop::{Shop, order},
 };

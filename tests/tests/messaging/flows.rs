@@ -14,16 +14,13 @@ use saga_store_seaorm::{
     Choreography, Messaging, MessagingBuilder, MessagingError, SeaOrmStore, SetAside, Subscriber,
     Transport,
 };
-use saga_tests::{TestDb, eventually, on_every_database};
+use saga_tests::{TestDb, broker::Broker, eventually, on_every_database};
 use sea_orm::{
     ConnectionTrait, DatabaseTransaction,
     sea_query::{Expr, Query},
 };
 
-use crate::{
-    broker::Broker,
-    service::{ledger, messaging, open, until_dead_letters, until_sent, write},
-};
+use crate::service::{ledger, messaging, open, until_dead_letters, until_sent, write};
 
 on_every_database!(
     each_service_reacts_once_and_the_timeline_shows_each_cause,

@@ -2,7 +2,6 @@
 
 mod barrier;
 mod barrier_races;
-mod broker;
 mod callers;
 mod dead_letters;
 mod flows;

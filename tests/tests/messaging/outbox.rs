@@ -8,13 +8,14 @@ use std::{
 
 use saga_core::Message;
 use saga_store_seaorm::{MessagingError, SeaOrmStore};
-use saga_tests::{PATIENCE, TestDb, eventually, on_every_database, on_stores};
+use saga_tests::{
+    PATIENCE, TestDb,
+    broker::{Broker, Mishap},
+    eventually, on_every_database, on_stores,
+};
 use sea_orm::ConnectionTrait;
 
-use crate::{
-    broker::{Broker, Mishap},
-    service::{messaging, open, until_dead_letters, until_sent},
-};
+use crate::service::{messaging, open, until_dead_letters, until_sent};
 
 on_every_database!(
     several_relays_and_a_shaky_broker_keep_each_keys_order,

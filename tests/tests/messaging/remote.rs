@@ -3,10 +3,13 @@ use std::{collections::HashSet, sync::atomic::Ordering::SeqCst, time::Duration};
 use futures_util::future::join_all;
 use saga_core::{Envelope, Status};
 use saga_store_seaorm::{MessagingError, Transport};
-use saga_tests::{Fault, PATIENCE, TestDb, eventually, on_every_database, on_stores};
+use saga_tests::{
+    Fault, PATIENCE, TestDb,
+    broker::{Broker, Mishap},
+    eventually, on_every_database, on_stores,
+};
 
 use crate::{
-    broker::{Broker, Mishap},
     service::{NOTHING, ledger, messaging, open, until_sent},
     shop::{Carrier, Order, PlaceOrder, SAGA, Shop, order},
 };

@@ -3,11 +3,10 @@ use std::time::Duration;
 use futures_util::future::join_all;
 use saga_core::{Engine, Message, Status, operate::Filter};
 use saga_store_seaorm::{Error, SeaOrmStore};
-use saga_tests::{TestDb, eventually, on_every_database};
+use saga_tests::{TestDb, broker::Broker, eventually, on_every_database};
 use sea_orm::TransactionTrait;
 
 use crate::{
-    broker::Broker,
     service::{NOTHING, ledger, messaging, open, until_sent, write},
     shop::{Carrier, PlaceOrder, SAGA, Stock, order},
 };

@@ -1,10 +1,42 @@
-//! Puts a fixture in a test's database, without the code under test.
+//! A fixture is a folder with a SQLite file, the other databases' DDL, and notes.
 
-use std::{fs, path::Path};
+use std::{
+    fs,
+    path::{Path, PathBuf},
+};
 
+use saga_store_seaorm::SeaOrmStore;
 use saga_tests::{Backend, TestDb};
 use sea_orm::{ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement};
+use serde::Serialize;
+use tempfile::TempDir;
 
+/// The folder of a fixture that a release wrote.
+pub fn released(name: &str) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/format").join(name)
+}
+
+/// Where to write a fixture. It is kept only if `SAGA_KEEP_FIXTURE` names a folder to put it in.
+pub fn new_folder(name: &str) -> (PathBuf, TempDir) {
+    let scratch = tempfile::tempdir().unwrap();
+    let parent = std::env::var_os("SAGA_KEEP_FIXTURE").map_or(scratch.path().into(), PathBuf::from);
+    (parent.join(name), scratch)
+}
+
+/// Saves a SQLite store, with the `notes` that the world outside it took.
+pub async fn save(folder: &Path, store: &SeaOrmStore, notes: &impl Serialize) {
+    fs::create_dir(folder).unwrap();
+    let copy = format!("VACUUM INTO '{}'", folder.join("sagas.sqlite").display());
+    store.connection().execute_unprepared(&copy).await.unwrap();
+    for (name, backend) in [("postgres.sql", DbBackend::Postgres), ("mysql.sql", DbBackend::MySql)]
+    {
+        fs::write(folder.join(name), SeaOrmStore::options().ddl(backend).unwrap()).unwrap();
+    }
+    let notes = serde_json::to_string_pretty(notes).unwrap();
+    fs::write(folder.join("notes.json"), notes + "\n").unwrap();
+}
+
+/// Puts a fixture in a test's database, without the code under test.
 pub async fn restore(fixture: &Path, db: &TestDb) {
     let file = fixture.join("sagas.sqlite");
     let ddl = match db.backend {
@@ -49,7 +81,8 @@ fn literal(column: &str, backend: Backend) -> String {
     }
 }
 
-async fn texts(source: &DatabaseConnection, query: &str) -> Vec<String> {
+/// The first column of a SQLite query.
+pub async fn texts(source: &DatabaseConnection, query: &str) -> Vec<String> {
     let rows = source.query_all_raw(Statement::from_string(DbBackend::Sqlite, query)).await;
     rows.unwrap().iter().map(|row| row.try_get_by_index(0).unwrap()).collect()
 }

@@ -6,13 +6,16 @@ use futures_util::{StreamExt, stream};
 use parking_lot::Mutex;
 use saga_core::{Message, store::async_trait};
 use saga_store_seaorm::{Incoming, Receipt, Subscription, Transport, TransportError};
-use saga_tests::eventually;
 use tokio::sync::mpsc;
+
+use crate::eventually;
 
 /// What goes wrong with one `publish`.
 #[derive(Clone, Copy)]
 pub enum Mishap {
+    /// The broker is unavailable.
     Down,
+    /// The broker refuses the message for good.
     Rejected,
     /// The message is stored, and reported as failed.
     LoseAck,
@@ -38,10 +41,12 @@ struct State {
     tap: Option<Tap>,
 }
 
+/// The broker. Clones share their messages.
 #[derive(Clone, Default)]
 pub struct Broker(Arc<Mutex<State>>);
 
 impl Broker {
+    /// Shows `tap` each message before it is stored.
     pub fn on_publish(&self, tap: impl FnMut(&Message) -> Option<Mishap> + Send + 'static) {
         self.0.lock().tap = Some(Box::new(tap));
     }
@@ -51,10 +56,12 @@ impl Broker {
         self.0.lock().log.clone()
     }
 
+    /// What it has stored on one subject, in order.
     pub fn on(&self, subject: &str) -> Vec<Message> {
         self.log().into_iter().filter(|message| message.subject == subject).collect()
     }
 
+    /// Waits until every delivery has been acknowledged.
     pub async fn until_consumed(&self) {
         eventually("every acknowledgement", async || self.0.lock().unacknowledged == 0).await;
     }

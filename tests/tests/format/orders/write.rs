@@ -1,19 +1,17 @@
-//! Writes a fixture: a SQLite file, the other databases' DDL, and notes.
+//! Leaves an order in each status, and saves the database as a fixture.
 
-use std::{fs, path::Path};
+use std::path::Path;
 
 use saga_core::operate::{Filter, HoldExit};
-use saga_store_seaorm::SeaOrmStore;
 use saga_tests::{Backend, TestDb, eventually};
-use sea_orm::{ConnectionTrait, DbBackend};
 
-use crate::{
+use super::{
     ORDERS,
-    shop::{Order, PlaceOrder, World},
+    sagas::{Order, PlaceOrder, World},
 };
+use crate::fixture::save;
 
 pub async fn fixture(folder: &Path) {
-    fs::create_dir(folder).unwrap();
     let db = TestDb::create(Backend::Sqlite).await.unwrap();
     let store = db.sql_store().await;
     let world = World::new(&store, false);
@@ -50,13 +48,6 @@ pub async fn fixture(folder: &Path) {
     eventually("only the two that hang", async || engine.health().active_sagas == 2).await;
     engine.crash().await;
 
-    let file = folder.join("sagas.sqlite");
-    let copy = format!("VACUUM INTO '{}'", file.display());
-    store.connection().execute_unprepared(&copy).await.unwrap();
-    for (name, backend) in [("postgres.sql", DbBackend::Postgres), ("mysql.sql", DbBackend::MySql)]
-    {
-        fs::write(folder.join(name), SeaOrmStore::options().ddl(backend).unwrap()).unwrap();
-    }
-    let notes = serde_json::to_string_pretty(&*world.notes.lock()).unwrap();
-    fs::write(folder.join("notes.json"), notes + "\n").unwrap();
+    let notes = std::mem::take(&mut *world.notes.lock());
+    save(folder, &store, &notes).await;
 }
