@@ -53,6 +53,7 @@ mod definition;
 mod engine;
 mod machine;
 mod model;
+pub mod operate;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
@@ -74,18 +75,17 @@ pub use crate::{
         transition::{ConfirmResult, RevertResult, StepResult, Transition},
     },
     engine::{
-        Engine,
-        builder::EngineBuilder,
+        api::{
+            Engine, builder::EngineBuilder, health::Health, outcome::Outcome, resume::Resume,
+            run::Run,
+        },
         error::Error,
-        health::Health,
-        resume::Resume,
-        run::{Outcome, Run},
         settings::Limits,
     },
     machine::{
-        callbacks::Delivery,
         happening::Happening,
         history::{History, HistoryEntry, StepView},
+        mailbox::Delivery,
         refusal::Refusal,
         schedule::Waiting,
     },
@@ -98,30 +98,13 @@ pub use crate::{
         json::{Json, JsonError},
         keys::{Direction, InvalidResumeToken, KeyParts, ResumeToken, StepKey},
         message::{Headers, InvalidSubject, Message},
-        news::Attention,
+        notice::Attention,
         retry::RetryPolicy,
         status::{InvalidStatus, Status, StepStatus},
         time::Timestamp,
     },
     store::memory::MemoryStore,
 };
-
-/// Finding, reading and fixing sagas from their stored graphs, without the application's code.
-///
-/// Start from [`Engine::inspector`] and [`Engine::operator`].
-pub mod operate {
-    pub use crate::{
-        engine::{
-            inspector::{Inspector, RunningAge, VersionCount},
-            operator::{BulkRetry, HoldExit, HoldToken, Operator},
-            reconcile::Reconciliation,
-            report::{ForkReport, Report, Summary},
-        },
-        machine::operator::ActionKind,
-        model::flow::{FlowEvent, FlowSource, FlowSummary},
-        store::query::Filter,
-    };
-}
 
 /// What a file that defines or runs sagas needs.
 pub mod prelude {
@@ -146,7 +129,7 @@ pub mod __private {
             saga::{Blueprint, Part, SagaOptions},
             state::{Codec, EventFields, Storable},
         },
-        engine::start::PreparedStart,
+        engine::api::start::PreparedStart,
         model::{
             check::check,
             node::{Link, Node, Role},

@@ -14,7 +14,7 @@ use crate::model::{
     failure::Failure,
     ids::SagaId,
     json::JsonError,
-    news::{Announcement, Attention, News, StepNews},
+    notice::{Attention, IssuedNotice, NoticeBody, StepNotice},
     status::Status,
     time::Timestamp,
 };
@@ -47,12 +47,12 @@ macro_rules! callbacks {
         impl<S: SagaState> Notice<S> {
             /// What kind of notice it is.
             pub fn kind(&self) -> NoticeKind {
-                match self.raw.announcement.news {
-                    $(News::$kind(_) => NoticeKind::$kind,)*
+                match self.raw.issued.body {
+                    $(NoticeBody::$kind(_) => NoticeKind::$kind,)*
                 }
             }
 
-            async fn tell(&self, listener: &impl Listener<S>) -> ListenerResult {
+            async fn deliver(&self, listener: &impl Listener<S>) -> ListenerResult {
                 match self.kind() {
                     $(NoticeKind::$kind => listener.$method(self).await,)*
                 }
@@ -74,10 +74,11 @@ callbacks! {
     on_needs_attention(NeedsAttention)
 }
 
+/// A [`Notice`] whose state has not been loaded.
 pub(crate) struct RawNotice {
     pub saga_id: SagaId,
     pub business_key: Name,
-    pub announcement: Announcement,
+    pub issued: IssuedNotice,
 }
 
 /// One thing that happened to a saga, with the state that it left.
@@ -103,17 +104,17 @@ impl<S: SagaState> Notice<S> {
 
     /// Counts the saga's notices, from 1. A repeated notice has the same number.
     pub fn sequence(&self) -> u32 {
-        self.raw.announcement.sequence
+        self.raw.issued.sequence
     }
 
     /// When it happened.
     pub fn at(&self) -> Timestamp {
-        self.raw.announcement.at
+        self.raw.issued.at
     }
 
     /// The saga's status once it was committed.
     pub fn status(&self) -> Status {
-        self.raw.announcement.status
+        self.raw.issued.status
     }
 
     /// The state once it was committed.
@@ -124,44 +125,45 @@ impl<S: SagaState> Notice<S> {
     /// The stored name of the step that was processed or reverted, or that failed.
     pub fn step(&self) -> Option<&str> {
         let failed = || self.failure().map(Failure::step);
-        self.step_news().map(|news| news.step.as_str()).or_else(failed)
+        self.step_notice().map(|body| body.step.as_str()).or_else(failed)
     }
 
     /// The visit of the step that was processed or reverted.
     pub fn visit(&self) -> Option<u32> {
-        self.step_news().map(|news| news.visit)
+        self.step_notice().map(|body| body.visit)
     }
 
     /// The step's event. `None` also if a person marked the step, or the variant was removed.
     pub fn event(&self) -> Option<S::Event> {
-        S::Event::from_stored(self.step_news()?.event.as_ref()?)
+        S::Event::from_stored(self.step_notice()?.event.as_ref()?)
     }
 
     /// Whether the step paused, and so is not finished.
     pub fn is_pause(&self) -> bool {
-        self.step_news().is_some_and(|news| news.paused)
+        self.step_notice().is_some_and(|body| body.paused)
     }
 
     /// Why the saga turned back or stopped, in the notices that say so and in the last one.
     pub fn failure(&self) -> Option<&Failure> {
-        match &self.raw.announcement.news {
-            News::ProcessFailed(why) | News::NeedsAttention(Attention::Stopped(why)) => Some(why),
-            News::Finished(why) => why.as_ref(),
+        match &self.raw.issued.body {
+            NoticeBody::ProcessFailed(why)
+            | NoticeBody::NeedsAttention(Attention::Stopped(why)) => Some(why),
+            NoticeBody::Finished(why) => why.as_ref(),
             _ => None,
         }
     }
 
     /// Why a person should look.
     pub fn attention(&self) -> Option<&Attention> {
-        match &self.raw.announcement.news {
-            News::NeedsAttention(attention) => Some(attention),
+        match &self.raw.issued.body {
+            NoticeBody::NeedsAttention(attention) => Some(attention),
             _ => None,
         }
     }
 
-    fn step_news(&self) -> Option<&StepNews> {
-        match &self.raw.announcement.news {
-            News::StepProcessed(news) | News::StepReverted(news) => Some(news),
+    fn step_notice(&self) -> Option<&StepNotice> {
+        match &self.raw.issued.body {
+            NoticeBody::StepProcessed(body) | NoticeBody::StepReverted(body) => Some(body),
             _ => None,
         }
     }
@@ -180,15 +182,15 @@ impl<S: SagaState> fmt::Debug for Notice<S> {
 
 /// A listener with its type erased.
 pub(crate) trait AnyListener: Send + Sync {
-    fn tell(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult>;
+    fn deliver(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult>;
 }
 
 pub(crate) fn erase<S: SagaState>(listener: impl Listener<S>) -> Arc<dyn AnyListener> {
     struct Typed<L, S>(L, std::marker::PhantomData<fn(S)>);
 
     impl<S: SagaState, L: Listener<S>> AnyListener for Typed<L, S> {
-        fn tell(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult> {
-            Box::pin(async move { Notice::load(notice, &state)?.tell(&self.0).await })
+        fn deliver(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult> {
+            Box::pin(async move { Notice::load(notice, &state)?.deliver(&self.0).await })
         }
     }
 

@@ -1,3 +1,5 @@
+//! The engine's one error type.
+
 use crate::{
     machine::refusal::Refusal,
     model::{
@@ -117,11 +119,11 @@ pub enum Error {
 }
 
 impl Error {
-    pub(super) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<(), Self> {
+    pub(crate) fn check_size(what: &'static str, size: usize, limit: usize) -> Result<(), Self> {
         if size > limit { Err(Self::TooLarge { what, size, limit }) } else { Ok(()) }
     }
 
-    pub(super) fn check_text(what: &'static str, text: &str, limit: usize) -> Result<(), Self> {
+    pub(crate) fn check_text(what: &'static str, text: &str, limit: usize) -> Result<(), Self> {
         if text.is_empty() {
             Err(Self::Empty(what))
         } else {

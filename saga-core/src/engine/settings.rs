@@ -1,11 +1,13 @@
+//! The builder's settings, their defaults and their ranges.
+
 use std::{collections::HashMap, time::Duration};
 
 use super::error::Error;
 use crate::{definition::binding::Policy, model::retry::RetryPolicy};
 
 /// Stands in for longer waits, which would overflow an `Instant`.
-pub(super) const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
-pub(super) const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
+const FOREVER: Duration = Duration::from_secs(10 * 365 * 24 * 3600);
+const DEFAULT_TIMEOUT: Duration = Duration::from_secs(30);
 /// The width of the business key's column.
 const MAX_KEY_BYTES: usize = 1024;
 
@@ -39,7 +41,7 @@ impl Default for Limits {
     }
 }
 
-pub(super) struct Settings {
+pub(crate) struct Settings {
     pub policy: Policy,
     pub listener_retry: RetryPolicy,
     pub limits: Limits,
@@ -47,7 +49,7 @@ pub(super) struct Settings {
     pub service_limits: HashMap<String, u32>,
     pub lease: Duration,
     pub poll: Duration,
-    pub patience: Duration,
+    pub store_timeout: Duration,
     pub retention: Option<Duration>,
 }
 
@@ -61,7 +63,7 @@ impl Default for Settings {
             service_limits: HashMap::new(),
             lease: Duration::from_secs(10),
             poll: Duration::from_millis(300),
-            patience: Duration::from_secs(10),
+            store_timeout: Duration::from_secs(10),
             retention: None,
         }
     }
@@ -70,6 +72,11 @@ impl Default for Settings {
 impl Settings {
     pub fn heartbeat(&self) -> Duration {
         self.lease / 3
+    }
+
+    /// How long an attempt or a listener may take, given its own `policy`.
+    pub fn timeout_under(&self, policy: Policy) -> Duration {
+        policy.or(self.policy).timeout.unwrap_or(DEFAULT_TIMEOUT).min(FOREVER)
     }
 
     pub fn check(&self) -> Result<(), Error> {
@@ -86,7 +93,7 @@ impl Settings {
             ),
             (spans(100..=year, self.lease), "`lease` must be from 100 ms to a year"),
             (spans(1..=year, self.poll), "`poll_interval` must be from 1 ms to a year"),
-            (spans(1..=year, self.patience), "`store_timeout` must be from 1 ms to a year"),
+            (spans(1..=year, self.store_timeout), "`store_timeout` must be from 1 ms to a year"),
             (self.limits.key_bytes <= MAX_KEY_BYTES, "`key_bytes` must be at most 1,024"),
         ];
         let broken = rules.into_iter().find(|(holds, _)| !holds);

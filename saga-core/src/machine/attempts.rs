@@ -9,7 +9,7 @@ use crate::model::{
     event::StoredEvent,
     failure::{Cause, Details, Failure},
     graph::{InDoubt, StepKind},
-    news::{News, StepNews},
+    notice::{NoticeBody, StepNotice},
     time::Timestamp,
 };
 
@@ -83,7 +83,7 @@ impl Instance {
         self.check_way_out(then)?;
         let visit = self.current_mut()?;
         let (task, woke) = (visit.task, std::mem::replace(&mut visit.woke, Woke::First));
-        let news = StepNews {
+        let body = StepNotice {
             step: visit.step.clone(),
             visit: visit.number,
             event: event.cloned(),
@@ -93,9 +93,9 @@ impl Instance {
             self.mailbox.consume();
         }
         match task {
-            Task::Revert => self.announce(News::StepReverted(news)),
+            Task::Revert => self.notify(NoticeBody::StepReverted(body)),
             Task::Process | Task::Confirm if *then == Then::NotApplied => {}
-            Task::Process | Task::Confirm => self.announce(News::StepProcessed(news)),
+            Task::Process | Task::Confirm => self.notify(NoticeBody::StepProcessed(body)),
         }
         match (then, task) {
             (Then::Pause { until }, _) => self.pause(*until, PauseKind::Own),
@@ -107,7 +107,7 @@ impl Instance {
         }
     }
 
-    /// The compiler holds executors to these rules. This holds a stored journal to them too.
+    /// The compiler checks these rules for executors. This checks them for a stored journal.
     fn check_way_out(&self, then: &Then) -> Result<(), Refusal> {
         let visit = self.current()?;
         let step = self.declared(&visit.step)?;

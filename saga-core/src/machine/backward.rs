@@ -8,7 +8,7 @@ use crate::model::{
     entry::Then,
     failure::{Cause, Failure},
     graph::{InDoubt, StepKind},
-    news::News,
+    notice::NoticeBody,
     status::{Status, StepStatus},
 };
 
@@ -33,7 +33,7 @@ impl Instance {
     pub(super) fn start_undoing(&mut self, failure: Failure) -> Result<(), Refusal> {
         self.cancel = None;
         self.hints.extend(failure.details.clone());
-        self.announce(News::ProcessFailed(failure.clone()));
+        self.notify(NoticeBody::ProcessFailed(failure.clone()));
         self.failure = Some(failure);
         self.undo_newest()
     }

@@ -1,83 +1,17 @@
 //! Callbacks: who takes them, in which order, and what becomes of those that nobody takes.
 
-use std::collections::{BTreeSet, VecDeque};
-
-use serde::Serialize;
 use uuid::Uuid;
 
 use super::{
     instance::{Instance, Task, Woke},
+    mailbox::{Callback, Delivery},
     refusal::Refusal,
 };
-use crate::model::{json::Json, keys::Direction, news::Attention};
-
-/// How many callbacks may wait for one step.
-const MAX_QUEUED: usize = 64;
-/// How many stale callbacks one saga keeps.
-const MAX_STALE: u32 = 1024;
-
-/// What became of a callback.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
-#[serde(rename_all = "snake_case")]
-#[non_exhaustive]
-pub enum Delivery {
-    /// Stored for the step that waits for it.
-    Accepted,
-    /// A callback with this delivery id was stored before. Nothing changed.
-    Duplicate,
-    /// Its step is over. It is stored, and raises `on_needs_attention`.
-    Stale,
-    /// No saga issued this token. Nothing was stored.
-    Unknown,
-}
-
-#[derive(Clone, Default)]
-pub(crate) struct Mailbox {
-    queue: VecDeque<Callback>,
-    received: BTreeSet<(Uuid, String)>,
-    stale: u32,
-}
-
-#[derive(Clone)]
-pub(crate) struct Callback {
-    key: Uuid,
-    delivery: String,
-    pub payload: Json,
-    /// An attempt has had it, and failed.
-    pub seen: bool,
-}
-
-impl Mailbox {
-    pub fn first(&self) -> Option<&Callback> {
-        self.queue.front()
-    }
-
-    pub fn has_unseen(&self) -> bool {
-        self.queue.iter().any(|callback| !callback.seen)
-    }
-
-    pub fn has_room_for(&self, delivery: Delivery) -> bool {
-        match delivery {
-            Delivery::Accepted => self.queue.len() < MAX_QUEUED,
-            Delivery::Stale => self.stale < MAX_STALE,
-            Delivery::Duplicate | Delivery::Unknown => true,
-        }
-    }
-
-    pub(super) fn consume(&mut self) {
-        self.queue.pop_front();
-    }
-
-    pub(super) fn mark_seen(&mut self) {
-        if let Some(callback) = self.queue.front_mut() {
-            callback.seen = true;
-        }
-    }
-}
+use crate::model::{json::Json, keys::Direction, notice::Attention};
 
 impl Instance {
     /// What would become of this callback.
-    pub fn judge_callback(&self, key: Uuid, delivery: &str) -> Delivery {
+    pub fn classify_callback(&self, key: Uuid, delivery: &str) -> Delivery {
         if self.mailbox.received.contains(&(key, delivery.to_owned())) {
             Delivery::Duplicate
         } else if self.awaits(key) {

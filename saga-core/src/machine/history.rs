@@ -10,7 +10,7 @@ use super::{
 };
 use crate::model::{
     Name,
-    entry::{Action, Change, Entry, Progress, Signal, Then},
+    entry::{Action, BranchMessage, BranchProgress, Change, Entry, Then},
     event::StoredEvent,
     keys::Direction,
     status::{Status, StepStatus},
@@ -171,7 +171,7 @@ impl HistoryReader {
                 Happening::Callback { delivery, payload, stale: !after.awaits(key) }
             }
             Change::CallbackRejected { reason } => Happening::CallbackRejected { reason },
-            Change::Signalled(signals) => return describe_signals(signals),
+            Change::BranchMessages(messages) => return describe_branch_messages(messages),
             Change::ListenerDelayed { error, until, .. } => {
                 Happening::ListenerFailed { error: error?, retry_at: until }
             }
@@ -189,18 +189,18 @@ impl HistoryReader {
     }
 }
 
-fn describe_signals(signals: Vec<Signal>) -> Option<Happening> {
+fn describe_branch_messages(messages: Vec<BranchMessage>) -> Option<Happening> {
     let (mut succeeded, mut closed, mut failures) = (0, 0, Vec::new());
-    for signal in signals {
-        match signal {
-            Signal::Undo(_) => return Some(Happening::UndoRequested),
-            Signal::RootEnded => return None,
-            Signal::Branch { progress, .. } => match progress {
-                Progress::Running => {}
-                Progress::Succeeded { .. } => succeeded += 1,
-                Progress::Resolved => closed += 1,
-                Progress::Failing(why) => failures.push(*why),
-                Progress::Undone(why) => {
+    for message in messages {
+        match message {
+            BranchMessage::Undo(_) => return Some(Happening::UndoRequested),
+            BranchMessage::RootEnded => return None,
+            BranchMessage::Branch { progress, .. } => match progress {
+                BranchProgress::Running => {}
+                BranchProgress::Succeeded { .. } => succeeded += 1,
+                BranchProgress::Resolved => closed += 1,
+                BranchProgress::Failing(why) => failures.push(*why),
+                BranchProgress::Undone(why) => {
                     closed += 1;
                     failures.push(*why);
                 }

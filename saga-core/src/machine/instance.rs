@@ -5,14 +5,14 @@ use std::sync::Arc;
 use uuid::Uuid;
 
 use super::{
-    branches::{Fork, Lineage},
-    callbacks::Mailbox,
+    fork::{Fork, Lineage},
+    mailbox::Mailbox,
     notices::Notices,
     refusal::Refusal,
 };
 use crate::model::{
     Name, Seq,
-    entry::{Signal, Start},
+    entry::{BranchMessage, Start},
     failure::{Details, Failure},
     graph::{Graph, GraphStep, StepKind},
     ids::{GraphId, NodeId, SagaId},
@@ -62,8 +62,8 @@ pub(crate) struct Instance {
     pub forks: Vec<Fork>,
     pub lineage: Lineage,
     pub notices: Notices,
-    /// The signals that the last entry sends.
-    pub outgoing: Vec<(SagaId, Signal)>,
+    /// The messages that the last entry sends.
+    pub outgoing: Vec<(SagaId, BranchMessage)>,
     /// The visits that the last entry closed.
     pub closed: Vec<(Name, u32, StepStatus)>,
 }
@@ -256,7 +256,7 @@ impl Instance {
     }
 
     /// Why the saga needs a person or, failing that, why it turned back.
-    pub fn trouble(&self) -> Option<&Failure> {
+    pub fn stop_or_failure(&self) -> Option<&Failure> {
         self.stop.as_ref().or(self.failure.as_ref())
     }
 

@@ -23,7 +23,7 @@ impl Instance {
             Effect::Step(applied) => Some(&mut applied.state),
             Effect::Fork(_) => None,
         });
-        let notices = self.notices.untold.iter_mut().map(|notice| &mut notice.state);
+        let notices = self.notices.undelivered.iter_mut().map(|notice| &mut notice.state);
         [&mut self.state].into_iter().chain(before).chain(effects).chain(notices)
     }
 

@@ -6,11 +6,14 @@
 mod attempts;
 mod backward;
 mod branches;
-pub(crate) mod callbacks;
+mod callbacks;
+mod fork;
 mod forward;
 pub(crate) mod happening;
 pub(crate) mod history;
 pub(crate) mod instance;
+mod listener;
+pub(crate) mod mailbox;
 mod migration;
 pub(crate) mod notices;
 pub(crate) mod operator;

@@ -13,7 +13,7 @@ use crate::model::{
     entry::{Action, Change, Then},
     failure::Cause,
     graph::{InDoubt, StepKind},
-    news::Attention,
+    notice::Attention,
     status::Status,
 };
 
@@ -149,7 +149,7 @@ impl Instance {
 
     fn retry(&mut self, was_held: bool) -> Result<(), Refusal> {
         let listener_failing = self.notices.failures > 0;
-        self.notices.reopen();
+        self.notices.reset_failures();
         let backing_off = matches!(self.waiting(), Some(Waiting::Retry { .. }));
         if self.stop.is_none() && !backing_off {
             return (was_held || listener_failing).then_some(()).ok_or(Refusal::NothingToRetry);
@@ -194,7 +194,7 @@ impl Instance {
     }
 
     fn mark(&mut self, then: &Then) -> Result<(), Refusal> {
-        // It may have come since the person looked, and say the opposite of the mark.
+        // A callback may have come since the person looked, and may contradict the mark.
         let unread = self.mailbox.first().is_some_and(|callback| !callback.seen);
         if unread && self.current()?.task != Task::Confirm {
             return Err(Refusal::UnreadCallback { step: self.current()?.step.to_string() });

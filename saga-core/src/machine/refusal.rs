@@ -1,3 +1,5 @@
+//! Why the rules refuse an entry.
+
 use crate::model::{failure::Printable, ids::GraphId, status::Status};
 
 /// Why a saga cannot make a transition. Nothing was written.

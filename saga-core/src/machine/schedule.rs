@@ -32,7 +32,10 @@ pub enum Waiting {
 impl Instance {
     /// When the next attempt may start, if nothing else happens first.
     fn attempt_due(&self) -> Option<Timestamp> {
-        let visit = self.visit().filter(|_| !self.running && self.status().is_active())?;
+        if self.running || !self.status().is_active() {
+            return None;
+        }
+        let visit = self.visit()?;
         let backoff = visit.not_before.unwrap_or(self.updated_at);
         match (visit.pause, self.mailbox.first()) {
             (Some(pause), None) => Some(pause.until?.max(backoff)),
@@ -48,8 +51,8 @@ impl Instance {
     }
 
     pub(super) fn pending_deadline(&self) -> Option<Timestamp> {
-        let moot = self.overdue || self.failure.is_some() || self.cancel.is_some();
-        self.start.deadline.filter(|_| !moot && !self.status().is_finished())
+        let is_irrelevant = self.overdue || self.failure.is_some() || self.cancel.is_some();
+        if is_irrelevant || self.status().is_finished() { None } else { self.start.deadline }
     }
 
     /// When the saga's steps next need a node.
@@ -60,14 +63,14 @@ impl Instance {
 
     /// When the saga next needs a node, for its steps or for its listener.
     pub fn due(&self) -> Option<Timestamp> {
-        let listener = self.notices.open_from().filter(|_| !self.notices.all_told());
+        let listener = self.notices.next_delivery_at().filter(|_| !self.notices.all_delivered());
         let listener = listener.map(|from| from.max(self.updated_at));
         self.steps_due().into_iter().chain(listener).min()
     }
 
     /// Whether the listener may be called, as of the last entry.
-    pub fn may_tell(&self) -> bool {
-        self.notices.open_from().is_some_and(|from| from <= self.updated_at)
+    pub fn may_notify(&self) -> bool {
+        self.notices.next_delivery_at().is_some_and(|from| from <= self.updated_at)
     }
 
     pub fn waiting(&self) -> Option<Waiting> {
@@ -86,6 +89,6 @@ impl Instance {
     /// Whether nothing more will happen to the saga, and its listener knows.
     pub fn is_settled(&self) -> bool {
         let closed = self.status().is_finished() && self.mismatch().is_none();
-        closed && self.notices.all_told() && !self.lineage.is_provisional()
+        closed && self.notices.all_delivered() && !self.lineage.is_provisional()
     }
 }

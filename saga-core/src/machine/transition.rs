@@ -9,13 +9,13 @@ use crate::model::{
     entry::{Change, Custody, Entry},
     failure::{Cause, Failure},
     ids::SagaId,
-    news::Attention,
+    notice::Attention,
     status::Status,
     time::Timestamp,
 };
 
 impl Instance {
-    /// The saga as its first change leaves it. [`hand_over`](Self::hand_over) comes next.
+    /// The saga as its first change leaves it. [`apply_custody`](Self::apply_custody) comes next.
     pub fn begin(
         id: SagaId,
         change: &Change,
@@ -62,7 +62,7 @@ impl Instance {
         Ok(instance)
     }
 
-    /// Applies the next change. [`hand_over`](Self::hand_over) comes next.
+    /// Applies the next change. [`apply_custody`](Self::apply_custody) comes next.
     ///
     /// After an error the instance is half changed, and must be dropped.
     pub fn apply(
@@ -76,11 +76,11 @@ impl Instance {
         self.updated_at = at;
         self.outgoing.clear();
         self.closed.clear();
-        self.notices.forget_if_unheard();
+        self.notices.drop_if_no_listener();
         if has_state && !matches!(change, Change::Restated { .. }) {
             self.state = self.head;
         }
-        // A migration's entries must find the saga as its writer saw it.
+        // A deadline must not take effect between the entries of one migration.
         if !matches!(change, Change::Restated { .. } | Change::Migrated { .. }) {
             self.notice_deadline(at);
         }
@@ -104,9 +104,11 @@ impl Instance {
             }
             Change::Callback { key, delivery, payload } => self.receive(*key, delivery, payload)?,
             Change::CallbackRejected { reason } => self.reject_callback(reason)?,
-            Change::Signalled(signals) => signals.iter().try_for_each(|one| self.signal(one))?,
-            Change::ListenerDelayed { told, error, until } => {
-                self.delay_listener(*told, error.as_ref(), *until);
+            Change::BranchMessages(messages) => {
+                messages.iter().try_for_each(|one| self.receive_branch_message(one))?
+            }
+            Change::ListenerDelayed { delivered, error, until } => {
+                self.delay_listener(*delivered, error.as_ref(), *until);
             }
             Change::Operated { by, reason, token, action } => {
                 self.operate(action, by, reason, token.as_deref())?;
@@ -114,14 +116,14 @@ impl Instance {
             Change::Restated { of } => self.restate(*of)?,
             Change::Migrated { graph } => self.migrate(*graph, graphs)?,
         }
-        self.settle()
+        self.run_automatic_moves()
     }
 
     /// Completes an entry with who has the saga now, which its writer chose after seeing the change.
-    pub fn hand_over(&mut self, custody: Option<Custody>) -> Result<(), Refusal> {
+    pub fn apply_custody(&mut self, custody: Option<Custody>) -> Result<(), Refusal> {
         if let Some(custody) = custody {
             self.owner = custody.owner;
-            self.notices.acknowledge(custody.told);
+            self.notices.acknowledge(custody.delivered);
             if custody.starts {
                 self.start_attempt()?;
             }
@@ -129,7 +131,7 @@ impl Instance {
         if self.running && self.owner.is_none() {
             return Err(Refusal::Illegal("an attempt runs with no owner"));
         }
-        self.notices.stamp(self.head, self.status());
+        self.notices.set_status(self.head, self.status());
         self.report_to_parent();
         Ok(())
     }
@@ -144,7 +146,7 @@ impl Instance {
         let mut entries = entries.into_iter();
         let first = entries.next().ok_or(Refusal::Illegal("the journal is empty"))?;
         let mut instance = Self::begin(id.clone(), &first.change, first.at, graphs)?;
-        instance.hand_over(first.custody)?;
+        instance.apply_custody(first.custody)?;
         observe(first, &instance);
         for entry in entries {
             instance.replay_one(entry, graphs)?;
@@ -155,11 +157,11 @@ impl Instance {
 
     pub fn replay_one(&mut self, entry: &Entry, graphs: &Graphs) -> Result<(), Refusal> {
         self.apply(&entry.change, entry.at, entry.state, graphs)?;
-        self.hand_over(entry.custody)
+        self.apply_custody(entry.custody)
     }
 
     /// Makes the moves that need no attempt and no further input.
-    fn settle(&mut self) -> Result<(), Refusal> {
+    fn run_automatic_moves(&mut self) -> Result<(), Refusal> {
         while !self.running && self.stop.is_none() && self.hold.is_none() {
             if let Some(reason) = self.cancel.take_if(|_| !self.mailbox.has_unseen()) {
                 self.turn_back(reason)?;

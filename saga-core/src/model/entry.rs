@@ -16,6 +16,9 @@ use super::{
     time::Timestamp,
 };
 
+/// Who the journal names for an action of the application, as opposed to a person's.
+pub(crate) const APPLICATION: &str = "application";
+
 fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
@@ -41,8 +44,8 @@ pub(crate) struct Custody {
     #[serde(default, skip_serializing_if = "is_default")]
     pub starts: bool,
     /// How many notices the listener has taken. Absent when the writer has no listener.
-    #[serde(default, skip_serializing_if = "Option::is_none")]
-    pub told: Option<u32>,
+    #[serde(rename = "told", default, skip_serializing_if = "Option::is_none")]
+    pub delivered: Option<u32>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -53,7 +56,7 @@ pub(crate) enum Change {
     Custody,
     /// Taken from a node whose lease ran out.
     Recovered {
-        /// It has been recovered so often that it may be what kills its nodes.
+        /// Stops the saga for a person, because its step seems to kill the nodes that run it.
         #[serde(default, skip_serializing_if = "is_default")]
         park: bool,
     },
@@ -79,7 +82,7 @@ pub(crate) enum Change {
     Stopped {
         reason: String,
     },
-    /// A node could not fold the journal. This counts once the damage has been repaired.
+    /// A node could not fold the journal. Once the damage is repaired, this stops the saga.
     Unreadable {
         reason: String,
     },
@@ -92,10 +95,12 @@ pub(crate) enum Change {
     CallbackRejected {
         reason: String,
     },
-    Signalled(Vec<Signal>),
-    /// The notice after `told` is tried again at `until`, or parked if there is none.
+    #[serde(rename = "signalled")]
+    BranchMessages(Vec<BranchMessage>),
+    /// The notice after `delivered` is tried again at `until`, or parked if there is none.
     ListenerDelayed {
-        told: u32,
+        #[serde(rename = "told")]
+        delivered: u32,
         error: Option<String>,
         until: Option<Timestamp>,
     },
@@ -194,12 +199,12 @@ pub(crate) enum Action {
 /// A message between a saga and its branches. Repeating or reordering them changes nothing.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Signal {
+pub(crate) enum BranchMessage {
     /// To a parent.
     Branch {
         fork: u32,
         index: u32,
-        progress: Progress,
+        progress: BranchProgress,
         /// Whether the branch must be told when the root ends.
         #[serde(default, skip_serializing_if = "is_default")]
         awaits_root: bool,
@@ -213,7 +218,7 @@ pub(crate) enum Signal {
 /// How far a branch has come. It only moves down this list.
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Progress {
+pub(crate) enum BranchProgress {
     Running,
     Succeeded { state: Seq },
     Failing(Box<Failure>),

@@ -1,3 +1,5 @@
+//! An event in its stored form.
+
 use serde::{Deserialize, Serialize};
 
 use super::{Name, json::Json};

@@ -1,3 +1,5 @@
+//! Stored errors, and printing stored text safely.
+
 use std::{collections::BTreeMap, fmt};
 
 use serde::{Deserialize, Serialize};

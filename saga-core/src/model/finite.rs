@@ -2,17 +2,20 @@
 
 use serde::{Serialize, Serializer, ser};
 
-use super::json::JsonError;
-
-pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Walked {
-    value.serialize(Walk)
+pub(super) fn check<T: Serialize + ?Sized>(value: &T) -> Checked {
+    value.serialize(Checker)
 }
 
-type Walked = Result<(), JsonError>;
+type Checked = Result<(), Unwritable>;
 
-struct Walk;
+struct Checker;
 
-impl ser::Error for JsonError {
+/// Why a value cannot be written.
+#[derive(Debug, thiserror::Error)]
+#[error("{0}")]
+pub(super) struct Unwritable(pub String);
+
+impl ser::Error for Unwritable {
     fn custom<T: std::fmt::Display>(message: T) -> Self {
         Self(message.to_string())
     }
@@ -20,13 +23,13 @@ impl ser::Error for JsonError {
 
 macro_rules! methods {
     ($returns:ty = $value:expr; $($name:ident($($argument:ty),*))*) => {
-        $(fn $name(self $(, _: $argument)*) -> Result<$returns, JsonError> { Ok($value) })*
+        $(fn $name(self $(, _: $argument)*) -> Result<$returns, Unwritable> { Ok($value) })*
     };
 }
 
 macro_rules! descend {
     ($receiver:ty; $($name:ident($($argument:ty),*))*) => {
-        $(fn $name<T: Serialize + ?Sized>(self: $receiver, $(_: $argument,)* value: &T) -> Walked {
+        $(fn $name<T: Serialize + ?Sized>(self: $receiver, $(_: $argument,)* value: &T) -> Checked {
             check(value)
         })*
     };
@@ -34,18 +37,18 @@ macro_rules! descend {
 
 macro_rules! compounds {
     ($($compound:ident { $($methods:tt)* })*) => {$(
-        impl ser::$compound for Walk {
+        impl ser::$compound for Checker {
             type Ok = ();
-            type Error = JsonError;
+            type Error = Unwritable;
             descend!(&mut Self; $($methods)*);
             methods!(() = (); end());
         }
     )*};
 }
 
-impl Serializer for Walk {
+impl Serializer for Checker {
     type Ok = ();
-    type Error = JsonError;
+    type Error = Unwritable;
     type SerializeSeq = Self;
     type SerializeTuple = Self;
     type SerializeTupleStruct = Self;
@@ -60,7 +63,7 @@ impl Serializer for Walk {
         serialize_u8(u8) serialize_u16(u16) serialize_u32(u32) serialize_u64(u64) serialize_u128(u128)
         serialize_none() serialize_unit() serialize_unit_struct(&'static str)
         serialize_unit_variant(&'static str, u32, &'static str));
-    methods!(Self = Walk;
+    methods!(Self = Checker;
         serialize_seq(Option<usize>) serialize_map(Option<usize>) serialize_tuple(usize)
         serialize_tuple_struct(&'static str, usize) serialize_struct(&'static str, usize)
         serialize_tuple_variant(&'static str, u32, &'static str, usize)
@@ -69,12 +72,12 @@ impl Serializer for Walk {
         serialize_some() serialize_newtype_struct(&'static str)
         serialize_newtype_variant(&'static str, u32, &'static str));
 
-    fn serialize_f32(self, number: f32) -> Walked {
+    fn serialize_f32(self, number: f32) -> Checked {
         self.serialize_f64(number.into())
     }
 
-    fn serialize_f64(self, number: f64) -> Walked {
-        let not_finite = || JsonError("JSON cannot hold NaN or infinity".to_owned());
+    fn serialize_f64(self, number: f64) -> Checked {
+        let not_finite = || Unwritable("JSON cannot hold NaN or infinity".to_owned());
         number.is_finite().then_some(()).ok_or_else(not_finite)
     }
 }

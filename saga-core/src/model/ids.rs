@@ -1,3 +1,5 @@
+//! The ids of sagas, nodes and graphs.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};

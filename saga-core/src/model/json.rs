@@ -28,6 +28,12 @@ impl From<serde_json::Error> for JsonError {
     }
 }
 
+impl From<finite::Unwritable> for JsonError {
+    fn from(error: finite::Unwritable) -> Self {
+        Self(error.0)
+    }
+}
+
 /// Valid JSON text, kept as it was written, so that large numbers stay exact.
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Json(Arc<RawValue>);

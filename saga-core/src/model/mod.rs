@@ -16,9 +16,9 @@ pub(crate) mod ids;
 pub(crate) mod json;
 pub(crate) mod keys;
 pub(crate) mod message;
-pub(crate) mod news;
 #[allow(missing_docs, reason = "public only for the macros")]
 pub(crate) mod node;
+pub(crate) mod notice;
 pub(crate) mod patch;
 pub(crate) mod retry;
 pub(crate) mod status;

@@ -1,3 +1,5 @@
+//! Retry policies and their backoff.
+
 use std::time::Duration;
 
 /// How often a step is tried, and how long it waits between tries.

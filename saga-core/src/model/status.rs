@@ -1,3 +1,5 @@
+//! The statuses of a saga and of its steps.
+
 use std::{fmt, str::FromStr};
 
 use serde::{Deserialize, Serialize};

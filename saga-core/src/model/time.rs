@@ -1,3 +1,5 @@
+//! Moments on the database's clock.
+
 use std::{
     fmt,
     ops::{Add, Sub},

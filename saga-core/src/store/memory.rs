@@ -1,3 +1,5 @@
+//! The in-memory store, for tests.
+
 use std::{
     cell::RefCell,
     collections::{BTreeMap, BTreeSet},

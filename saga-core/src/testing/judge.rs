@@ -12,12 +12,12 @@ use futures_util::FutureExt;
 
 use super::rig::{MAX_WAITS, Rig};
 use crate::{
-    engine::report::Report,
     machine::{happening::Happening, operator::ActionKind, schedule::Waiting},
     model::{
         failure::Cause,
         graph::{InDoubt, StepKind},
     },
+    operate::Report,
 };
 
 pub(super) enum Verdict {

@@ -12,9 +12,10 @@ use super::{
     script::{self, Request, Requests, Script},
 };
 use crate::{
-    engine::{Engine, builder::EngineBuilder, error::Error, report::Report},
+    Engine, EngineBuilder, Error,
     machine::schedule::Waiting,
     model::{ids::SagaId, time::Timestamp},
+    operate::Report,
     store::{Row, Store, query::Filter},
 };
 

@@ -10,6 +10,7 @@ use super::{
     script::Target,
 };
 use crate::{
+    Engine, EngineBuilder, Error, Outcome,
     definition::{
         attempt::{self, Handle, Runner},
         binding::{close, open},
@@ -22,8 +23,7 @@ use crate::{
         step::Step,
         transition::{ConfirmResult, RevertResult, StepResult, Transition},
     },
-    engine::{Engine, builder::EngineBuilder, error::Error, run::Outcome},
-    machine::{callbacks::Delivery, instance::Task},
+    machine::{instance::Task, mailbox::Delivery},
     model::{json::Json, message::Message},
 };
 

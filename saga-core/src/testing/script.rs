@@ -20,6 +20,7 @@ use super::{
     pause::{Method, RawPause},
 };
 use crate::{
+    EngineBuilder,
     definition::{
         attempt::{Attempt, Outcome, Runner, Snapshot, Undo},
         context::{StepContext, Wake},
@@ -28,7 +29,6 @@ use crate::{
         saga::Blueprint,
         transition::Exit,
     },
-    engine::builder::EngineBuilder,
     machine::instance::Task,
     model::{failure::Cause, ids::SagaId, keys::ResumeToken},
     store::{Store, memory::MemoryStore},
@@ -298,7 +298,7 @@ fn copy(attempt: &Attempt) -> Attempt {
 struct Unhurried(Arc<dyn AnyListener>);
 
 impl AnyListener for Unhurried {
-    fn tell(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult> {
-        Box::pin(working(self.0.tell(notice, state)))
+    fn deliver(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult> {
+        Box::pin(working(self.0.deliver(notice, state)))
     }
 }

@@ -17,13 +17,13 @@ use super::{
     script::{Call, Target},
 };
 use crate::{
+    EngineBuilder, Error, Outcome,
     definition::{
         executor::Executor,
         markers::{Resumes, RevertResumes},
         saga::{Blueprint, Saga},
         state::SagaState,
     },
-    engine::{builder::EngineBuilder, error::Error, run::Outcome},
     machine::instance::Task,
 };
 

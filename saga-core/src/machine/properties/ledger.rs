@@ -183,12 +183,12 @@ impl Ledger {
         if call.woke == Woke::Resumed {
             self.inbox.pop_front();
         }
-        let news = if call.task == Task::Revert {
+        let body = if call.task == Task::Revert {
             &mut self.must.reverted
         } else {
             &mut self.must.processed
         };
-        *news = (*then != Then::NotApplied).then(|| call.step.name.clone());
+        *body = (*then != Then::NotApplied).then(|| call.step.name.clone());
         match then {
             Then::Pause { until } | Then::PauseThenComplete { until } => {
                 let call = self.current();

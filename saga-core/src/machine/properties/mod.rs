@@ -4,9 +4,9 @@
 
 mod executors;
 mod graphs;
+mod invariants;
 mod ledger;
 mod outsiders;
-mod verdict;
 mod world;
 
 use std::{collections::BTreeSet, ops::Range};

@@ -9,7 +9,7 @@ use super::{
     world::{Saga, World},
 };
 use crate::{
-    machine::{callbacks::Delivery, instance::Task, refusal::Refusal},
+    machine::{instance::Task, mailbox::Delivery, refusal::Refusal},
     model::{
         entry::{Action, Change, Custody, Then},
         graph::StepKind,
@@ -38,7 +38,7 @@ impl World {
         let key = if recent { keys.last() } else { keys.choose(&mut self.rng) };
         match (callbacks.choose(&mut self.rng), key) {
             (Some((key, delivery)), _) if repeats => {
-                let verdict = self.sagas[index].machine.judge_callback(*key, delivery);
+                let verdict = self.sagas[index].machine.classify_callback(*key, delivery);
                 assert_eq!(verdict, Delivery::Duplicate);
                 self.meet("a duplicate callback", true);
             }
@@ -60,8 +60,8 @@ impl World {
         let call = ledger.call.as_ref().filter(|call| call.takes(key));
         let (accepted, early) = (call.is_some(), call.is_some_and(|call| call.pause.is_none()));
         let expected = if accepted { Delivery::Accepted } else { Delivery::Stale };
-        assert_eq!(machine.judge_callback(key, &delivery), expected);
-        assert_eq!(machine.judge_callback(Uuid::nil(), &delivery), Delivery::Unknown);
+        assert_eq!(machine.classify_callback(key, &delivery), expected);
+        assert_eq!(machine.classify_callback(Uuid::nil(), &delivery), Delivery::Unknown);
         callbacks.push((key, delivery.clone()));
         self.meet("an early callback", early);
         self.meet("a stale callback", !accepted);
@@ -236,9 +236,9 @@ impl World {
             assert!(self.trial(index, &change).is_err(), "saga {index} took {change:?}");
         }
         if machine.running || !machine.status().is_active() || ledger.call.is_none() {
-            let custody = Custody { owner: Some(NodeId(2)), starts: true, told: None };
+            let custody = Custody { owner: Some(NodeId(2)), starts: true, delivered: None };
             assert!(
-                machine.clone().hand_over(Some(custody)).is_err(),
+                machine.clone().apply_custody(Some(custody)).is_err(),
                 "an attempt began out of turn"
             );
         }

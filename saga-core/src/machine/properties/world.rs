@@ -1,4 +1,4 @@
-//! A root saga, its branches and the signals between them, with a stand-in for the engine.
+//! A root saga, its branches and the messages between them, with a stand-in for the engine.
 
 use std::{
     collections::{BTreeSet, HashSet},
@@ -15,7 +15,7 @@ use super::{
 use crate::{
     machine::{Graphs, instance::Instance, schedule::Waiting},
     model::{
-        entry::{Change, Custody, Entry, Parent, Progress, Signal, Start},
+        entry::{BranchMessage, BranchProgress, Change, Custody, Entry, Parent, Start},
         ids::{NodeId, SagaId},
         keys::Seed,
         status::Status,
@@ -46,7 +46,7 @@ pub struct World {
     pub now: Timestamp,
     /// The root is first.
     pub sagas: Vec<Saga>,
-    signals: Vec<(SagaId, Signal)>,
+    messages: Vec<(SagaId, BranchMessage)>,
     pub keys: HashSet<Uuid>,
     pub has_listener: bool,
     /// How often something goes wrong. At zero, every step takes the shortest way to the end.
@@ -59,10 +59,10 @@ impl World {
         let mut rng = StdRng::seed_from_u64(seed);
         let (root, graphs) = graphs::generate(&mut rng);
         let (has_listener, trouble) = (rng.random(), rng.random_range(0.02..0.6));
-        let (sagas, signals, keys, met) = Default::default();
+        let (sagas, messages, keys, met) = Default::default();
         let now = Timestamp::from_millis(1_000_000);
         let mut world =
-            Self { seed, rng, graphs, now, sagas, signals, keys, has_listener, trouble, met };
+            Self { seed, rng, graphs, now, sagas, messages, keys, has_listener, trouble, met };
         let id = SagaId::from_uuid(Uuid::from_u128(seed.into()));
         world.start(id, &root, None, 0);
         world
@@ -90,7 +90,7 @@ impl World {
         let start = Start { graph: graph_id, business_key, seed, deadline, parent, traceparent };
         let change = Change::Started(start.into());
         let mut machine = Instance::begin(id, &change, self.now, &self.graphs).unwrap();
-        machine.hand_over(None).unwrap();
+        machine.apply_custody(None).unwrap();
         let entry = Entry { at: self.now, change, state: true, custody: None };
         let journal = vec![serde_json::to_string(&entry).unwrap()];
         let (forks, keys, callbacks, notices, told_finished) = Default::default();
@@ -139,12 +139,12 @@ impl World {
         let custody = owns.then(|| Custody {
             owner: (starts || machine.running).then_some(NodeId(1)),
             starts,
-            told: self.has_listener.then(|| machine.notices.issued() - fresh_notices(machine)),
+            delivered: self.has_listener.then(|| machine.notices.issued() - fresh_notices(machine)),
         });
-        machine.hand_over(custody).unwrap();
+        machine.apply_custody(custody).unwrap();
         let entry = Entry { at: self.now, change, state: has_state, custody };
         journal.push(serde_json::to_string(&entry).unwrap());
-        self.signals.append(&mut machine.outgoing);
+        self.messages.append(&mut machine.outgoing);
 
         self.start_branches(index);
         self.judge_entry(index);
@@ -170,29 +170,31 @@ impl World {
         self.sagas[index].ledger.debts.push(Debt::Fork(number));
     }
 
-    /// Delivers any one signal. In a storm it may be delivered again.
-    fn deliver_signal(&mut self) {
-        if self.signals.is_empty() {
+    /// Delivers any one message. In a storm it may be delivered again.
+    fn deliver_message(&mut self) {
+        if self.messages.is_empty() {
             return;
         }
-        let pick = self.rng.random_range(..self.signals.len());
+        let pick = self.rng.random_range(..self.messages.len());
         let repeats = self.chance(self.trouble / 2.0);
-        let (to, signal) =
-            if repeats { self.signals[pick].clone() } else { self.signals.swap_remove(pick) };
+        let (to, message) =
+            if repeats { self.messages[pick].clone() } else { self.messages.swap_remove(pick) };
         let index = self.sagas.iter().position(|saga| saga.machine.id == to).unwrap();
         let machine = &self.sagas[index].machine;
-        if !machine.is_news(&signal) && !repeats {
+        if !machine.is_new_message(&message) && !repeats {
             return;
         }
-        let asks_back = match &signal {
-            Signal::Branch { progress, .. } => !matches!(progress, Progress::Succeeded { .. }),
-            Signal::Undo(_) => true,
-            Signal::RootEnded => false,
+        let asks_back = match &message {
+            BranchMessage::Branch { progress, .. } => {
+                !matches!(progress, BranchProgress::Succeeded { .. })
+            }
+            BranchMessage::Undo(_) => true,
+            BranchMessage::RootEnded => false,
         };
         let status = machine.status();
         let asks_back = asks_back && status != Status::Resolved;
         self.meet("a finished branch undone", asks_back && status == Status::Succeeded);
-        self.commit(index, Change::Signalled(vec![signal]), false, |ledger| {
+        self.commit(index, Change::BranchMessages(vec![message]), false, |ledger| {
             if asks_back {
                 ledger.ask_back();
             }
@@ -220,7 +222,7 @@ impl World {
             };
             match self.rng.random_range(0..100) {
                 0..55 => self.work(index),
-                55..68 => self.deliver_signal(),
+                55..68 => self.deliver_message(),
                 68..78 => self.now = self.soon(),
                 78..90 => self.call_back(index),
                 _ if !self.chance(self.trouble) => self.attend(index),
@@ -236,12 +238,12 @@ impl World {
     pub fn calm(&mut self) {
         self.trouble = 0.0;
         for _ in 0..1000 {
-            if self.signals.is_empty() && self.sagas.iter().all(|saga| saga.machine.is_settled()) {
+            if self.messages.is_empty() && self.sagas.iter().all(|saga| saga.machine.is_settled()) {
                 return;
             }
             self.now = self.soon();
             for index in 0..self.sagas.len() {
-                self.deliver_signal();
+                self.deliver_message();
                 self.attend(index);
                 if self.sagas[index].machine.waiting() == Some(Waiting::Callback { until: None }) {
                     self.answer_pause(index);

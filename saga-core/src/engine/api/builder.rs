@@ -1,0 +1,188 @@
+//! Configuring an engine, and starting it.
+
+use std::{any::TypeId, collections::HashMap, fmt, sync::Arc, time::Duration};
+
+use super::{engine::Engine, graphs};
+use crate::{
+    definition::{
+        listener::{self, Listener},
+        saga::{Blueprint, Saga},
+    },
+    engine::{
+        background::{branch_messages, dispatcher, heartbeat, retention, running_age},
+        catalog::{Catalog, RegisteredListener},
+        error::Error,
+        node::Node,
+        settings::{Limits, Settings},
+    },
+    model::retry::RetryPolicy,
+    store::Store,
+};
+
+/// Configures an [`Engine`]. The defaults suit production.
+#[must_use]
+pub struct EngineBuilder {
+    store: Arc<dyn Store>,
+    settings: Settings,
+    pub(crate) blueprints: Vec<Blueprint>,
+    listeners: Vec<RegisteredListener>,
+    start_on: HashMap<&'static str, u32>,
+    client_only: bool,
+}
+
+impl Engine {
+    /// Begins to configure an engine on `store`.
+    pub fn builder(store: impl Store) -> EngineBuilder {
+        EngineBuilder {
+            store: Arc::new(store),
+            settings: Settings::default(),
+            blueprints: Vec::new(),
+            listeners: Vec::new(),
+            start_on: HashMap::new(),
+            client_only: false,
+        }
+    }
+}
+
+impl EngineBuilder {
+    /// Registers a saga with its executors and child sagas. Versions may stand side by side.
+    pub fn saga(mut self, saga: impl Saga) -> Self {
+        self.blueprints.push(Blueprint::of(saga));
+        self
+    }
+
+    /// Registers a saga without executors. This engine starts it, and other nodes run it.
+    pub fn declare<S: Saga>(mut self) -> Self {
+        self.blueprints.push(Blueprint::declared::<S>());
+        self
+    }
+
+    /// Starts, resumes and reads sagas, but runs none and takes no lease.
+    pub fn client_only(mut self) -> Self {
+        self.client_only = true;
+        self
+    }
+
+    /// Gives saga `S` its listener, which also hears other versions with the same state type.
+    pub fn listener<S: Saga>(mut self, listener: impl Listener<S::State>) -> Self {
+        let (state, listener) = (TypeId::of::<S::State>(), listener::erase(listener));
+        self.listeners.push(RegisteredListener {
+            saga: S::NAME,
+            version: S::VERSION,
+            state,
+            listener,
+        });
+        self
+    }
+
+    #[cfg(feature = "testing")]
+    pub(crate) fn listeners(
+        &mut self,
+    ) -> impl Iterator<Item = &mut Arc<dyn listener::AnyListener>> {
+        self.listeners.iter_mut().map(|one| &mut one.listener)
+    }
+
+    /// Starts new sagas of this name on `S`'s version, not on the highest.
+    pub fn start_on<S: Saga>(mut self) -> Self {
+        self.start_on.insert(S::NAME, S::VERSION);
+        self
+    }
+
+    /// The retry policy of steps whose executor and saga set none.
+    pub fn retry(mut self, policy: RetryPolicy) -> Self {
+        self.settings.policy.retry = Some(policy);
+        self
+    }
+
+    /// The time-out of attempts whose executor and saga set none, and of listeners. 30 s by default.
+    pub fn timeout(mut self, timeout: Duration) -> Self {
+        self.settings.policy.timeout = Some(timeout);
+        self
+    }
+
+    /// How a failing listener is retried before it is parked.
+    pub fn listener_retry(mut self, policy: RetryPolicy) -> Self {
+        self.settings.listener_retry = policy;
+        self
+    }
+
+    /// How many sagas this node runs at once. 2,048 by default. Waiting sagas do not count.
+    ///
+    /// At the limit, [`Engine::start`] waits up to a second, then stores the saga for later.
+    pub fn concurrency(mut self, sagas: u32) -> Self {
+        self.settings.concurrency = sagas;
+        self
+    }
+
+    /// How many attempts this node runs at once against one `service`. By default, half of
+    /// [`concurrency`](Self::concurrency). Sagas that wait their turn leave room for others.
+    pub fn service_limit(mut self, service: impl Into<String>, attempts: u32) -> Self {
+        self.settings.service_limits.insert(service.into(), attempts);
+        self
+    }
+
+    /// The sizes past which input is refused.
+    pub fn limits(mut self, limits: Limits) -> Self {
+        self.settings.limits = limits;
+        self
+    }
+
+    /// How long a silent node keeps its sagas. 10 s by default, renewed every third of that.
+    pub fn lease(mut self, lease: Duration) -> Self {
+        self.settings.lease = lease;
+        self
+    }
+
+    /// How often the node looks for work that others stored. 300 ms by default.
+    pub fn poll_interval(mut self, interval: Duration) -> Self {
+        self.settings.poll = interval;
+        self
+    }
+
+    /// How long a call such as `start` waits for the store before it fails. 10 s by default.
+    pub fn store_timeout(mut self, timeout: Duration) -> Self {
+        self.settings.store_timeout = timeout;
+        self
+    }
+
+    /// Purges sagas this long after they ended. Off by default. A purged business key is free again.
+    pub fn retention(mut self, keep: Duration) -> Self {
+        self.settings.retention = Some(keep);
+        self
+    }
+
+    /// Checks the sagas against the stored graphs, takes a lease, and begins to recover and run.
+    ///
+    /// Install a `metrics` recorder first: the engine binds its metrics here.
+    pub async fn build(mut self) -> Result<Engine, Error> {
+        self.settings.check()?;
+        if self.client_only {
+            self.blueprints.iter_mut().for_each(Blueprint::stand_down);
+        }
+        let catalog =
+            Catalog::new(self.blueprints, &self.listeners, self.start_on, &self.settings)?;
+        let (node, lanes) = Node::new(self.store, self.settings, catalog);
+        graphs::register(&node).await?;
+        node.call_store(node.clock.sync(&*node.store)).await?;
+        let runs_sagas = !node.catalog.runnable.is_empty();
+        if runs_sagas {
+            node.call_store(heartbeat::take_first_lease(&node)).await?;
+            node.tasks.spawn_background(dispatcher::run_due(node.clone()));
+            node.tasks.spawn_background(dispatcher::run_orphaned(node.clone()));
+            node.tasks.spawn_background(running_age::run(node.clone()));
+        }
+        lanes.into_iter().for_each(|lane| node.tasks.spawn_background(lane));
+        node.tasks.spawn_background(heartbeat::run(node.clone(), runs_sagas));
+        node.tasks.spawn_background(branch_messages::run(node.clone(), runs_sagas));
+        if let Some(keep) = node.settings.retention {
+            node.tasks.spawn_background(retention::run(node.clone(), keep));
+        }
+        Ok(Engine { node })
+    }
+}
+
+impl fmt::Debug for EngineBuilder {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_struct("EngineBuilder").finish_non_exhaustive()
+    }
+}

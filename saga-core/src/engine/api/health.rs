@@ -1,0 +1,35 @@
+//! Whether an engine can take work.
+
+use serde::Serialize;
+
+use super::engine::Engine;
+use crate::model::ids::NodeId;
+
+/// An engine's condition, for a readiness probe.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Health {
+    /// Whether it can take work: the store answers, any lease holds, and it is not shutting down.
+    pub ready: bool,
+    /// Why the store is failing, if it is.
+    pub store_error: Option<String>,
+    /// Its node id, while it holds a lease.
+    pub node: Option<NodeId>,
+    /// How many sagas it has in memory.
+    pub active_sagas: usize,
+}
+
+impl Engine {
+    /// The engine's condition. It asks the store nothing.
+    pub fn health(&self) -> Health {
+        let node = &self.node;
+        let error = node.journals.write_outage().error().or_else(|| node.lease.outage.error());
+        let leased = node.lease.current().is_some() || node.catalog.runnable.is_empty();
+        Health {
+            ready: error.is_none() && leased && !node.tasks.draining.is_set(),
+            store_error: error.as_ref().map(ToString::to_string),
+            node: node.lease.current(),
+            active_sagas: node.admission.active.len(),
+        }
+    }
+}

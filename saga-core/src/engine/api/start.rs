@@ -1,0 +1,198 @@
+//! Starting a saga, once for each business key.
+
+use std::{marker::PhantomData, sync::Arc, time::Duration};
+
+use bytes::Bytes;
+use tokio::time::timeout;
+
+use super::{engine::Engine, run::Run};
+use crate::{
+    definition::{saga::Saga, state::SagaState},
+    engine::{
+        admission::RunPermit,
+        append::PendingWrite,
+        catalog::Definition,
+        error::Error,
+        journal::Journal,
+        node::Node,
+        telemetry::{metrics, trace},
+    },
+    model::{ids::SagaId, json::Json},
+    store::{Write, query::Filter},
+};
+
+/// How long a start waits for a slot before its saga joins the backlog.
+const BACK_PRESSURE: Duration = Duration::from_secs(1);
+
+/// Room for a typical state, so that serializing it needs one allocation.
+const STATE_SIZE_HINT: usize = 448;
+/// How often a start is tried when the saga that has its key keeps being purged under it.
+const TRIES: usize = 3;
+
+/// A start whose input has been checked.
+struct StartRequest<'a> {
+    node: &'a Arc<Node>,
+    definition: &'a Definition,
+    id: SagaId,
+    business_key: &'a str,
+    input: Bytes,
+}
+
+impl<'a> StartRequest<'a> {
+    /// Also returns the input as it loads back.
+    fn new<S: Saga>(
+        node: &'a Arc<Node>,
+        business_key: &'a str,
+        input: &S::State,
+    ) -> Result<(Self, S::State), Error> {
+        let (definition, limits) = (node.catalog.current::<S>()?, node.settings.limits);
+        Error::check_text("business key", business_key, limits.key_bytes)?;
+        let (input, loaded) =
+            S::State::CODEC.store(input, STATE_SIZE_HINT).map_err(Error::BadState)?;
+        Error::check_size("state", input.len(), limits.state_bytes)?;
+        let id = match definition.options.id {
+            Some(format) => format(business_key).parse().map_err(Error::InvalidId)?,
+            None => SagaId::generate(),
+        };
+        Ok((Self { node, definition, id, business_key, input }, loaded))
+    }
+
+    /// Waits a while for room to run the saga here. Without a permit it is stored for any node.
+    async fn admit(&self) -> Option<RunPermit> {
+        let admission = &self.node.admission;
+        if !self.definition.runs || self.node.tasks.draining.is_set() {
+            return None;
+        }
+        let slot = match admission.try_slot() {
+            Some(free) => free,
+            None => timeout(BACK_PRESSURE, admission.slot()).await.ok()?,
+        };
+        Some(RunPermit { slot: Some(slot), active: admission.active.insert(&self.id)? })
+    }
+
+    fn first_write(&self, permit: Option<RunPermit>) -> Result<PendingWrite, Error> {
+        let node = self.node;
+        let now = node.clock.now();
+        let mut start = self.definition.start(self.business_key.into(), now);
+        start.traceparent = trace::begin(&self.definition.graph, &self.id);
+        let owner = node.lease.current().zip(permit);
+        let custody =
+            |saga: &_| owner.as_ref().map(|(me, permit)| node.custody(*me, permit, saga, 0));
+        let graphs = &node.catalog.graphs;
+        let (journal, append) =
+            Journal::begin(self.id.clone(), start, self.input.clone(), now, graphs, custody)?;
+        let write = Write { appends: vec![append], ..Write::default() };
+        let permit = owner.map(|(_, permit)| permit);
+        Ok(PendingWrite { permit, ..PendingWrite::new(Arc::new(journal), write) })
+    }
+}
+
+/// Compares in a way that ignores the order of maps, and fields that were added with defaults since.
+fn check_same_input<S: Saga>(
+    existing: &SagaId,
+    stored: &Bytes,
+    input: &Bytes,
+) -> Result<(), Error> {
+    let digest = |bytes: &[u8]| Json::from_slice(bytes).map(|json| json.digest()).ok();
+    let codec = S::State::CODEC;
+    let normal = |bytes: &[u8]| digest(&codec.store(&codec.load(bytes).ok()?, bytes.len()).ok()?.0);
+    let same = |how: &dyn Fn(&[u8]) -> Option<String>| {
+        how(stored).is_some_and(|old| Some(old) == how(input))
+    };
+    if stored == input || same(&digest) || same(&normal) {
+        Ok(())
+    } else {
+        Err(Error::KeyConflict { existing: existing.clone() })
+    }
+}
+
+impl Engine {
+    /// Starts a saga, which is durable when this returns.
+    ///
+    /// A second start with the same business key and input returns the first one's run; with another
+    /// input it is [`Error::KeyConflict`]. Dropping the future never strands or cancels the saga.
+    pub async fn start<S: Saga>(
+        &self,
+        business_key: impl AsRef<str>,
+        input: S::State,
+    ) -> Result<Run<S>, Error> {
+        let (node, business_key) = (&self.node, business_key.as_ref());
+        let (request, loaded) = StartRequest::new::<S>(node, business_key, &input)?;
+        drop(input);
+        let mut loaded = Some(Box::new(loaded) as _);
+        for _ in 0..TRIES {
+            let run = Run::new(node, &request.id);
+            run.subscription.forget();
+            let mut pending = request.first_write(request.admit().await)?;
+            pending.typed_state = loaded.take();
+            if pending.commit(node).await? {
+                return Ok(run);
+            }
+            let Some(existing) = self.find::<S>(business_key).await? else { continue };
+            let stored = node
+                .with_store_timeout(node.journals.stored_state(existing.id().clone(), 0))
+                .await?;
+            if !stored.is_empty() {
+                metrics::count_duplicate("start");
+                return check_same_input::<S>(existing.id(), &stored, &request.input)
+                    .map(|()| existing);
+            }
+        }
+        Err(Error::IdTaken(request.id))
+    }
+
+    /// The saga of `S`'s name, on any version, that has this business key.
+    pub async fn find<S: Saga>(
+        &self,
+        business_key: impl AsRef<str>,
+    ) -> Result<Option<Run<S>>, Error> {
+        self.find_by(Filter::default().business_key(business_key.as_ref())).await
+    }
+
+    /// The saga of `S`'s name, on any version, that has this id.
+    pub async fn find_by_id<S: Saga>(&self, id: &SagaId) -> Result<Option<Run<S>>, Error> {
+        self.find_by(Filter::default().id(id.clone())).await
+    }
+
+    async fn find_by<S: Saga>(&self, filter: Filter) -> Result<Option<Run<S>>, Error> {
+        let rows = self.node.call_store(self.node.store.list(&filter.saga(S::NAME))).await?;
+        Ok(rows.first().map(|row| Run::found(&self.node, &row.id)))
+    }
+
+    /// For a store that commits the start inside its caller's transaction.
+    #[doc(hidden)]
+    pub fn prepare_start<S: Saga>(
+        &self,
+        business_key: &str,
+        input: &S::State,
+    ) -> Result<PreparedStart<S>, Error> {
+        let (request, _) = StartRequest::new::<S>(&self.node, business_key, input)?;
+        let PendingWrite { write, .. } = request.first_write(None)?;
+        let (node, id, input) = (self.node.clone(), request.id, request.input);
+        Ok(PreparedStart { write, node, id, input, saga: PhantomData })
+    }
+}
+
+#[doc(hidden)]
+pub struct PreparedStart<S> {
+    pub write: Write,
+    node: Arc<Node>,
+    id: SagaId,
+    input: Bytes,
+    saga: PhantomData<fn() -> S>,
+}
+
+#[doc(hidden)]
+impl<S: Saga> PreparedStart<S> {
+    /// The write is in the caller's transaction.
+    pub fn written(self) -> Run<S> {
+        self.node.wakeups.expect_start();
+        Run::found(&self.node, &self.id)
+    }
+
+    /// The write conflicted. `existing` is the saga that has the business key, and its input.
+    pub fn conflicted(self, existing: Option<(SagaId, Bytes)>) -> Result<Run<S>, Error> {
+        let (id, stored) = existing.ok_or(Error::IdTaken(self.id))?;
+        check_same_input::<S>(&id, &stored, &self.input).map(|()| Run::found(&self.node, &id))
+    }
+}

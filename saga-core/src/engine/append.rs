@@ -1,0 +1,150 @@
+//! Appending to a saga that the caller does not own: a start, a callback, a branch's message or an
+//! operator's action. If that makes the saga due, this node may take it in the same entry.
+
+use std::{any::Any, sync::Arc, time::Duration};
+
+use futures_util::FutureExt;
+use tokio::{
+    sync::{OwnedMutexGuard, oneshot},
+    time::{Instant, sleep, timeout},
+};
+
+use super::{admission::RunPermit, driver::Driver, error::Error, journal::Journal, node::Node};
+use crate::{
+    machine::instance::Instance,
+    model::{entry::Change, ids::SagaId},
+    store::{Verdict, Write},
+};
+
+/// The longest random wait between two tries that conflict.
+const MAX_BACKOFF_MILLIS: u64 = 20;
+
+/// A write that has not been committed, and the journal as it will be afterwards.
+pub(super) struct PendingWrite {
+    pub journal: Arc<Journal>,
+    pub write: Write,
+    /// Present if the write gives the saga to this node.
+    pub permit: Option<RunPermit>,
+    /// A new saga's first state, already deserialized.
+    pub typed_state: Option<Box<dyn Any + Send>>,
+    /// Released once the store has answered.
+    pub append_lock: Option<OwnedMutexGuard<()>>,
+}
+
+impl PendingWrite {
+    pub fn new(journal: Arc<Journal>, write: Write) -> Self {
+        Self { journal, write, permit: None, typed_state: None, append_lock: None }
+    }
+
+    /// Returns whether it was committed. If not, it conflicted.
+    ///
+    /// It runs in a task of its own, so that a caller who stops waiting cannot strand the saga.
+    pub async fn commit(self, node: &Arc<Node>) -> Result<bool, Error> {
+        // Writes must not pile up behind an outage.
+        let outage = node.journals.write_outage();
+        if outage.error().is_some() {
+            node.with_store_timeout(outage.over().map(Ok)).await?;
+        }
+        let (reply, outcome) = oneshot::channel();
+        node.tasks.spawn(self.commit_and_run(node.clone(), reply));
+        let outcome =
+            timeout(node.settings.store_timeout, outcome).await.map_err(|_| Error::Unconfirmed)?;
+        match outcome.map_err(|_| Error::ShutDown)?? {
+            Verdict::Committed => Ok(true),
+            Verdict::Conflict => Ok(false),
+            Verdict::Rejected(reason) => Err(Error::Rejected(reason)),
+        }
+    }
+
+    async fn commit_and_run(self, node: Arc<Node>, reply: oneshot::Sender<Result<Verdict, Error>>) {
+        let Self { journal, write, mut permit, typed_state, append_lock } = self;
+        let outcome = node.commit(&journal, write).await;
+        let committed = outcome == Ok(Verdict::Committed);
+        drop(append_lock);
+        if !committed {
+            // The caller's next try needs the permit, so free it before replying.
+            permit = None;
+        }
+        // The caller may have stopped waiting.
+        let _ = reply.send(outcome);
+        if let Some(permit) = permit {
+            if let Some(mut driver) = Driver::new(&node, permit, journal) {
+                driver.typed_state = typed_state.map(|state| (0, state));
+                driver.run().await;
+            }
+        } else if committed {
+            node.schedule(&journal.instance);
+            let active = node.admission.active.get(&journal.instance.id);
+            active.inspect(|saga| saga.appended.notify_one());
+        }
+    }
+}
+
+/// Appends the change that `decide` makes of the saga as it stands, and returns its answer. After
+/// a conflict it reads the saga and decides again.
+pub(crate) async fn append<T>(
+    node: &Arc<Node>,
+    id: &SagaId,
+    decide: impl Fn(&Instance) -> Result<(Option<Change>, T), Error>,
+) -> Result<T, Error> {
+    append_consuming(node, id, &[], decide).await
+}
+
+/// As [`append`], and deletes the `consumed` branch messages even if there is nothing to append.
+pub(super) async fn append_consuming<T>(
+    node: &Arc<Node>,
+    id: &SagaId,
+    consumed: &[i64],
+    decide: impl Fn(&Instance) -> Result<(Option<Change>, T), Error>,
+) -> Result<T, Error> {
+    let began = Instant::now();
+    for round in 0.. {
+        let lock_and_load = async {
+            let append_lock = match node.admission.active.get(id) {
+                Some(active) => Some(active.append_lock.lock_owned().await),
+                None => None,
+            };
+            Ok((append_lock, node.journals.load_to_append(id).await?))
+        };
+        let (append_lock, mut journal) = node.with_store_timeout(lock_and_load).await?;
+        let (change, answer) = decide(&journal.instance)?;
+        let Some(change) = change else {
+            node.journals.remember(&journal);
+            return consume(node, consumed).await.map(|()| answer);
+        };
+        // Taking the saga in the same entry saves a poll, a read and a commit.
+        let mut permit = None;
+        let take_if_due = |saga: &Instance| {
+            let me = node.lease.current()?;
+            permit = node.try_admit(saga);
+            Some(node.custody(me, permit.as_ref()?, saga, 0))
+        };
+        let graphs = node.journals.graphs();
+        let mut write = Arc::make_mut(&mut journal).append(
+            change.into(),
+            node.clock.now(),
+            &graphs,
+            take_if_due,
+        )?;
+        write.consumed = consumed.to_vec();
+        let pending = PendingWrite { permit, append_lock, ..PendingWrite::new(journal, write) };
+        if pending.commit(node).await? {
+            return Ok(answer);
+        } else if began.elapsed() > node.settings.store_timeout {
+            break;
+        } else if round > 0 {
+            let backoff = rand::random_range(0..=round.min(MAX_BACKOFF_MILLIS));
+            sleep(Duration::from_millis(backoff)).await;
+        }
+    }
+    Err(Error::Contended)
+}
+
+/// Deletes branch messages that need no entry.
+pub(super) async fn consume(node: &Node, messages: &[i64]) -> Result<(), Error> {
+    if !messages.is_empty() {
+        let write = Write { consumed: messages.to_vec(), ..Write::default() };
+        node.journals.commit(Arc::new(write)).await?;
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Takes one saga that the dispatcher found, by appending to its journal.
+
+use std::sync::Arc;
+
+use tokio::sync::OwnedSemaphorePermit;
+
+use crate::{
+    engine::{
+        admission::{ActiveGuard, Isolation, RunPermit},
+        driver::Driver,
+        error::Error,
+        journal::{Journal, record},
+        node::Node,
+    },
+    model::{
+        entry::{Change, Custody, Entry},
+        ids::SagaId,
+        status::Status,
+    },
+    store::{Append, Claim, Projection, Write, query::Filter},
+};
+
+/// Drops `open_claim` once the dispatcher need not wait for this saga any longer.
+pub(super) async fn claim_and_run(
+    node: Arc<Node>,
+    claim: Claim,
+    active: ActiveGuard,
+    open_claim: OwnedSemaphorePermit,
+) -> Option<()> {
+    let draining = &node.tasks.draining;
+    let mut slot = draining.unless_set(node.admission.slot()).await?;
+    let journal = load_if_unchanged(&node, &claim).await?;
+    let saga = &journal.instance;
+    let isolation = Isolation::after(if saga.running { saga.recoveries + 1 } else { 0 });
+    let mut open_claim = Some(open_claim);
+    let mut quarantine = None;
+    // Wait before recording the crash. If another suspect kills this node meanwhile, that must not
+    // count against this saga.
+    if matches!(isolation, Isolation::Suspect | Isolation::Alone) {
+        drop(slot);
+        open_claim = None;
+        let admitted = node.admission.quarantine(isolation, node.settings.lease);
+        let (entered, new_slot) = draining.unless_set(admitted).await?;
+        quarantine = Some(entered);
+        slot = new_slot;
+    }
+    let change = match claim.owner {
+        Some(_) => Change::Recovered { park: isolation == Isolation::Parked },
+        None => Change::Custody,
+    };
+    let mut driver = Driver::new(&node, RunPermit { active, slot: Some(slot) }, journal)?;
+    driver.quarantine = quarantine;
+    driver.commit(change).await.ok()?;
+    drop(open_claim);
+    driver.run().await;
+    Some(())
+}
+
+/// The saga, if it is still as the dispatcher found it.
+async fn load_if_unchanged(node: &Node, claim: &Claim) -> Option<Arc<Journal>> {
+    let journal = match node.journals.load_to_append(&claim.id).await {
+        Ok(journal) => journal,
+        Err(Error::Corrupt { reason, .. }) => {
+            park_unreadable(node, &claim.id, reason).await;
+            return None;
+        }
+        Err(_) => return None,
+    };
+    let saga = &journal.instance;
+    let is_due = saga.owner.is_some() || saga.due().is_some_and(|due| due <= node.clock.now());
+    if !is_due {
+        node.schedule(saga);
+    }
+    (is_due && saga.owner == claim.owner).then_some(journal)
+}
+
+/// Stops a saga whose journal cannot be folded, and leaves every stored byte as it is.
+async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()> {
+    tracing::error!(saga.id = %id, reason, "a saga's journal is damaged; it is parked");
+    let head = node.journals.records(id, 0).await.ok()?.last()?.seq;
+    let row = node.store.list(&Filter::default().id(id.clone())).await.ok()?.pop()?;
+    let at = node.clock.now();
+    let change = Change::Unreadable { reason };
+    let entry = Entry { at, change, state: false, custody: Some(Custody::default()) };
+    let projection = Projection {
+        status: Status::FailedManual,
+        waiting: false,
+        owner: None,
+        due_at: None,
+        updated_at: at,
+        ..row.projection
+    };
+    let record = record(head + 1, &entry, None);
+    let append =
+        Append { saga_id: id.clone(), record, identity: None, projection: Some(projection) };
+    let write = Write { appends: vec![append], ..Write::default() };
+    node.journals.commit(Arc::new(write)).await.ok().map(drop)
+}

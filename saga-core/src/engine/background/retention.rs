@@ -1,0 +1,28 @@
+//! Deletes sagas that settled longer ago than the `retention` setting.
+
+use std::{sync::Arc, time::Duration};
+
+use tokio::time::sleep;
+
+use crate::engine::{error::Error, node::Node};
+
+const BATCH: usize = 512;
+
+/// Returns how many root sagas it deleted.
+pub(crate) async fn purge_batch(node: &Node, older_than: Duration) -> Result<u64, Error> {
+    node.call_store(node.store.purge(node.clock.now() - older_than, BATCH)).await
+}
+
+pub(crate) async fn run(node: Arc<Node>, keep: Duration) {
+    let interval = keep.clamp(Duration::from_millis(100), Duration::from_secs(60));
+    loop {
+        match purge_batch(&node, keep).await {
+            Ok(purged) if purged == BATCH as u64 => tokio::task::yield_now().await,
+            Ok(_) => sleep(interval).await,
+            Err(error) => {
+                tracing::warn!(%error, "a purge failed");
+                sleep(interval).await;
+            }
+        }
+    }
+}

@@ -1,0 +1,56 @@
+//! One registered version of a saga, with its executors and their settings.
+
+use std::{any::TypeId, collections::HashMap, sync::Arc, time::Duration};
+
+use crate::{
+    definition::{binding::BoundStep, listener::AnyListener, saga::SagaOptions},
+    engine::{
+        admission::Service,
+        telemetry::metrics::{SagaMeters, StepMeters},
+    },
+    model::{
+        Name, entry::Start, graph::Graph, ids::GraphId, keys::Seed, retry::RetryPolicy,
+        time::Timestamp,
+    },
+};
+
+/// One version of one saga, ready to run.
+pub(crate) struct Definition {
+    pub id: GraphId,
+    pub graph: Arc<Graph>,
+    pub state: TypeId,
+    pub options: SagaOptions,
+    /// Whether this node has its executors, and may run them.
+    pub runs: bool,
+    pub(super) steps: Vec<ReadyStep>,
+    pub children: HashMap<String, GraphId>,
+    pub listener: Option<Arc<dyn AnyListener>>,
+    pub meters: SagaMeters,
+}
+
+/// An executor, with the settings that it inherits filled in.
+pub(crate) struct ReadyStep {
+    pub bound: BoundStep,
+    pub retry: RetryPolicy,
+    pub timeout: Duration,
+    pub service: Option<Arc<Service>>,
+    pub meters: StepMeters,
+}
+
+impl Definition {
+    /// The first entry of a new saga of this version.
+    pub fn start(&self, business_key: Name, now: Timestamp) -> Start {
+        Start {
+            graph: self.id,
+            business_key,
+            seed: Seed::generate(),
+            deadline: self.options.deadline.map(|allowed| now + allowed),
+            parent: None,
+            traceparent: None,
+        }
+    }
+
+    pub fn step(&self, name: &str) -> Option<&ReadyStep> {
+        self.steps.iter().find(|step| step.bound.name == name)
+    }
+}

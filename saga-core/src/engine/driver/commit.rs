@@ -1,0 +1,102 @@
+//! Committing a driver's entry, and what it does when the store will not take it.
+
+use bytes::Bytes;
+use tokio::time::sleep;
+
+use super::{
+    fork::AdmittedBranch,
+    state::{Driver, Lost, POSTPONEMENT},
+};
+use crate::{
+    engine::{error::Error, journal::Draft, node::lease::Grant},
+    model::{
+        entry::Change,
+        failure::{Cause, Failure},
+        message::Message,
+    },
+    store::{Verdict, Write},
+};
+
+/// What is committed together with an attempt's result.
+#[derive(Default)]
+pub(super) struct Attachments {
+    pub messages: Vec<Message>,
+    /// The first state of each branch.
+    pub branches: Vec<Bytes>,
+}
+
+impl Driver<'_> {
+    pub async fn commit(&mut self, change: Change) -> Result<(), Lost> {
+        self.commit_with(change.into(), Attachments::default()).await
+    }
+
+    /// Appends after the head. After a conflict it appends again, unless the saga has changed hands.
+    pub(super) async fn commit_with(
+        &mut self,
+        mut draft: Draft,
+        mut attachments: Attachments,
+    ) -> Result<(), Lost> {
+        let node = self.node;
+        let append_lock = self.permit.active.saga.append_lock.clone();
+        let owner = self.journal.instance.owner;
+        loop {
+            let lease = node.lease.acquire(None).await;
+            let locked = append_lock.lock().await;
+            let (outcome, branches) = match self.prepare_write(draft.clone(), &attachments, lease) {
+                Ok((write, branches)) => (node.commit(&self.journal, write).await?, branches),
+                Err(error) => (Verdict::Rejected(error.to_string()), Vec::new()),
+            };
+            if outcome == Verdict::Committed {
+                branches.into_iter().for_each(|branch| branch.spawn(node));
+                self.feed_listener();
+                return Ok(());
+            }
+            self.journal = node.journals.load(&self.journal.instance.id).await?;
+            drop(locked);
+            self.check_kept(owner)?;
+            if let Verdict::Rejected(reason) = outcome {
+                tracing::error!(reason, "a saga's entry was rejected");
+                if !matches!(draft.change, Change::Done { .. }) {
+                    sleep(POSTPONEMENT).await;
+                }
+                draft = instead_of(draft.change, &reason).into();
+                attachments = Attachments::default();
+            }
+        }
+    }
+
+    fn prepare_write(
+        &mut self,
+        draft: Draft,
+        attachments: &Attachments,
+        lease: Grant,
+    ) -> Result<(Write, Vec<AdmittedBranch>), Error> {
+        let node = self.node;
+        let delivered = self.listener.as_ref().map_or(0, |listener| listener.delivered());
+        let journal = std::sync::Arc::make_mut(&mut self.journal);
+        let next_fork = journal.instance.forks.len();
+        let owned = journal.instance.owner == Some(lease.node);
+        let mut write = journal.append(draft, node.clock.now(), &node.catalog.graphs, |saga| {
+            Some(node.custody(lease.node, &self.permit, saga, delivered))
+        })?;
+        write.owned_until = owned.then_some(lease.stored_until);
+        write.messages.clone_from(&attachments.messages);
+        let admitted =
+            self.add_branches(next_fork, &attachments.branches, lease.node, &mut write)?;
+        Ok((write, admitted))
+    }
+}
+
+/// What to store when the database will not take an attempt's result. Any other entry is small, and
+/// is sent again.
+fn instead_of(rejected: Change, reason: &str) -> Change {
+    let (step, cause) = match &rejected {
+        Change::Done { step, .. } => (step.clone(), Cause::Unstorable),
+        Change::Failed { failure, .. } if failure.cause() != Cause::Unstorable => {
+            (failure.step().into(), Cause::Manual)
+        }
+        _ => return rejected,
+    };
+    let failure = Failure::new(&step, cause, format!("its result could not be stored: {reason}"));
+    Change::Failed { failure, retry_at: None, hints: Default::default() }
+}

@@ -1,0 +1,68 @@
+//! Creating a fork's branches, in the commit of the step that forks.
+
+use std::sync::Arc;
+
+use bytes::Bytes;
+
+use super::state::Driver;
+use crate::{
+    engine::{admission::RunPermit, error::Error, journal::Journal, node::Node},
+    model::{entry::Parent, ids::NodeId},
+    store::Write,
+};
+
+/// A branch that this node runs as soon as it is committed, with no claim in between.
+pub(super) struct AdmittedBranch(RunPermit, Journal);
+
+impl Driver<'_> {
+    /// Adds the branches of the saga's fork number `fork` to `write`. Those for which this node has
+    /// no room are left for any node to claim.
+    pub(super) fn add_branches(
+        &self,
+        fork: usize,
+        states: &[Bytes],
+        me: NodeId,
+        write: &mut Write,
+    ) -> Result<Vec<AdmittedBranch>, Error> {
+        let node = self.node;
+        let saga = &self.journal.instance;
+        let mut admitted = Vec::new();
+        // There is no such fork if a pending cancel turned the saga back instead.
+        let Some(forked) = saga.forks.get(fork) else { return Ok(admitted) };
+        let declared = saga.graph.step(&forked.step).and_then(|step| step.fork.as_ref());
+        let names = declared.iter().flat_map(|declared| declared.sagas.iter().cycle());
+        let root = saga.start.parent.as_ref().map_or(&saga.id, |parent| &parent.root);
+        let branches = saga.branch_ids(forked).zip(names).zip(states);
+        for (index, ((id, name), state)) in (0..).zip(branches) {
+            let child =
+                self.definition.children.get(name).and_then(|id| node.catalog.definition(*id));
+            let child = child.ok_or_else(|| Error::Misconfigured(format!("no branch `{name}`")))?;
+            let mut start = child.start(saga.start.business_key.clone(), saga.updated_at);
+            start.parent =
+                Some(Parent { id: saga.id.clone(), root: root.clone(), fork: fork as u32, index });
+            start.traceparent.clone_from(&saga.start.traceparent);
+            let graphs = &node.catalog.graphs;
+            let mut permit = None;
+            let (journal, append) =
+                Journal::begin(id, start, state.clone(), saga.updated_at, graphs, |branch| {
+                    permit = node.try_admit(branch);
+                    Some(node.custody(me, permit.as_ref()?, branch, 0))
+                })?;
+            write.appends.push(append);
+            admitted.extend(permit.map(|permit| AdmittedBranch(permit, journal)));
+        }
+        Ok(admitted)
+    }
+}
+
+impl AdmittedBranch {
+    pub fn spawn(self, node: &Arc<Node>) {
+        let Self(permit, journal) = self;
+        let task_node = node.clone();
+        node.tasks.spawn(async move {
+            if let Some(driver) = Driver::new(&task_node, permit, Arc::new(journal)) {
+                driver.run().await;
+            }
+        });
+    }
+}

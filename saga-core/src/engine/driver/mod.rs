@@ -1,0 +1,16 @@
+//! The task that runs one saga, from taking it to letting it go.
+//!
+//! Each commit says who has the saga next. The driver goes on for as long as that is this node.
+
+mod attempt;
+mod call;
+mod commit;
+mod fork;
+mod inputs;
+mod listener;
+mod listener_task;
+mod result;
+mod run;
+mod state;
+
+pub(super) use self::{listener_task::raw_notice, state::Driver};

@@ -1,0 +1,182 @@
+//! Reads and commits journals. Every call waits through an outage.
+
+use std::{sync::Arc, time::Instant};
+
+use bytes::Bytes;
+use futures_util::future::BoxFuture;
+use parking_lot::RwLock;
+
+use super::{batcher::Batcher, loaded::Journal, recent::RecentJournals};
+use crate::{
+    engine::{error::Error, outage::Outage, telemetry::metrics},
+    machine::{Graphs, instance::Instance},
+    model::{
+        Seq,
+        entry::{Change, Entry},
+        ids::SagaId,
+        json,
+        patch::Patch,
+    },
+    store::{Record, Store, StoreError, Verdict, Write},
+};
+
+pub(crate) struct Journals {
+    store: Arc<dyn Store>,
+    commits: Batcher<Arc<Write>, Verdict>,
+    records: Batcher<(SagaId, Seq), Vec<Record>>,
+    states: Batcher<(SagaId, Seq), Option<Bytes>>,
+    /// This node's own graphs, and the stored ones that it has read.
+    graphs: RwLock<Arc<Graphs>>,
+    recent: RecentJournals,
+}
+
+impl Journals {
+    /// Also returns the lanes of its batchers, for the caller to spawn.
+    pub fn new(store: &Arc<dyn Store>, graphs: Graphs) -> (Self, Vec<BoxFuture<'static, ()>>) {
+        let mut lanes = Vec::new();
+        let journals = Self {
+            store: store.clone(),
+            commits: Batcher::new(store, timed_commit, store.commit_lanes(), &mut lanes),
+            records: Batcher::new(store, |store, from| store.journals(from), 1, &mut lanes),
+            states: Batcher::new(store, |store, of| store.states(of), 1, &mut lanes),
+            graphs: RwLock::new(Arc::new(graphs)),
+            recent: RecentJournals::default(),
+        };
+        (journals, lanes)
+    }
+
+    pub fn write_outage(&self) -> &Outage {
+        &self.commits.outage
+    }
+
+    pub fn read_outage(&self) -> &Outage {
+        &self.records.outage
+    }
+
+    pub async fn commit(&self, write: Arc<Write>) -> Result<Verdict, Error> {
+        self.commits.send(write).await
+    }
+
+    /// Offers a journal to the cache that [`load_to_append`](Self::load_to_append) reads.
+    pub fn remember(&self, journal: &Arc<Journal>) {
+        self.recent.remember(journal);
+    }
+
+    pub async fn load_to_append(&self, id: &SagaId) -> Result<Arc<Journal>, Error> {
+        self.reload(id, self.recent.take(id)).await
+    }
+
+    /// Reads only what has been appended to a `known` journal, if the store still holds that.
+    pub async fn reload(
+        &self,
+        id: &SagaId,
+        known: Option<Arc<Journal>>,
+    ) -> Result<Arc<Journal>, Error> {
+        let Some(mut journal) = known else { return self.load(id).await };
+        match self.refresh(&mut journal, |_| {}).await {
+            Err(Error::NotFound(_)) => self.load(id).await,
+            refreshed => refreshed.map(|()| journal),
+        }
+    }
+
+    pub async fn load(&self, id: &SagaId) -> Result<Arc<Journal>, Error> {
+        let records = self.records(id, 0).await?;
+        if records.is_empty() {
+            return Err(Error::NotFound(id.clone()));
+        }
+        let (stored, graphs) = self.parse(id, records).await?;
+        Journal::read(id, stored, &graphs).map(Arc::new).map_err(|reason| corrupt(id, reason))
+    }
+
+    /// Reads what others have appended, showing `observe` the saga after each entry. It is
+    /// `NotFound` if the store does not hold the journal's head.
+    pub async fn refresh(
+        &self,
+        journal: &mut Arc<Journal>,
+        observe: impl FnMut(&Instance),
+    ) -> Result<(), Error> {
+        let id = journal.instance.id.clone();
+        let mut records = self.records(&id, journal.instance.head).await?;
+        if !records.first().is_some_and(|head| journal.ends_with(head)) {
+            return Err(Error::NotFound(id));
+        } else if records.len() == 1 {
+            return Ok(());
+        }
+        let (stored, graphs) = self.parse(&id, records.split_off(1)).await?;
+        Arc::make_mut(journal)
+            .extend(stored, &graphs, observe)
+            .map_err(|reason| corrupt(&id, reason))
+    }
+
+    /// A saga's records from position `from` on, as they are stored.
+    pub async fn records(&self, id: &SagaId, from: Seq) -> Result<Vec<Record>, Error> {
+        self.records.send((id.clone(), from)).await
+    }
+
+    /// Parses entries, and fetches any graph of theirs that this node has not met.
+    async fn parse(
+        &self,
+        id: &SagaId,
+        records: Vec<Record>,
+    ) -> Result<(Vec<(Entry, Record)>, Arc<Graphs>), Error> {
+        let parse = |record: Record| match json::decode::<Entry>(&record.entry) {
+            Ok(entry) => Ok((entry, record)),
+            Err(error) => Err(corrupt(id, format!("entry {}: {error}", record.seq))),
+        };
+        let stored = records.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
+        let mut graphs = self.graphs();
+        let is_new = |(entry, _): &(Entry, Record)| match &entry.change {
+            Change::Started(start) => !graphs.contains_key(&start.graph),
+            Change::Migrated { graph } => !graphs.contains_key(graph),
+            _ => false,
+        };
+        if stored.iter().any(is_new) {
+            graphs = self.read_outage().retry(|| self.refresh_graphs()).await;
+        }
+        Ok((stored, graphs))
+    }
+
+    /// The state that entry `seq` of a journal stored.
+    pub async fn state(&self, journal: &Journal, seq: Seq) -> Result<Bytes, Error> {
+        match journal.states.get(seq) {
+            Some(state) => Ok(state),
+            None => self.stored_state(journal.instance.id.clone(), seq).await,
+        }
+    }
+
+    /// A state that is missing reads as empty, so that it fails to load like any other damage.
+    pub async fn stored_state(&self, id: SagaId, seq: Seq) -> Result<Bytes, Error> {
+        let stored = self.states.send((id.clone(), seq)).await?.unwrap_or_default();
+        let Some(patch) = Patch::parse(&stored) else { return Ok(stored) };
+        let base = self.states.send((id, patch.base)).await?;
+        Ok(base.and_then(|base| patch.apply(&base)).unwrap_or_default())
+    }
+
+    pub fn graphs(&self) -> Arc<Graphs> {
+        self.graphs.read().clone()
+    }
+
+    /// Reads the stored graphs, which other nodes may have added to. It tries only once.
+    pub async fn refresh_graphs(&self) -> Result<Arc<Graphs>, StoreError> {
+        let stored = self.store.graphs().await?;
+        let mut graphs = self.graphs.write();
+        Arc::make_mut(&mut graphs).extend(stored.into_iter().map(|one| (one.id(), Arc::new(one))));
+        Ok(graphs.clone())
+    }
+}
+
+fn corrupt(id: &SagaId, reason: String) -> Error {
+    Error::Corrupt { id: id.clone(), reason }
+}
+
+fn timed_commit<'a>(
+    store: &'a dyn Store,
+    writes: &'a [Arc<Write>],
+) -> BoxFuture<'a, Result<Vec<Verdict>, StoreError>> {
+    Box::pin(async move {
+        let began = Instant::now();
+        let outcomes = store.commit(writes).await?;
+        metrics::record_commit(began.elapsed(), writes.len());
+        Ok(outcomes)
+    })
+}

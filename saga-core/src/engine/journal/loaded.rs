@@ -1,0 +1,206 @@
+//! A saga's journal in memory: its entries, the instance they leave, and its recent states.
+
+use bytes::Bytes;
+
+use super::states::States;
+use crate::{
+    machine::{
+        Graphs,
+        history::{History, HistoryReader},
+        instance::Instance,
+        refusal::Refusal,
+    },
+    model::{
+        Seq,
+        entry::{Change, Custody, Entry, Start},
+        ids::SagaId,
+        status::Status,
+        time::Timestamp,
+    },
+    store::{Append, Identity, Projection, Record, Write},
+};
+
+#[derive(Clone)]
+pub(crate) struct Journal {
+    pub instance: Instance,
+    /// The status that the last appended entry moved the saga to, if it moved it.
+    pub entered_status: Option<Status>,
+    entries: Vec<Entry>,
+    head_write_id: i64,
+    pub states: States,
+}
+
+/// A change that has not been committed, with the state that goes beside it.
+#[derive(Clone)]
+pub(crate) struct Draft {
+    pub change: Change,
+    pub state: Option<Bytes>,
+}
+
+impl From<Change> for Draft {
+    fn from(change: Change) -> Self {
+        Self { change, state: None }
+    }
+}
+
+impl Journal {
+    /// A new saga, and the append that creates it.
+    pub fn begin(
+        id: SagaId,
+        start: Start,
+        state: Bytes,
+        at: Timestamp,
+        graphs: &Graphs,
+        custody: impl FnOnce(&Instance) -> Option<Custody>,
+    ) -> Result<(Self, Append), Refusal> {
+        let root = start.parent.as_ref().map(|parent| parent.root.clone());
+        let business_key =
+            if root.is_some() { id.as_str().into() } else { start.business_key.clone() };
+        let change = Change::Started(Box::new(start));
+        let mut journal = Self::of(Instance::begin(id, &change, at, graphs)?);
+        let mut append = journal.finish(Draft { change, state: Some(state) }, None, custody)?;
+        let name = journal.instance.graph.name.as_str().into();
+        append.identity = Some(Identity { name, business_key, root, created_at: at });
+        Ok((journal, append))
+    }
+
+    fn of(instance: Instance) -> Self {
+        let (entries, states) = (Vec::with_capacity(8), States::new());
+        Self { instance, entered_status: None, entries, head_write_id: 0, states }
+    }
+
+    /// Applies a change and returns the write that commits it.
+    ///
+    /// If the write is not committed, or this fails, the journal must be dropped and read again.
+    pub fn append(
+        &mut self,
+        draft: Draft,
+        now: Timestamp,
+        graphs: &Graphs,
+        custody: impl FnOnce(&Instance) -> Option<Custody>,
+    ) -> Result<Write, Refusal> {
+        let before = project(&self.instance);
+        let at = now.max(self.instance.updated_at);
+        self.instance.apply(&draft.change, at, draft.state.is_some(), graphs)?;
+        let append = self.finish(draft, Some(before), custody)?;
+        let outgoing = self.instance.outgoing.drain(..);
+        let signals = outgoing.map(|(to, message)| (to, encode(&message))).collect();
+        Ok(Write { appends: vec![append], signals, ..Write::default() })
+    }
+
+    fn finish(
+        &mut self,
+        draft: Draft,
+        before: Option<Projection>,
+        custody: impl FnOnce(&Instance) -> Option<Custody>,
+    ) -> Result<Append, Refusal> {
+        let Draft { change, state } = draft;
+        let custody = custody(&self.instance);
+        self.instance.apply_custody(custody)?;
+        let entry = Entry { at: self.instance.updated_at, change, state: state.is_some(), custody };
+        let seq = self.instance.head;
+        let record = record(seq, &entry, state.map(|state| self.states.write(seq, state)));
+        self.push(entry, &record);
+        let after = project(&self.instance);
+        let status_changed = before.as_ref().is_none_or(|was| was.status != after.status);
+        self.entered_status = status_changed.then_some(after.status);
+        // From step to step under one owner, only these two fields change, and are not worth a write.
+        let unchanged = custody.is_some()
+            && before.is_some_and(|before| {
+                after
+                    == Projection {
+                        step: after.step.clone(),
+                        updated_at: after.updated_at,
+                        ..before
+                    }
+            });
+        let saga_id = self.instance.id.clone();
+        Ok(Append { saga_id, record, identity: None, projection: (!unchanged).then_some(after) })
+    }
+
+    /// Folds a stored journal. The error says what is wrong with it.
+    pub fn read(
+        id: &SagaId,
+        stored: Vec<(Entry, Record)>,
+        graphs: &Graphs,
+    ) -> Result<Self, String> {
+        let mut stored = stored.into_iter();
+        let (first, record) =
+            stored.next().filter(|(_, record)| record.seq == 0).ok_or("entry 0 is missing")?;
+        let instance = Instance::replay(id, [&first], graphs, |_, _| {});
+        let mut journal = Self::of(instance.map_err(|error| format!("entry 0: {error}"))?);
+        journal.push(first, &record);
+        journal.extend(stored, graphs, |_| {})?;
+        Ok(journal)
+    }
+
+    pub fn extend(
+        &mut self,
+        stored: impl IntoIterator<Item = (Entry, Record)>,
+        graphs: &Graphs,
+        mut observe: impl FnMut(&Instance),
+    ) -> Result<(), String> {
+        for (entry, record) in stored {
+            let seq = self.instance.head + 1;
+            if record.seq != seq {
+                return Err(format!("entry {seq} is missing"));
+            }
+            self.instance
+                .replay_one(&entry, graphs)
+                .map_err(|error| format!("entry {seq}: {error}"))?;
+            self.push(entry, &record);
+            observe(&self.instance);
+        }
+        Ok(())
+    }
+
+    fn push(&mut self, entry: Entry, record: &Record) {
+        self.entries.push(entry);
+        self.head_write_id = record.write_id;
+        record.state.as_ref().inspect(|stored| self.states.keep(record.seq, stored));
+    }
+
+    /// Whether `record` is this journal's newest, and not that of a later saga with the same id.
+    pub fn ends_with(&self, record: &Record) -> bool {
+        (record.seq, record.write_id) == (self.instance.head, self.head_write_id)
+    }
+
+    pub fn last_entry(&self) -> Option<&Entry> {
+        self.entries.last()
+    }
+
+    /// Shows `observe` the saga after each entry. This cannot fail, as they were folded before.
+    pub fn replay(&self, graphs: &Graphs, mut observe: impl FnMut(&Entry, &Instance)) {
+        drop(Instance::replay(&self.instance.id, &self.entries, graphs, &mut observe));
+    }
+
+    pub fn history(&self, graphs: &Graphs) -> History {
+        let mut reader = HistoryReader::default();
+        self.replay(graphs, |entry, after| reader.read(entry, after));
+        reader.history
+    }
+}
+
+pub(crate) fn record(seq: Seq, entry: &Entry, state: Option<Bytes>) -> Record {
+    Record { seq, write_id: rand::random(), entry: encode(entry), state }
+}
+
+fn encode(value: &impl serde::Serialize) -> Bytes {
+    let mut bytes = Vec::with_capacity(256);
+    serde_json::to_writer(&mut bytes, value).expect("entries and messages have only string keys");
+    bytes.into()
+}
+
+pub(crate) fn project(saga: &Instance) -> Projection {
+    Projection {
+        graph: saga.graph_id,
+        status: saga.status(),
+        step: saga.step_name().cloned(),
+        waiting: saga.waiting().is_some(),
+        owner: saga.owner,
+        due_at: if saga.owner.is_some() { Some(saga.created_at) } else { saga.due() },
+        flagged: saga.notices.parked.is_some() || saga.mismatch().is_some(),
+        settled: saga.owner.is_none() && saga.is_settled(),
+        updated_at: saga.updated_at,
+    }
+}

@@ -1,0 +1,31 @@
+//! Walking through every saga that matches a filter.
+
+use std::time::Duration;
+
+use crate::{
+    engine::{error::Error, node::Node},
+    store::{Row, query::Filter},
+};
+
+const PAGE: usize = 500;
+
+pub(super) struct Pages<'a> {
+    node: &'a Node,
+    filter: Filter,
+}
+
+impl<'a> Pages<'a> {
+    /// Oldest first. Sagas that start meanwhile are left out, so the walk ends.
+    pub fn new(node: &'a Node, filter: Filter) -> Self {
+        let mut filter = Filter { oldest_first: true, after: None, limit: PAGE, ..filter };
+        filter.created_before.get_or_insert(node.clock.now() + Duration::from_millis(1));
+        Self { node, filter }
+    }
+
+    pub async fn next(&mut self) -> Result<Option<Vec<Row>>, Error> {
+        let page = self.node.call_store(self.node.store.list(&self.filter)).await?;
+        let Some(last) = page.last() else { return Ok(None) };
+        self.filter.after = Some((last.identity.created_at, last.id.clone()));
+        Ok(Some(page))
+    }
+}

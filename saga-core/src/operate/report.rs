@@ -1,0 +1,224 @@
+//! Sagas as operators see them: without their code, and without their secrets.
+
+use std::{collections::BTreeMap, sync::Arc};
+
+use serde::Serialize;
+
+use crate::{
+    definition::context::{KeyFormat, KeySource},
+    engine::journal::{Journal, project},
+    machine::{
+        Graphs, happening::Happening, history::History, instance::Instance, operator::ActionKind,
+        schedule::Waiting,
+    },
+    model::{
+        Name,
+        event::StoredEvent,
+        failure::Failure,
+        graph::Graph,
+        ids::{NodeId, SagaId},
+        json::Json,
+        keys::{Direction, ResumeToken, StepKey},
+        status::Status,
+        time::Timestamp,
+    },
+    store::{Identity, Row},
+};
+
+/// One saga in a list.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct Summary {
+    /// Its id.
+    pub id: SagaId,
+    /// Its stored name.
+    pub saga: String,
+    /// The version that it runs.
+    pub version: u32,
+    /// Its business key. A branch has its own id here.
+    pub business_key: String,
+    /// For a branch, the saga at the top of its tree.
+    pub root: Option<SagaId>,
+    /// Its status.
+    pub status: Status,
+    /// The step at which it last waited, stopped or changed hands.
+    pub step: Option<String>,
+    /// Whether it waits for a callback, a timer or its branches.
+    pub waiting: bool,
+    /// Whether it needs a person whatever its status: its listener is parked, or it has a mismatch.
+    pub flagged: bool,
+    /// The node that has it.
+    pub owner: Option<NodeId>,
+    /// When it was started.
+    pub created_at: Timestamp,
+    /// When one of these fields last changed.
+    pub updated_at: Timestamp,
+}
+
+impl Summary {
+    pub(super) fn of(row: Row, graphs: &Graphs) -> Self {
+        let Row { id, identity, projection } = row;
+        Self {
+            id,
+            saga: identity.name.to_string(),
+            version: graphs.get(&projection.graph).map_or(0, |graph| graph.version),
+            business_key: identity.business_key.to_string(),
+            root: identity.root,
+            status: projection.status,
+            step: projection.step.as_ref().map(Name::to_string),
+            waiting: projection.waiting,
+            flagged: projection.flagged,
+            owner: projection.owner,
+            created_at: identity.created_at,
+            updated_at: projection.updated_at,
+        }
+    }
+}
+
+/// Everything about one saga. Fields that its state marks as secret are hidden wherever they appear.
+#[derive(Debug, Clone, Serialize)]
+#[non_exhaustive]
+pub struct Report {
+    /// What a list shows, but up to date, and with a branch's root's business key.
+    pub summary: Summary,
+    /// Its graph.
+    pub graph: Arc<Graph>,
+    /// For a branch, the saga that forked it.
+    pub parent: Option<SagaId>,
+    /// What it waits for.
+    pub waiting: Option<Waiting>,
+    /// Its deadline.
+    pub deadline: Option<Timestamp>,
+    /// Why it turned back.
+    pub failure: Option<Failure>,
+    /// Why it needs a person.
+    pub stopped: Option<Failure>,
+    /// Who holds it.
+    pub held_by: Option<String>,
+    /// The error that parked its listener.
+    pub listener_error: Option<String>,
+    /// What a reconciliation found wrong, until a person dismisses it.
+    pub mismatch: Option<String>,
+    /// Its last committed state, or `None` if that is not JSON.
+    pub state: Option<Json>,
+    /// Its hints.
+    pub hints: BTreeMap<String, String>,
+    /// Everything that has happened to it.
+    pub history: History,
+    /// Its forks, oldest first.
+    pub forks: Vec<ForkReport>,
+    /// What can be done now, by whoever holds it if somebody does.
+    pub actions: Vec<ActionKind>,
+    /// What may follow the current step if it is marked by hand.
+    pub choices: Vec<String>,
+    /// The steps whose effects a resolve would leave in place.
+    pub standing_effects: Vec<String>,
+    /// The current step's key, to ask its participant with. Unknown for a custom format without its code.
+    ///
+    /// A resume token can be made from it, so it is not for viewers.
+    pub key: Option<StepKey>,
+    /// During a compensation, the key under which the command took effect. Not for viewers.
+    pub forward_key: Option<StepKey>,
+    /// The token of the callback that it waits for. Not for viewers.
+    pub resume_token: Option<ResumeToken>,
+}
+
+/// One fork of a saga.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[non_exhaustive]
+pub struct ForkReport {
+    /// The step that forked.
+    pub step: String,
+    /// The visit of that step.
+    pub visit: u32,
+    /// The branches, in input order.
+    pub branches: Vec<SagaId>,
+    /// How many have not ended, as far as the parent has heard.
+    pub unfinished: usize,
+}
+
+/// Hides the fields that any version of the saga marks as secret.
+pub(super) fn redact(json: &Json, saga: &str, graphs: &Graphs) -> Json {
+    let versions = || graphs.values().filter(|graph| graph.name == saga);
+    if versions().all(|graph| graph.secrets.is_empty()) {
+        return json.clone();
+    }
+    json.redacted(&|field| versions().any(|graph| graph.is_secret(field)))
+}
+
+impl Report {
+    pub(super) fn of(
+        journal: &Journal,
+        state: Option<Json>,
+        format: Option<KeyFormat>,
+        graphs: &Graphs,
+    ) -> Self {
+        let saga = &journal.instance;
+        let hide = |json: &Json| redact(json, &saga.graph.name, graphs);
+        let mut history = journal.history(graphs);
+        history.entries.iter_mut().for_each(|entry| hide_payloads(&mut entry.what, hide));
+        let (saga_id, business_key) = (saga.id.clone(), saga.start.business_key.clone());
+        let keys = KeySource { saga_id, business_key, seed: saga.start.seed, format };
+        let keyed = saga.visit().filter(|_| format.is_some() || !saga.graph.custom_keys);
+        let reverts = keyed.is_some_and(|visit| visit.direction() == Direction::Revert);
+        let undone = saga.undoing().filter(|_| reverts);
+        let paused = saga.visit().filter(|visit| visit.pause.is_some());
+        Self {
+            summary: Summary::of(row(saga), graphs),
+            graph: saga.graph.clone(),
+            parent: saga.start.parent.as_ref().map(|parent| parent.id.clone()),
+            waiting: saga.waiting(),
+            deadline: saga.start.deadline,
+            failure: saga.failure.clone(),
+            stopped: saga.stop.clone(),
+            held_by: saga.hold.as_ref().map(|hold| hold.by.clone()),
+            listener_error: saga.notices.parked.clone(),
+            mismatch: saga.mismatch().map(str::to_owned),
+            state: state.as_ref().map(hide),
+            hints: saga.hints.clone(),
+            history,
+            forks: saga
+                .forks
+                .iter()
+                .map(|fork| ForkReport {
+                    step: fork.step.to_string(),
+                    visit: fork.visit,
+                    branches: saga.branch_ids(fork).collect(),
+                    unfinished: fork.unfinished(),
+                })
+                .collect(),
+            actions: saga.legal_actions(graphs),
+            choices: saga.choices(),
+            standing_effects: saga.standing_effects().iter().map(Name::to_string).collect(),
+            key: keyed.map(|visit| keys.key(&visit.step, visit.number, visit.direction())),
+            forward_key: undone.map(|done| keys.key(&done.step, done.visit, Direction::Forward)),
+            resume_token: paused.map(|visit| ResumeToken {
+                saga_id: saga.id.clone(),
+                key: visit.inherited.unwrap_or_else(|| saga.key(visit)),
+            }),
+        }
+    }
+}
+
+fn row(saga: &Instance) -> Row {
+    let identity = Identity {
+        name: saga.graph.name.as_str().into(),
+        business_key: saga.start.business_key.clone(),
+        root: saga.start.parent.as_ref().map(|parent| parent.root.clone()),
+        created_at: saga.created_at,
+    };
+    Row { id: saga.id.clone(), identity, projection: project(saga) }
+}
+
+fn hide_payloads(what: &mut Happening, hide: impl Fn(&Json) -> Json) {
+    match what {
+        Happening::Callback { payload, .. } => *payload = hide(payload),
+        Happening::Processed { event: Some(event) }
+        | Happening::Reverted { event: Some(event) }
+        | Happening::Paused { event: Some(event), .. }
+        | Happening::Confirmed { event: Some(event), .. } => {
+            *event = StoredEvent::new(event.name(), event.payload().map(hide));
+        }
+        _ => {}
+    }
+}
