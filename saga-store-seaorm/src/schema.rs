@@ -73,7 +73,8 @@ pub(crate) async fn prepare(db: &Arc<Db>, verify_only: bool) -> Result<(), Error
 ///
 /// Each statement may be repeated, because MySQL commits each by itself.
 async fn create(db: Arc<Db>) -> Result<Option<String>, DatabaseError> {
-    let (names, transaction) = (&db.names, db.begin().await?);
+    let names = &db.names;
+    let transaction = db.begin().await?;
     if let Some(lock) = names.dialect.syntax().lock_migrations {
         transaction.execute_unprepared(lock).await?;
     }
@@ -85,7 +86,8 @@ async fn create(db: Arc<Db>) -> Result<Option<String>, DatabaseError> {
         }
     }
     for table in TABLES {
-        let (name, mut statements) = (names.table(table.name), table.create(names));
+        let name = names.table(table.name);
+        let mut statements = table.create(names);
         let columns: Vec<_> = table.columns.iter().map(|column| column.name).collect();
         statements.insert(1, format!("SELECT {} FROM {name} WHERE 1 = 0", columns.join(", ")));
         for (position, statement) in statements.iter().enumerate() {

@@ -32,7 +32,8 @@ impl KeySource {
     pub fn key(&self, step: &str, visit: u32, direction: Direction) -> StepKey {
         let unique = self.seed.key(step, visit, direction).to_string();
         let Some(format) = self.format else { return unique.into() };
-        let (saga_id, business_key) = (&self.saga_id, self.business_key.as_str());
+        let saga_id = &self.saga_id;
+        let business_key = self.business_key.as_str();
         format(&KeyParts { unique: &unique, saga_id, business_key, step, visit, direction }).into()
     }
 }

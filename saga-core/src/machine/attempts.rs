@@ -21,7 +21,8 @@ impl Instance {
         let has_callback = self.mailbox.first().is_some();
         let visit = self.current_mut()?;
         visit.attempts += 1;
-        (visit.not_before, visit.sleeping) = (None, false);
+        visit.not_before = None;
+        visit.sleeping = false;
         visit.woke = match visit.pause {
             None => Woke::First,
             Some(_) if has_callback => Woke::Resumed,
@@ -57,7 +58,8 @@ impl Instance {
         }
         self.recoveries += 1;
         let visit = self.current_mut()?;
-        (visit.in_doubt, visit.last_unknown) = (true, true);
+        visit.in_doubt = true;
+        visit.last_unknown = true;
         if park {
             let crashes = self.recoveries;
             self.park(&format!("the process died {crashes} times in a row during this step"))?;
@@ -82,7 +84,8 @@ impl Instance {
     ) -> Result<(), Refusal> {
         self.check_way_out(then)?;
         let visit = self.current_mut()?;
-        let (task, woke) = (visit.task, std::mem::replace(&mut visit.woke, Woke::First));
+        let task = visit.task;
+        let woke = std::mem::replace(&mut visit.woke, Woke::First);
         let body = StepNotice {
             step: visit.step.clone(),
             visit: visit.number,
@@ -133,7 +136,9 @@ impl Instance {
     fn pause(&mut self, until: Option<Timestamp>, kind: PauseKind) -> Result<(), Refusal> {
         let visit = self.current_mut()?;
         visit.pause = Some(Pause { until, kind });
-        (visit.attempts, visit.last_unknown, visit.last_failure) = (0, false, None);
+        visit.attempts = 0;
+        visit.last_unknown = false;
+        visit.last_failure = None;
         visit.reset_budget();
         Ok(())
     }
@@ -181,8 +186,11 @@ impl Instance {
             (Task::Process, StepKind::Pivot) if policy == Some(InDoubt::Confirm) => {
                 self.abandon_callbacks(None);
                 let visit = self.current_mut()?;
-                (visit.task, visit.gave_up) = (Task::Confirm, Some(failure));
-                (visit.pause, visit.attempts, visit.in_doubt) = (None, 0, true);
+                visit.task = Task::Confirm;
+                visit.gave_up = Some(failure);
+                visit.pause = None;
+                visit.attempts = 0;
+                visit.in_doubt = true;
                 visit.reset_budget();
             }
             _ => self.stop_for_person(failure),

@@ -99,7 +99,8 @@ impl Instance {
     pub(super) fn undo_confirmed(&mut self) -> Result<(), Refusal> {
         self.close_visit(StepStatus::Succeeded);
         if let Some(Effect::Step(applied)) = self.effects.last_mut() {
-            (applied.in_doubt, applied.state) = (false, self.state);
+            applied.in_doubt = false;
+            applied.state = self.state;
         }
         self.undo_newest()
     }

@@ -177,7 +177,8 @@ impl Instance {
         let awaits_root = self.notices.has_listener() || branches.any(|branch| branch.awaits_root);
         self.lineage.reported = Stage::of(&progress);
         self.lineage.awaits_root |= awaits_root;
-        let (fork, index) = (parent.fork, parent.index);
+        let fork = parent.fork;
+        let index = parent.index;
         self.outgoing.push((
             parent.id.clone(),
             BranchMessage::Branch { fork, index, progress, awaits_root },

@@ -35,7 +35,9 @@ impl Instance {
     /// Finishes the current forward step.
     pub(super) fn advance(&mut self, then: &Then) -> Result<(), Refusal> {
         let visit = self.current()?;
-        let (step, number, kind) = (visit.step.clone(), visit.number, visit.kind);
+        let step = visit.step.clone();
+        let number = visit.number;
+        let kind = visit.kind;
         self.close_visit(StepStatus::Succeeded);
         self.past_pivot |= kind.is_irreversible();
         if kind != StepKind::Query {
@@ -71,7 +73,8 @@ impl Instance {
             Then::Sleep { next, until } => {
                 self.abandon_callbacks(None);
                 let visit = self.enter(next.clone())?;
-                (visit.not_before, visit.sleeping) = (Some(*until), true);
+                visit.not_before = Some(*until);
+                visit.sleeping = true;
             }
             Then::PauseThen { next, until } => {
                 let key = self.key(self.current()?);

@@ -86,8 +86,10 @@ impl fmt::Display for History {
         let width = steps.map(String::len).max().unwrap_or(0);
         let start = self.entries.first().map_or(Timestamp::EPOCH, |first| first.at);
         self.entries.iter().try_for_each(|entry| {
-            let (elapsed, step) = (entry.at.since(start), entry.step.as_deref().unwrap_or(""));
-            let (seconds, status) = (elapsed.as_secs_f64(), entry.status);
+            let elapsed = entry.at.since(start);
+            let step = entry.step.as_deref().unwrap_or("");
+            let seconds = elapsed.as_secs_f64();
+            let status = entry.status;
             writeln!(f, "{seconds:>8.3}s  {status:<13}  {step:<width$}  {}", entry.what)
         })
     }
@@ -134,14 +136,16 @@ impl HistoryReader {
         if let Some(visit) = after.visit() {
             self.view(&visit.step, visit.number).status = open_status(visit, after);
         }
-        (self.step, self.visit) = (after.step_name().cloned(), after.visit().cloned());
+        self.step = after.step_name().cloned();
+        self.visit = after.visit().cloned();
         self.overdue = after.overdue;
     }
 
     fn view(&mut self, step: &Name, visit: u32) -> &mut StepView {
         let steps = &mut self.history.steps;
         let index = *self.views.entry((step.clone(), visit)).or_insert_with(|| {
-            let (step, status) = (step.to_string(), StepStatus::Pending);
+            let step = step.to_string();
+            let status = StepStatus::Pending;
             steps.push(StepView { step, visit, status, attempts: 0, revert_attempts: 0 });
             steps.len() - 1
         });
@@ -190,7 +194,9 @@ impl HistoryReader {
 }
 
 fn describe_branch_messages(messages: Vec<BranchMessage>) -> Option<Happening> {
-    let (mut succeeded, mut closed, mut failures) = (0, 0, Vec::new());
+    let mut succeeded = 0;
+    let mut closed = 0;
+    let mut failures = Vec::new();
     for message in messages {
         match message {
             BranchMessage::Undo(_) => return Some(Happening::UndoRequested),

@@ -193,7 +193,9 @@ impl Visit {
     }
 
     pub fn reset_budget(&mut self) {
-        (self.failures, self.not_before, self.sleeping) = (0, None, false);
+        self.failures = 0;
+        self.not_before = None;
+        self.sleeping = false;
     }
 }
 

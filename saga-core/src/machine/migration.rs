@@ -43,7 +43,8 @@ impl Instance {
         self.check_at_rest()?;
         let graph = graphs.get(&to).ok_or(Refusal::UnknownGraph(to))?;
         self.check_fits(graph).map_err(Refusal::Incompatible)?;
-        (self.graph, self.graph_id) = (graph.clone(), to);
+        self.graph = graph.clone();
+        self.graph_id = to;
         Ok(())
     }
 

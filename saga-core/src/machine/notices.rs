@@ -83,7 +83,9 @@ impl Notices {
     }
 
     pub(super) fn reset_failures(&mut self) {
-        (self.failures, self.not_before, self.parked) = (0, Timestamp::EPOCH, None);
+        self.failures = 0;
+        self.not_before = Timestamp::EPOCH;
+        self.parked = None;
     }
 
     /// Gives the notices of entry `head` the status that it left.

@@ -161,7 +161,8 @@ impl Instance {
             let refusal = Refusal::NeedsVerdict { step: visit.step.to_string() };
             return listener_failing.then_some(()).ok_or(refusal);
         }
-        (self.stop, self.recoveries) = (None, 0);
+        self.stop = None;
+        self.recoveries = 0;
         if let Position::At(visit) = &mut self.position {
             visit.reset_budget();
         }
@@ -199,7 +200,8 @@ impl Instance {
         if unread && self.current()?.task != Task::Confirm {
             return Err(Refusal::UnreadCallback { step: self.current()?.step.to_string() });
         }
-        (self.stop, self.recoveries) = (None, 0);
+        self.stop = None;
+        self.recoveries = 0;
         // No attempt answered the queued callback, so it must not count as consumed.
         self.current_mut()?.woke = Woke::First;
         self.succeed(None, then)

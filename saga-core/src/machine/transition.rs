@@ -196,7 +196,9 @@ impl Instance {
     pub(super) fn end(&mut self, status: Status) {
         self.abandon_callbacks(None);
         self.position = Position::Ended(status);
-        (self.cancel, self.stop, self.hold) = (None, None, None);
+        self.cancel = None;
+        self.stop = None;
+        self.hold = None;
         if self.start.parent.is_none() {
             self.finalize();
         }

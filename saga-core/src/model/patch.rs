@@ -22,7 +22,8 @@ impl<'a> Patch<'a> {
     pub fn between(base: Seq, old: &[u8], new: &'a [u8]) -> Option<Self> {
         let head = common_head(old, new);
         let tail = common_tail(&old[head..], &new[head..]);
-        let (cut, insert) = (old.len() - head - tail, &new[head..new.len() - tail]);
+        let cut = old.len() - head - tail;
+        let insert = &new[head..new.len() - tail];
         (insert.len() + 32 <= new.len() / 2).then_some(Self { base, head, cut, tail, insert })
     }
 
@@ -30,7 +31,10 @@ impl<'a> Patch<'a> {
     pub fn parse(stored: &'a [u8]) -> Option<Self> {
         let mut parts = stored.strip_prefix(&[MARK])?.splitn(5, |byte| *byte == b' ');
         let mut number = || str::from_utf8(parts.next()?).ok()?.parse::<usize>().ok();
-        let (base, head, cut, tail) = (number()?.try_into().ok()?, number()?, number()?, number()?);
+        let base = number()?.try_into().ok()?;
+        let head = number()?;
+        let cut = number()?;
+        let tail = number()?;
         Some(Self { base, head, cut, tail, insert: parts.next()? })
     }
 
@@ -85,8 +89,12 @@ mod tests {
                 let length = random.random_range(0..longest);
                 (0..length).map(|_| b"aaa @"[random.random_range(0..5)]).collect()
             };
-            let (head, cut, insert, tail) = (text(150), text(9), text(9), text(150));
-            let (old, new) = ([&*head, &cut, &tail].concat(), [&*head, &insert, &tail].concat());
+            let head = text(150);
+            let cut = text(9);
+            let insert = text(9);
+            let tail = text(150);
+            let old = [&*head, &cut, &tail].concat();
+            let new = [&*head, &insert, &tail].concat();
             let Some(patch) = Patch::between(7, &old, &new) else { continue };
             let stored = patch.to_bytes();
             let read = Patch::parse(&stored).unwrap();

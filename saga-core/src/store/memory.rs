@@ -235,7 +235,8 @@ impl Store for MemoryStore {
     }
 
     async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
-        let (tables, mut counts) = (self.tables.lock(), BTreeMap::new());
+        let tables = self.tables.lock();
+        let mut counts = BTreeMap::new();
         for Row { id, identity, projection } in tables.rows() {
             let root = tables.sagas.get(identity.root.as_ref().unwrap_or(id));
             let live = !projection.status.is_finished()
@@ -258,7 +259,8 @@ impl Store for MemoryStore {
         which: Claimable,
         limit: usize,
     ) -> Result<Vec<Claim>, StoreError> {
-        let (tables, now) = (self.tables.lock(), self.clock());
+        let tables = self.tables.lock();
+        let now = self.clock();
         let claim = |id: &SagaId| {
             let saga = &tables.sagas[id].row.projection;
             let lease = saga.owner.and_then(|owner| tables.leases.get(&owner));
@@ -294,7 +296,8 @@ impl Store for MemoryStore {
     }
 
     async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
-        let (since, until) = (self.clock(), self.clock() + duration);
+        let since = self.clock();
+        let until = self.clock() + duration;
         self.tables.lock().leases.entry(node).or_insert(Lease { node, since, until }).until = until;
         Ok(())
     }

@@ -40,8 +40,11 @@ pub(super) fn insert<'a>(
     if rows.is_empty() {
         return Ok(Vec::new());
     }
-    let (head, width) = (rows.head(db), rows.table.inserted().count());
-    let (row, mut values, mut statements) = (placeholders(width), rows.cells.into_iter(), vec![]);
+    let head = rows.head(db);
+    let width = rows.table.inserted().count();
+    let row = placeholders(width);
+    let mut values = rows.cells.into_iter();
+    let mut statements = vec![];
     while values.len() > 0 {
         let sizes = values.as_slice().chunks(width).map(|row| row.iter().map(bytes_sent).sum());
         let mut room = Some(db.max_statement);
@@ -59,7 +62,8 @@ pub(super) fn insert<'a>(
         // One statement in place of up to nine, each of which would wait its turn on the runtime.
         // The subquery keeps SQLite from preparing it again for each limit.
         statements.push(if db.names.dialect.syntax().pads_inserts && !fit.is_power_of_two() {
-            let (rows, spare) = (list(fit.next_power_of_two()), fit.next_power_of_two() - fit);
+            let rows = list(fit.next_power_of_two());
+            let spare = fit.next_power_of_two() - fit;
             db.sql(format!("{head} SELECT * FROM (VALUES {rows}) LIMIT (SELECT ?) {tail}"))
                 .bind_all(values.by_ref().take(width * fit))
                 .bind_all(std::iter::repeat_n(Value::Bool(None), width * spare))

@@ -57,7 +57,8 @@ impl Names {
     /// Spells out `{table}`, `{now}` (the database's clock, in milliseconds) and each `?`.
     pub fn expand(&self, template: &str) -> String {
         let syntax = self.dialect.syntax();
-        let (mut text, mut rest) = (String::with_capacity(template.len() + 64), template);
+        let mut text = String::with_capacity(template.len() + 64);
+        let mut rest = template;
         while let Some((before, (name, after))) =
             rest.split_once('{').and_then(|(before, tail)| Some((before, tail.split_once('}')?)))
         {

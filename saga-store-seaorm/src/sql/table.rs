@@ -73,7 +73,8 @@ impl Table {
 
     /// The statement that creates the table, then those for its indexes.
     pub fn create(&self, names: &Names) -> Vec<String> {
-        let (syntax, table) = (names.dialect.syntax(), names.table(self.name));
+        let syntax = names.dialect.syntax();
+        let table = names.table(self.name);
         let column = |column: &Column| {
             let required = if column.nullable { "" } else { " NOT NULL" };
             format!("{} {}{required}", column.name, names.dialect.column_type(column.kind))
@@ -95,7 +96,8 @@ impl Table {
                 ));
             }
         }
-        let (lines, options) = (lines.join(",\n    "), syntax.table_options);
+        let lines = lines.join(",\n    ");
+        let options = syntax.table_options;
         statements
             .insert(0, format!("CREATE TABLE IF NOT EXISTS {table} (\n    {lines}\n){options}"));
         statements

@@ -41,7 +41,8 @@ impl<'a> Batch<'a> {
         }
         appends.sort_by_key(|(append, _)| &append.saga_id);
         let mut deadline = None::<i64>;
-        let (mut continued, mut projections) = (Vec::new(), Rows::new(&INSTANCES));
+        let mut continued = Vec::new();
+        let mut projections = Rows::new(&INSTANCES);
         let [mut instances, mut journal, mut signals, mut outbox] =
             [&INSTANCES, &JOURNAL, &SIGNALS, &OUTBOX].map(Rows::new);
         let mut created = Vec::new();

@@ -18,7 +18,8 @@ use crate::{
 
 pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, DatabaseError> {
     let mut verdicts: Vec<Option<Verdict>> = vec![None; writes.len()];
-    let (mut most, mut in_time) = (writes.len(), true);
+    let mut most = writes.len();
+    let mut in_time = true;
     loop {
         let open: Vec<usize> = (0..writes.len()).filter(|at| verdicts[*at].is_none()).collect();
         let mut packer = Packer::default();
@@ -79,7 +80,8 @@ impl Taken {
     /// seen to hold the key without being seen to be the same write.
     async fn read(db: &Db, appends: Vec<&Append>) -> Result<Self, DatabaseError> {
         let mut taken = Self::default();
-        let (mut keys, mut continued) = (Vec::new(), Vec::new());
+        let mut keys = Vec::new();
+        let mut continued = Vec::new();
         for append in &appends {
             match &append.identity {
                 Some(new) => keys.push(new.business_key.as_bytes()),

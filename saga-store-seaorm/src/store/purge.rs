@@ -11,7 +11,8 @@ use crate::{
 };
 
 pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64, DatabaseError> {
-    let (syntax, before) = (db.names.dialect.syntax(), before.as_millis());
+    let syntax = db.names.dialect.syntax();
+    let before = before.as_millis();
     let candidates = db.sql(format!(
         "SELECT id FROM {{instances}} AS saga WHERE owner = 0 AND status IN {} \
         AND created_at < ? AND updated_at < ? AND settled AND root IS NULL AND NOT EXISTS \

@@ -108,7 +108,8 @@ pub(super) async fn count(db: &Db, which: Census) -> Result<Vec<Count>, Database
     };
     let sql = format!("SELECT graph, status, COUNT(*) FROM {counted} GROUP BY graph, status");
     let read = |mut row: Fields| {
-        let (graph, status) = (GraphId(row.get()?), row.parse("status")?);
+        let graph = GraphId(row.get()?);
+        let status = row.parse("status")?;
         Ok(Count { graph, status, sagas: row.get::<i64>()?.unsigned_abs() })
     };
     db.read(db.sql(sql)).await?.iter().map(Fields::of).map(read).collect()
@@ -142,7 +143,8 @@ pub(super) async fn claimable(
         ),
     };
     let read = |mut row: Fields| -> Result<_, DatabaseError> {
-        let (id, owner) = (row.parse("saga id")?, owner(row.get()?));
+        let id = row.parse("saga id")?;
+        let owner = owner(row.get()?);
         Ok(Claim { id, owner, due_at: row.get::<i64>()?.into() })
     };
     let rows = db.read(sql.limit(most)).await?;

@@ -42,7 +42,8 @@ impl SeaOrmStore {
         saga: &str,
         business_key: &str,
     ) -> Result<Option<(SagaId, Bytes)>, DatabaseError> {
-        let (db, latest) = (&self.db, self.db.names.dialect.syntax().latest);
+        let db = &self.db;
+        let latest = self.db.names.dialect.syntax().latest;
         let find = db.sql("SELECT id FROM {instances} WHERE business_key = ? AND name = ?");
         let find = find.bind(business_key.as_bytes()).bind(saga).push(latest);
         let Some(row) = find.query(transaction).await?.pop() else {

@@ -65,7 +65,8 @@ impl EngineBuilder {
 
     /// Gives saga `S` its listener, which also hears other versions with the same state type.
     pub fn listener<S: Saga>(mut self, listener: impl Listener<S::State>) -> Self {
-        let (state, listener) = (TypeId::of::<S::State>(), listener::erase(listener));
+        let state = TypeId::of::<S::State>();
+        let listener = listener::erase(listener);
         self.listeners.push(RegisteredListener {
             saga: S::NAME,
             version: S::VERSION,

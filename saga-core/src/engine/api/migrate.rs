@@ -28,7 +28,8 @@ impl Engine {
         id: &SagaId,
         convert: impl Fn(Old::State) -> New::State,
     ) -> Result<Run<New>, Error> {
-        let (node, began) = (&self.node, Instant::now());
+        let node = &self.node;
+        let began = Instant::now();
         let target = node.catalog.exactly::<New>()?.id;
         while began.elapsed() < node.settings.store_timeout {
             let mut journal = node.with_store_timeout(node.journals.load(id)).await?;
@@ -62,8 +63,9 @@ impl Engine {
     }
 
     fn append_all(&self, journal: &mut Journal, drafts: Vec<Draft>) -> Result<Write, Refusal> {
-        let (now, graphs, mut all) =
-            (self.node.clock.now(), self.node.journals.graphs(), Write::default());
+        let now = self.node.clock.now();
+        let graphs = self.node.journals.graphs();
+        let mut all = Write::default();
         for draft in drafts {
             let write = journal.append(draft, now, &graphs, |_| None)?;
             if let Some(earlier) = all.appends.last_mut() {

@@ -73,7 +73,8 @@ impl Resume {
     }
 
     async fn send(self) -> Result<Delivery, Error> {
-        let (node, ResumeToken { saga_id, key }) = (&self.engine.node, self.token);
+        let node = &self.engine.node;
+        let ResumeToken { saga_id, key } = self.token;
         let payload = self.payload.map_err(Error::BadPayload)?;
         Error::check_size("callback", payload.as_str().len(), node.settings.limits.callback_bytes)?;
         let delivery = self.delivery_id.unwrap_or_else(|| payload.digest());
@@ -88,7 +89,8 @@ impl Resume {
                 }
                 Delivery::Stale => {}
             }
-            let (delivery, payload) = (delivery.clone(), payload.clone());
+            let delivery = delivery.clone();
+            let payload = payload.clone();
             Ok((Some(Change::Callback { key, delivery, payload }), answer))
         });
         match appended.await {

@@ -45,7 +45,8 @@ impl<'a> StartRequest<'a> {
         business_key: &'a str,
         input: &S::State,
     ) -> Result<(Self, S::State), Error> {
-        let (definition, limits) = (node.catalog.current::<S>()?, node.settings.limits);
+        let definition = node.catalog.current::<S>()?;
+        let limits = node.settings.limits;
         Error::check_text("business key", business_key, limits.key_bytes)?;
         let (input, loaded) =
             S::State::CODEC.store(input, STATE_SIZE_HINT).map_err(Error::BadState)?;
@@ -116,7 +117,8 @@ impl Engine {
         business_key: impl AsRef<str>,
         input: S::State,
     ) -> Result<Run<S>, Error> {
-        let (node, business_key) = (&self.node, business_key.as_ref());
+        let node = &self.node;
+        let business_key = business_key.as_ref();
         let (request, loaded) = StartRequest::new::<S>(node, business_key, &input)?;
         drop(input);
         let mut loaded = Some(Box::new(loaded) as _);
@@ -168,7 +170,9 @@ impl Engine {
     ) -> Result<PreparedStart<S>, Error> {
         let (request, _) = StartRequest::new::<S>(&self.node, business_key, input)?;
         let PendingWrite { write, .. } = request.first_write(None)?;
-        let (node, id, input) = (self.node.clone(), request.id, request.input);
+        let node = self.node.clone();
+        let id = request.id;
+        let input = request.input;
         Ok(PreparedStart { write, node, id, input, saga: PhantomData })
     }
 }

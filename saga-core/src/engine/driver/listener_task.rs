@@ -47,7 +47,8 @@ struct Progress {
 }
 
 pub(crate) fn raw_notice(saga: &Instance, issued: &IssuedNotice) -> RawNotice {
-    let (saga_id, business_key) = (saga.id.clone(), saga.start.business_key.clone());
+    let saga_id = saga.id.clone();
+    let business_key = saga.start.business_key.clone();
     RawNotice { saga_id, business_key, issued: issued.clone() }
 }
 
@@ -85,7 +86,8 @@ impl ListenerTask {
     /// Queues the committed notices that it has not had.
     pub fn feed(&mut self, journal: &Journal, owner: NodeId) {
         self.shared.progress.lock().owner = owner;
-        let (saga, delivered) = (&journal.instance, self.delivered());
+        let saga = &journal.instance;
+        let delivered = self.delivered();
         for issued in saga.notices.after(self.fed) {
             let is_near = issued.sequence - delivered <= MAX_QUEUED_STATES;
             let state = is_near.then(|| journal.states.get(issued.state)).flatten();

@@ -52,7 +52,8 @@ impl Driver<'_> {
                 return self.stop_for_person(format!("the state does not load: {error}")).await;
             }
             Outcome::Uncalled(Uncalled::Completed) => {
-                let (step, then) = (context.step.clone(), Then::Complete);
+                let step = context.step.clone();
+                let then = Then::Complete;
                 return self.commit(Change::Done { step, event: None, then, hints }).await;
             }
             Outcome::Uncalled(Uncalled::BadCallback(error)) => {

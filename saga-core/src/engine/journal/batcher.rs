@@ -49,7 +49,8 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
         loops: &mut Vec<BoxFuture<'static, ()>>,
     ) -> Self {
         let (queue, waiting) = mpsc::unbounded_channel();
-        let (waiting, outage) = (Arc::new(Mutex::new(waiting)), Arc::<Outage>::default());
+        let waiting = Arc::new(Mutex::new(waiting));
+        let outage = Arc::<Outage>::default();
         let shared = Arc::new(Shared { store: store.clone(), call, lanes, in_flight: 0.into() });
         for _ in 0..lanes {
             loops.push(Box::pin(run_lane(shared.clone(), waiting.clone(), outage.clone())));
@@ -80,7 +81,8 @@ async fn run_lane<Q, A>(
     outage: Arc<Outage>,
 ) {
     let Shared { store, call, lanes, in_flight } = &*shared;
-    let (mut batch, mut is_busy) = (Vec::new(), false);
+    let mut batch = Vec::new();
+    let mut is_busy = false;
     loop {
         let mut waiting = queue.lock().await;
         if waiting.recv_many(&mut batch, 1).await == 0 {

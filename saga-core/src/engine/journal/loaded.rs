@@ -65,7 +65,8 @@ impl Journal {
     }
 
     fn of(instance: Instance) -> Self {
-        let (entries, states) = (Vec::with_capacity(8), States::new());
+        let entries = Vec::with_capacity(8);
+        let states = States::new();
         Self { instance, entered_status: None, entries, head_write_id: 0, states }
     }
 

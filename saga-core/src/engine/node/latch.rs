@@ -28,7 +28,8 @@ impl Latch {
 
     /// Runs `work`, unless the latch is set first.
     pub async fn unless_set<T>(&self, work: impl Future<Output = T>) -> Option<T> {
-        let (mut work, mut changed) = (pin!(work), pin!(self.changed.notified()));
+        let mut work = pin!(work);
+        let mut changed = pin!(self.changed.notified());
         let mut registered: Option<Waker> = None;
         poll_fn(|context| {
             if self.is_set() {

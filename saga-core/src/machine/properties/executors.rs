@@ -129,7 +129,8 @@ impl World {
             return;
         }
         let woke = self.sagas[index].ledger.current().woke;
-        let (happens, park) = (self.chance(0.5), self.chance(0.2));
+        let happens = self.chance(0.5);
+        let park = self.chance(0.2);
         let (change, dies) = match self.rng.random_range(0..5) {
             0 => (Change::Yielded { until: None }, false),
             1 if woke == Woke::Resumed => {

@@ -54,7 +54,8 @@ impl Generator<'_> {
                 }
             }
         }
-        let (name, start) = (format!("saga-{}", self.graphs.len()), steps[0].name.clone());
+        let name = format!("saga-{}", self.graphs.len());
+        let start = steps[0].name.clone();
         let (custom_keys, secrets) = Default::default();
         self.graphs.push(Graph {
             name: name.clone(),

@@ -140,8 +140,10 @@ impl World {
     pub fn judge_attempt(&mut self, index: usize) {
         let Saga { machine, ledger, keys, depth, .. } = &mut self.sagas[index];
         assert!(machine.status().is_active(), "saga {index} runs while it is {}", machine.status());
-        let (visit, depth) = (machine.visit().unwrap(), *depth);
-        let (key, call) = (machine.key(visit), ledger.call.as_mut().unwrap());
+        let visit = machine.visit().unwrap();
+        let depth = *depth;
+        let key = machine.key(visit);
+        let call = ledger.call.as_mut().unwrap();
         match call.key.replace(key) {
             Some(earlier) => assert_eq!(key, earlier, "the key changed between attempts"),
             None => {
@@ -175,7 +177,9 @@ impl World {
             );
         }
 
-        let (kind, task, cancelled) = (call.step.kind, call.task, ledger.asked_back);
+        let kind = call.step.kind;
+        let task = call.task;
+        let cancelled = ledger.asked_back;
         let mut in_doubt = false;
         if task == Task::Revert {
             let Some(Debt::Command { call, in_doubt: doubt, state }) = ledger.debts.last() else {

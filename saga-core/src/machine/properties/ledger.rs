@@ -192,13 +192,16 @@ impl Ledger {
         match then {
             Then::Pause { until } | Then::PauseThenComplete { until } => {
                 let call = self.current();
-                (call.pause, call.paused_itself, call.woke) = (Some(*until), true, Woke::First);
+                call.pause = Some(*until);
+                call.paused_itself = true;
+                call.woke = Woke::First;
             }
             Then::NotApplied if self.going_back => self.settle_debt(),
             Then::NotApplied => (self.call, self.must.turns_back) = (None, true),
             Then::Applied => {
                 if let Some(Debt::Command { in_doubt, state, .. }) = self.debts.last_mut() {
-                    (*in_doubt, *state) = (false, self.state);
+                    *in_doubt = false;
+                    *state = self.state;
                 }
                 self.undo_newest();
             }
@@ -214,10 +217,12 @@ impl Ledger {
             Then::Sleep { next, until } => self.visit(next).not_before = Some(*until),
             Then::PauseThen { next, until } => {
                 let next = self.visit(next);
-                (next.pause, next.inherited) = (Some(*until), call.key);
+                next.pause = Some(*until);
+                next.inherited = call.key;
             }
             Then::Fork { .. } => {
-                (self.call, self.join) = (None, call.step.fork.clone().map(|fork| fork.join));
+                self.call = None;
+                self.join = call.step.fork.clone().map(|fork| fork.join);
             }
             _ => self.call = None,
         }
@@ -238,7 +243,8 @@ impl Ledger {
         call.unknown |= !matches!(cause, Cause::Fatal | Cause::Retryable);
         call.succeeded |= cause == Cause::Unstorable;
         if (woke, cause) == (Woke::Resumed, Cause::Fatal) {
-            (call.pause, call.paused_itself) = (None, false);
+            call.pause = None;
+            call.paused_itself = false;
             self.inbox.pop_front();
         } else if woke == Woke::Resumed {
             self.inbox[0].delivered = true;
@@ -259,7 +265,8 @@ impl Ledger {
             (Task::Process, StepKind::Pivot, true)
                 if call.step.in_doubt == Some(InDoubt::Confirm) =>
             {
-                (call.task, call.pause) = (Task::Confirm, None);
+                call.task = Task::Confirm;
+                call.pause = None;
             }
             _ => self.must.stops = true,
         }
@@ -273,7 +280,9 @@ impl Ledger {
             let in_doubt = !call.succeeded;
             self.debts.push(Debt::Command { call: call.into(), in_doubt, state: self.state });
         }
-        (self.going_back, self.asked_back, self.join) = (true, false, None);
+        self.going_back = true;
+        self.asked_back = false;
+        self.join = None;
         self.undo_newest();
     }
 

@@ -33,7 +33,8 @@ impl World {
 
     /// A participant calls back with a key that it was given, most often the newest.
     pub fn call_back(&mut self, index: usize) {
-        let (recent, repeats) = (self.chance(0.8), self.chance(0.15));
+        let recent = self.chance(0.8);
+        let repeats = self.chance(0.15);
         let Saga { keys, callbacks, .. } = &self.sagas[index];
         let key = if recent { keys.last() } else { keys.choose(&mut self.rng) };
         match (callbacks.choose(&mut self.rng), key) {
@@ -58,7 +59,8 @@ impl World {
         let Saga { machine, ledger, callbacks, .. } = &mut self.sagas[index];
         let delivery = machine.head.to_string();
         let call = ledger.call.as_ref().filter(|call| call.takes(key));
-        let (accepted, early) = (call.is_some(), call.is_some_and(|call| call.pause.is_none()));
+        let accepted = call.is_some();
+        let early = call.is_some_and(|call| call.pause.is_none());
         let expected = if accepted { Delivery::Accepted } else { Delivery::Stale };
         assert_eq!(machine.classify_callback(key, &delivery), expected);
         assert_eq!(machine.classify_callback(Uuid::nil(), &delivery), Delivery::Unknown);
@@ -74,7 +76,8 @@ impl World {
     }
 
     pub fn cancel(&mut self, index: usize) {
-        let (saga, change) = (&self.sagas[index], operated(Action::Cancel, None));
+        let saga = &self.sagas[index];
+        let change = operated(Action::Cancel, None);
         let expected = match saga.machine.status() {
             status if status.is_finished() => Err(Refusal::Finished(status)),
             _ if saga.depth > 0 => Err(Refusal::Branch),
@@ -150,7 +153,8 @@ impl World {
             Some(next) if !call.step.ends => (next.as_str(), Then::Next(next.into())),
             _ => ("end", Then::Complete),
         };
-        let (next, forks_only) = (Some(next.into()), way == Then::Complete && !call.step.ends);
+        let next = Some(next.into());
+        let forks_only = way == Then::Complete && !call.step.ends;
         let (action, then) = match (call.task, call.step.kind) {
             (Task::Revert, StepKind::Command) => {
                 (Action::MarkUndone { next: None }, Then::Complete)
@@ -191,7 +195,9 @@ impl World {
             listed.remove(place.expect("resolving abandons an effect that it does not list"));
         }
         self.commit(index, change, false, |ledger| {
-            (ledger.call, ledger.join, ledger.asked_back) = (None, None, false);
+            ledger.call = None;
+            ledger.join = None;
+            ledger.asked_back = false;
             ledger.debts.clear();
         });
         true

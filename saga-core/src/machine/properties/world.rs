@@ -58,7 +58,8 @@ impl World {
     pub fn new(seed: u64) -> Self {
         let mut rng = StdRng::seed_from_u64(seed);
         let (root, graphs) = graphs::generate(&mut rng);
-        let (has_listener, trouble) = (rng.random(), rng.random_range(0.02..0.6));
+        let has_listener = rng.random();
+        let trouble = rng.random_range(0.02..0.6);
         let (sagas, messages, keys, met) = Default::default();
         let now = Timestamp::from_millis(1_000_000);
         let mut world =
@@ -155,7 +156,8 @@ impl World {
 
     fn start_branches(&mut self, index: usize) {
         let Saga { machine, forks, depth, .. } = &self.sagas[index];
-        let (number, depth) = (forks.len(), depth + 1);
+        let number = forks.len();
+        let depth = depth + 1;
         let Some(fork) = machine.forks.get(number) else { return };
         let names = machine.graph.step(&fork.step).unwrap().fork.clone().unwrap().sagas;
         let (ids, id): (Vec<_>, _) = (machine.branch_ids(fork).collect(), machine.id.clone());

@@ -12,7 +12,8 @@ use crate::{
 
 /// Good, conflicting and resent writes share a batch.
 pub async fn a_batch_gives_each_write_its_own_verdict(store: &dyn Store) {
-    let (old_start, old_step) = (start("resent"), next("z", 1));
+    let old_start = start("resent");
+    let old_step = next("z", 1);
     put(store, [start("z"), start("y"), start("x"), start("w"), old_start.clone()]).await;
     put(store, [old_step.clone(), next("y", 1)]).await;
     let batch = [
@@ -70,7 +71,8 @@ pub async fn one_of_two_rivals_in_a_batch_wins(store: &dyn Store) {
         let mut verdicts = commit(store, [signalled(0), bystander, signalled(1)]).await;
         assert_eq!(verdicts.remove(1), Committed);
         let index = winner(&verdicts);
-        let (won, lost) = (&rivals[index], &rivals[1 - index]);
+        let won = &rivals[index];
+        let lost = &rivals[1 - index];
         assert_eq!(journal(store, won.saga_id.as_str()).await.last(), Some(&won.record));
         assert!(!journal(store, lost.saga_id.as_str()).await.contains(&lost.record));
         let row = row(store, won.saga_id.as_str()).await.unwrap();
@@ -117,7 +119,8 @@ pub async fn a_write_is_all_or_nothing(store: &dyn Store) {
 pub async fn a_write_that_conflicts_reserves_nothing(store: &dyn Store) {
     put(store, [start("a")]).await;
     let failing = write([next("a", 1), start("b").keyed("key"), next("gone", 1)]);
-    let (step, keyed) = (next("a", 1), start("c").keyed("key"));
+    let step = next("a", 1);
+    let keyed = start("c").keyed("key");
     let verdicts = commit(store, [failing, write([step.clone()]), write([keyed])]).await;
     assert_eq!(verdicts, [Conflict, Committed, Committed]);
     assert_eq!(journal(store, "a").await[1], step.record);

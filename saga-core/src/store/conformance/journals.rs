@@ -48,7 +48,8 @@ pub async fn records_come_back_in_order_and_unchanged(store: &dyn Store) {
 
 /// This is what fences a node that has lost its saga.
 pub async fn a_taken_position_conflicts(store: &dyn Store) {
-    let (first, second) = (start("a"), next("a", 1));
+    let first = start("a");
+    let second = next("a", 1);
     put(store, [first.clone()]).await;
     put(store, [second.clone()]).await;
     for late in [next("a", 1), next("a", 1).projected(settled(at(9)))] {

@@ -14,7 +14,8 @@ async fn live(store: &dyn Store) -> Vec<i64> {
 
 /// It may differ from this machine's, but by less than any time zone does.
 pub async fn the_clock_counts_milliseconds_in_utc(store: &dyn Store) {
-    let (here, there) = (Timestamp::from(SystemTime::now()), store.now().await.unwrap());
+    let here = Timestamp::from(SystemTime::now());
+    let there = store.now().await.unwrap();
     assert!(here.since(there).max(there.since(here)) < HOUR / 4, "{there} is not {here}");
     let mut readings = Vec::new();
     for _ in 0..5 {

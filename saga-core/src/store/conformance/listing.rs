@@ -8,7 +8,9 @@ use crate::{
 
 /// Each condition works alone, and they narrow each other.
 pub async fn each_filter_selects_its_sagas(store: &dyn Store) {
-    let (one, two, refund) = (graph("order", 1), graph("order", 2), graph("refund", 1));
+    let one = graph("order", 1);
+    let two = graph("order", 2);
+    let refund = graph("refund", 1);
     let sagas = [
         ("a", "k1", &one, Status::Running, Some("pay"), false),
         ("b", "k2", &one, Status::Succeeded, None, true),
@@ -17,7 +19,8 @@ pub async fn each_filter_selects_its_sagas(store: &dyn Store) {
     ];
     for (millis, (saga, key, graph, status, step, flagged)) in (0..).zip(sagas) {
         store.put_graph(graph).await.unwrap();
-        let (name, step) = (graph.name.as_str().into(), step.map(Into::into));
+        let name = graph.name.as_str().into();
+        let step = step.map(Into::into);
         let start =
             start(saga).keyed(key).identified(|it| (it.name, it.created_at) = (name, at(millis)));
         let projection = Projection { graph: graph.id(), status, step, flagged, ..paused() };
