@@ -77,7 +77,7 @@ pub use crate::{
     engine::{
         api::{
             Engine, builder::EngineBuilder, health::Health, outcome::Outcome, resume::Resume,
-            run::Run,
+            run::Run, start::PreparedStart,
         },
         error::Error,
         settings::Limits,
@@ -118,7 +118,7 @@ pub mod prelude {
     };
 }
 
-/// What the macros and the SeaORM store call. It may change in any release.
+/// What the macros' output calls. It may change in any release, so `saga-macros` is pinned exactly.
 #[doc(hidden)]
 pub mod __private {
     pub use crate::{
@@ -129,7 +129,6 @@ pub mod __private {
             saga::{Blueprint, Part, SagaOptions},
             state::{Codec, EventFields, Storable},
         },
-        engine::api::start::PreparedStart,
         model::{
             check::check,
             node::{Link, Node, Role},

@@ -5,10 +5,9 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
-    operate::Filter,
     store::{
-        Bytes, Census, Claim, Claimable, Count, Lease, Record, Row, Store, StoreError,
-        StoredSignal, Verdict, Write, async_trait,
+        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query,
+        QueuedBranchMessage, Record, Row, Store, StoreError, Write, async_trait,
     },
 };
 
@@ -69,7 +68,11 @@ impl TappedStore {
 
 #[async_trait]
 impl Store for TappedStore {
-    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
+    fn contract_revision(&self) -> u32 {
+        self.store.contract_revision()
+    }
+
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<CommitOutcome>, StoreError> {
         let store = self.reach()?;
         let fault = self.faults.lock().tap.as_mut().and_then(|tap| tap(writes));
         match fault {
@@ -100,11 +103,11 @@ impl Store for TappedStore {
         self.reach()?.states(of).await
     }
 
-    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError> {
-        self.reach()?.list(filter).await
+    async fn list(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
+        self.reach()?.list(query).await
     }
 
-    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
+    async fn count(&self, which: CountScope) -> Result<Vec<Count>, StoreError> {
         self.reach()?.count(which).await
     }
 
@@ -117,8 +120,12 @@ impl Store for TappedStore {
         self.reach()?.claimable(graphs, which, limit).await
     }
 
-    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
-        self.reach()?.signals(after, limit).await
+    async fn branch_messages(
+        &self,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<QueuedBranchMessage>, StoreError> {
+        self.reach()?.branch_messages(after, limit).await
     }
 
     async fn now(&self) -> Result<Timestamp, StoreError> {

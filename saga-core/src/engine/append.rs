@@ -13,7 +13,7 @@ use super::{admission::RunPermit, driver::Driver, error::Error, journal::Journal
 use crate::{
     machine::instance::Instance,
     model::{entry::Change, ids::SagaId},
-    store::{Verdict, Write},
+    store::{CommitOutcome, Write},
 };
 
 /// The longest random wait between two tries that conflict.
@@ -50,16 +50,20 @@ impl PendingWrite {
         let outcome =
             timeout(node.settings.store_timeout, outcome).await.map_err(|_| Error::Unconfirmed)?;
         match outcome.map_err(|_| Error::ShutDown)?? {
-            Verdict::Committed => Ok(true),
-            Verdict::Conflict => Ok(false),
-            Verdict::Rejected(reason) => Err(Error::Rejected(reason)),
+            CommitOutcome::Committed => Ok(true),
+            CommitOutcome::Conflict => Ok(false),
+            CommitOutcome::Rejected(reason) => Err(Error::Rejected(reason)),
         }
     }
 
-    async fn commit_and_run(self, node: Arc<Node>, reply: oneshot::Sender<Result<Verdict, Error>>) {
+    async fn commit_and_run(
+        self,
+        node: Arc<Node>,
+        reply: oneshot::Sender<Result<CommitOutcome, Error>>,
+    ) {
         let Self { journal, write, mut permit, typed_state, append_lock } = self;
         let outcome = node.commit(&journal, write).await;
-        let committed = outcome == Ok(Verdict::Committed);
+        let committed = outcome == Ok(CommitOutcome::Committed);
         drop(append_lock);
         if !committed {
             // The caller's next try needs the permit, so free it before replying.

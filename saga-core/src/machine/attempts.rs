@@ -68,7 +68,7 @@ impl Instance {
     }
 
     pub(super) fn end_attempt(&mut self, step: &str, hints: &Details) -> Result<(), Refusal> {
-        if !std::mem::take(&mut self.running) || self.current()?.step != step {
+        if !std::mem::take(&mut self.running) || self.current()?.step != *step {
             return Err(Refusal::Illegal("that step has no running attempt"));
         }
         self.recoveries = 0;

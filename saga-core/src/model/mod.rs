@@ -16,6 +16,7 @@ pub(crate) mod ids;
 pub(crate) mod json;
 pub(crate) mod keys;
 pub(crate) mod message;
+mod name;
 #[allow(missing_docs, reason = "public only for the macros")]
 pub(crate) mod node;
 pub(crate) mod notice;
@@ -24,8 +25,7 @@ pub(crate) mod retry;
 pub(crate) mod status;
 pub(crate) mod time;
 
-/// The stored name of a saga, step, event or service.
-pub(crate) type Name = smol_str::SmolStr;
+pub use self::name::Name;
 
 /// A record's position in its saga's journal, from 0.
 pub(crate) type Seq = u32;

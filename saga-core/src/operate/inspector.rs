@@ -21,7 +21,7 @@ use crate::{
         status::Status,
         time::Timestamp,
     },
-    store::{Census, Lease, query::Filter},
+    store::{CountScope, Lease, Query, filter::Filter},
 };
 
 /// The largest page of a list.
@@ -63,7 +63,7 @@ impl Inspector {
     /// One page, of at most 10,000, of the sagas that match.
     pub async fn list(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
         let filter = Filter { limit: filter.limit.min(MAX_PAGE), ..filter.clone() };
-        let rows = self.node.call_store(self.node.store.list(&filter)).await?;
+        let rows = self.node.call_store(self.node.store.list(&Query::from(&filter))).await?;
         let graphs =
             self.graphs_with(rows.iter().map(|row| row.projection.graph).collect()).await?;
         Ok(rows.into_iter().map(|row| Summary::of(row, &graphs)).collect())
@@ -102,15 +102,15 @@ impl Inspector {
 
     /// For each stored version, the instances that may still need its code. At 0, the code can go.
     pub async fn unfinished(&self) -> Result<Vec<VersionCount>, Error> {
-        self.count(Census::Live).await
+        self.count(CountScope::Live).await
     }
 
     /// For each stored version, all its instances. This reads a row for each.
     pub async fn totals(&self) -> Result<Vec<VersionCount>, Error> {
-        self.count(Census::All).await
+        self.count(CountScope::All).await
     }
 
-    async fn count(&self, which: Census) -> Result<Vec<VersionCount>, Error> {
+    async fn count(&self, which: CountScope) -> Result<Vec<VersionCount>, Error> {
         let counts = self.node.call_store(self.node.store.count(which)).await?;
         let mut versions = BTreeMap::<_, BTreeMap<Status, u64>>::new();
         for (id, graph) in self.fresh_graphs().await?.iter() {

@@ -19,5 +19,5 @@ pub use crate::{
     engine::background::running_age::RunningAge,
     machine::operator::ActionKind,
     model::flow::{FlowEvent, FlowSource, FlowSummary},
-    store::query::Filter,
+    store::filter::Filter,
 };

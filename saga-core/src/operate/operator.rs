@@ -16,7 +16,7 @@ use crate::{
         failure::clip,
         ids::SagaId,
     },
-    store::query::Filter,
+    store::filter::Filter,
 };
 
 /// Acts on sagas in one person's name. It needs only the stored graphs, not the sagas' code.

@@ -20,7 +20,7 @@ use crate::{
         ids::SagaId,
         status::Status,
     },
-    store::query::Filter,
+    store::filter::Filter,
 };
 
 /// Who the journal names for a mismatch.

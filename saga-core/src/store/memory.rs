@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    Append, Census, Claim, Claimable, Count, Lease, Record, Row, Store, StoreError, StoredSignal,
-    Verdict, Write, query::Filter,
+    Append, Claim, Claimable, CommitOutcome, Condition, Count, CountScope, Lease, Query,
+    QueuedBranchMessage, Record, Row, Store, StoreError, Write,
 };
 use crate::model::{
     Name,
@@ -42,14 +42,14 @@ struct Tables {
     /// The sagas with no owner, by due time.
     due: BTreeSet<(Timestamp, SagaId)>,
     owned: HashSet<SagaId>,
-    signals: BTreeMap<i64, StoredSignal>,
-    last_signal: i64,
+    branch_messages: BTreeMap<i64, QueuedBranchMessage>,
+    last_message_id: i64,
     messages: Vec<Message>,
     leases: BTreeMap<NodeId, Lease>,
     graphs: BTreeMap<GraphId, Graph>,
 }
 
-/// Keeps stored bytes side by side, and hands the engine's short-lived buffers back to the allocator.
+/// Copies stored bytes into large chunks, so that the engine's small buffers can be freed and reused.
 #[derive(Default)]
 struct Arena {
     chunk: BytesMut,
@@ -57,7 +57,7 @@ struct Arena {
 }
 
 thread_local! {
-    /// Apart from the tables, so that nobody waits for their lock while fresh memory is paged in.
+    /// It is outside the tables' lock, so that nobody waits while a new chunk is paged in.
     static ARENA: RefCell<Arena> = RefCell::default();
 }
 
@@ -111,36 +111,36 @@ impl fmt::Debug for MemoryStore {
 }
 
 impl Tables {
-    fn commit(&mut self, write: &Write, records: Vec<Record>) -> Verdict {
-        if let Some(verdict) = write.appends.iter().find_map(|append| self.obstacle(append)) {
-            return verdict;
+    fn commit(&mut self, write: &Write, records: Vec<Record>) -> CommitOutcome {
+        if let Some(outcome) = write.appends.iter().find_map(|append| self.obstacle(append)) {
+            return outcome;
         }
         write.appends.iter().zip(records).for_each(|(append, record)| self.append(append, record));
-        for (saga_id, body) in write.signals.iter().cloned() {
-            self.last_signal += 1;
-            let id = self.last_signal;
-            self.signals.insert(id, StoredSignal { id, saga_id, body });
+        for (saga_id, body) in write.branch_messages.iter().cloned() {
+            self.last_message_id += 1;
+            let id = self.last_message_id;
+            self.branch_messages.insert(id, QueuedBranchMessage { id, saga_id, body });
         }
         for id in &write.consumed {
-            self.signals.remove(id);
+            self.branch_messages.remove(id);
         }
         self.messages.extend_from_slice(&write.messages);
-        Verdict::Committed
+        CommitOutcome::Committed
     }
 
-    fn obstacle(&self, append: &Append) -> Option<Verdict> {
+    fn obstacle(&self, append: &Append) -> Option<CommitOutcome> {
         let saga = self.sagas.get(&append.saga_id);
         match (saga.and_then(|saga| saga.records.get(append.record.seq as usize)), &append.identity)
         {
             (Some(taken), _) if taken.write_id == append.record.write_id => {
-                Some(Verdict::Committed)
+                Some(CommitOutcome::Committed)
             }
-            (Some(_), _) => Some(Verdict::Conflict),
+            (Some(_), _) => Some(CommitOutcome::Conflict),
             (None, Some(new)) => {
                 let key = (new.name.clone(), new.business_key.clone());
-                self.keys.contains_key(&key).then_some(Verdict::Conflict)
+                self.keys.contains_key(&key).then_some(CommitOutcome::Conflict)
             }
-            (None, None) => saga.is_none().then_some(Verdict::Conflict),
+            (None, None) => saga.is_none().then_some(CommitOutcome::Conflict),
         }
     }
 
@@ -170,29 +170,43 @@ impl Tables {
         self.sagas.values().map(|saga| &saga.row)
     }
 
-    fn matches(&self, row: &Row, filter: &Filter) -> bool {
+    fn meets(&self, row: &Row, condition: &Condition) -> bool {
         let Row { id, identity, projection } = row;
-        let version = || self.graphs.get(&projection.graph).map(|graph| graph.version);
-        filter.id.as_ref().is_none_or(|wanted| wanted == id)
-            && (filter.root.is_none() || filter.root == identity.root)
-            && filter.business_key.as_ref().is_none_or(|key| *key == identity.business_key)
-            && filter.saga.as_ref().is_none_or(|name| *name == identity.name)
-            && filter.version.is_none_or(|wanted| version() == Some(wanted))
-            && (filter.statuses.is_empty() || filter.statuses.contains(&projection.status))
-            && filter.step.as_deref().is_none_or(|step| projection.step.as_deref() == Some(step))
-            && filter.created_before.is_none_or(|limit| identity.created_at < limit)
-            && filter.created_after.is_none_or(|limit| identity.created_at >= limit)
-            && (projection.flagged || !filter.flagged)
-            && filter.after.as_ref().is_none_or(|(at, last)| {
-                let order = (identity.created_at, id).cmp(&(*at, last));
-                if filter.oldest_first { order.is_gt() } else { order.is_lt() }
-            })
+        match condition {
+            Condition::Id(wanted) => id == wanted,
+            Condition::Root(root) => identity.root.as_ref() == Some(root),
+            Condition::BusinessKey(key) => {
+                identity.root.is_none() && identity.business_key == **key
+            }
+            Condition::Saga(name) => identity.name == **name,
+            Condition::Version(wanted) => {
+                self.graphs.get(&projection.graph).is_some_and(|graph| graph.version == *wanted)
+            }
+            Condition::Status(statuses) => statuses.contains(&projection.status),
+            Condition::Step(step) => projection.step.as_deref() == Some(step),
+            Condition::CreatedBefore(limit) => identity.created_at < *limit,
+            Condition::CreatedFrom(limit) => identity.created_at >= *limit,
+            Condition::Flagged => projection.flagged,
+        }
+    }
+
+    fn matches(&self, row: &Row, query: &Query) -> bool {
+        let is_past = |(at, last): &(Timestamp, SagaId)| {
+            let order = (row.identity.created_at, &row.id).cmp(&(*at, last));
+            if query.oldest_first { order.is_gt() } else { order.is_lt() }
+        };
+        query.conditions.iter().all(|condition| self.meets(row, condition))
+            && query.after.as_ref().is_none_or(is_past)
     }
 }
 
 #[async_trait]
 impl Store for MemoryStore {
-    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
+    fn contract_revision(&self) -> u32 {
+        2
+    }
+
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<CommitOutcome>, StoreError> {
         let commit = |write: &Arc<Write>| {
             let copy = |append: &Append| ARENA.with_borrow_mut(|arena| arena.copy(&append.record));
             let records = write.appends.iter().map(copy).collect();
@@ -217,24 +231,27 @@ impl Store for MemoryStore {
         Ok(of.iter().map(|of| record(of)?.state.clone()).collect())
     }
 
-    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError> {
+    async fn list(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
         let tables = self.tables.lock();
-        let wanted = |row: &&Row| tables.matches(row, filter);
-        let mut rows: Vec<&Row> = match (&filter.saga, &filter.business_key) {
-            (Some(name), Some(key)) => {
+        let wanted = |row: &&Row| tables.matches(row, query);
+        let mut rows: Vec<&Row> = match &query.conditions[..] {
+            [Condition::Id(id), ..] => {
+                tables.sagas.get(id).map(|saga| &saga.row).into_iter().filter(wanted).collect()
+            }
+            [Condition::BusinessKey(key), Condition::Saga(name), ..] => {
                 let id = tables.keys.get(&(name.into(), key.into()));
                 id.map(|id| &tables.sagas[id].row).into_iter().filter(wanted).collect()
             }
             _ => tables.rows().filter(wanted).collect(),
         };
         rows.sort_by_key(|row| (row.identity.created_at, &row.id));
-        if !filter.oldest_first {
+        if !query.oldest_first {
             rows.reverse();
         }
-        Ok(rows.into_iter().take(filter.limit).cloned().collect())
+        Ok(rows.into_iter().take(query.limit).cloned().collect())
     }
 
-    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
+    async fn count(&self, which: CountScope) -> Result<Vec<Count>, StoreError> {
         let tables = self.tables.lock();
         let mut counts = BTreeMap::new();
         for Row { id, identity, projection } in tables.rows() {
@@ -243,7 +260,7 @@ impl Store for MemoryStore {
                 || projection.due_at.is_some()
                 || projection.flagged
                 || root.is_some_and(|root| !root.row.projection.status.is_finished());
-            if live || which == Census::All {
+            if live || which == CountScope::All {
                 *counts.entry((projection.graph, projection.status)).or_default() += 1;
             }
         }
@@ -280,11 +297,15 @@ impl Store for MemoryStore {
         })
     }
 
-    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
+    async fn branch_messages(
+        &self,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<QueuedBranchMessage>, StoreError> {
         Ok(self
             .tables
             .lock()
-            .signals
+            .branch_messages
             .range(after + 1..)
             .take(limit)
             .map(|(_, one)| one.clone())

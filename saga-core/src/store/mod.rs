@@ -2,11 +2,17 @@
 //!
 //! A store keeps bytes and knows no saga rules. Check a new one with `store_conformance!`, from the
 //! `testing` feature.
+//!
+//! The types here may gain fields and variants without breaking a store's build. A store cannot
+//! miss one that matters: it says which [revision](Store::contract_revision) of this contract it
+//! keeps, and it answers a variant that it does not know with [`StoreError::unsupported`].
 
 #[cfg(feature = "testing")]
 pub mod conformance;
+pub(crate) mod filter;
 pub(crate) mod memory;
-pub(crate) mod query;
+mod query;
+mod rows;
 mod write;
 
 use std::{sync::Arc, time::Duration};
@@ -14,16 +20,20 @@ use std::{sync::Arc, time::Duration};
 pub use async_trait::async_trait;
 pub use bytes::Bytes;
 
-use self::query::Filter;
 pub use self::{
-    query::{Census, Claim, Claimable, Count, Lease, Row, StoredSignal},
-    write::{Append, Identity, Projection, Record, Verdict, Write},
+    query::{Claimable, Condition, CountScope, Query},
+    rows::{Claim, Count, Lease, QueuedBranchMessage, Row},
+    write::{Append, CommitOutcome, Identity, Projection, Record, Write},
 };
+pub use crate::model::Name;
 use crate::model::{
     graph::Graph,
     ids::{GraphId, NodeId, SagaId},
     time::Timestamp,
 };
+
+/// The revision of the [`Store`] contract that this release needs. The changelog says what each adds.
+pub const CONTRACT_REVISION: u32 = 2;
 
 /// The store could not be reached, or did not answer. A write may or may not have been committed.
 ///
@@ -37,18 +47,28 @@ impl StoreError {
     pub fn new(message: impl Into<String>) -> Self {
         Self(message.into())
     }
+
+    /// The answer to a variant of `what`, such as [`Condition`], that is newer than the store.
+    pub fn unsupported(what: &str) -> Self {
+        Self(format!("the store does not know this kind of {what}: upgrade it"))
+    }
 }
 
-/// Durable storage for journals, their projections, signals, leases and graphs.
+/// Durable storage for journals, their projections, branch messages, leases and graphs.
 ///
 /// The engine batches its calls, and repeats any that fails.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
-    /// Commits each write whole or not at all, and returns their verdicts in order.
+    /// The [`CONTRACT_REVISION`] that this store was written for, as a literal number.
+    ///
+    /// An engine refuses a store with a lower one, which would ignore part of what it is asked to keep.
+    fn contract_revision(&self) -> u32;
+
+    /// Commits each write whole or not at all, and returns their outcomes in order.
     ///
     /// One write's conflict or bad row never fails another. A write that meets its own
     /// [`write_id`](Record::write_id) was committed by an earlier call, and is not applied again.
-    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError>;
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<CommitOutcome>, StoreError>;
 
     /// How many calls of [`commit`](Self::commit) are worth running at once.
     ///
@@ -65,11 +85,11 @@ pub trait Store: Send + Sync + 'static {
     /// The state of each of these records.
     async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError>;
 
-    /// The sagas that match, in order of start time and id.
-    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError>;
+    /// One page of the sagas that match.
+    async fn list(&self, query: &Query) -> Result<Vec<Row>, StoreError>;
 
     /// How many sagas there are of each graph, in each status.
-    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError>;
+    async fn count(&self, which: CountScope) -> Result<Vec<Count>, StoreError>;
 
     /// Up to `limit` sagas of these graphs that a node may take.
     async fn claimable(
@@ -79,8 +99,12 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<Claim>, StoreError>;
 
-    /// Up to `limit` signals that no write has consumed, by id, from the first above `after`.
-    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError>;
+    /// Up to `limit` branch messages that no write has consumed, by id, from the first above `after`.
+    async fn branch_messages(
+        &self,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<QueuedBranchMessage>, StoreError>;
 
     /// The database's clock.
     async fn now(&self) -> Result<Timestamp, StoreError>;

@@ -3,9 +3,9 @@
 use std::fmt;
 
 use bytes::Bytes;
-use smol_str::SmolStr;
 
 use crate::model::{
+    Name,
     ids::{GraphId, NodeId, SagaId},
     message::Message,
     status::Status,
@@ -14,12 +14,13 @@ use crate::model::{
 
 /// Changes that are committed together or not at all.
 #[derive(Debug, Clone, Default)]
+#[non_exhaustive]
 pub struct Write {
     /// New journal records. Those of one saga are in order, and at most one has a projection.
     pub appends: Vec<Append>,
-    /// Signals to queue: the saga that each is for, and its body.
-    pub signals: Vec<(SagaId, Bytes)>,
-    /// The ids of queued signals to delete.
+    /// Messages to queue between sagas and their branches: the saga that each is for, and its body.
+    pub branch_messages: Vec<(SagaId, Bytes)>,
+    /// The ids of queued branch messages to delete.
     pub consumed: Vec<i64>,
     /// Messages for the outbox.
     pub messages: Vec<Message>,
@@ -32,9 +33,9 @@ impl Write {
     /// Roughly how many bytes it stores.
     pub fn size(&self) -> usize {
         let records = self.appends.iter().map(|append| append.record.size());
-        let signals = self.signals.iter().map(|(_, body)| body.len());
+        let queued = self.branch_messages.iter().map(|(_, body)| body.len());
         let messages = self.messages.iter().map(|message| message.payload.len());
-        records.chain(signals).chain(messages).sum()
+        records.chain(queued).chain(messages).sum()
     }
 }
 
@@ -43,6 +44,7 @@ impl Write {
 /// It conflicts if its position is taken, if it starts a saga whose id or business key is taken,
 /// or if it continues a saga that does not exist.
 #[derive(Debug, Clone)]
+#[non_exhaustive]
 pub struct Append {
     /// The saga.
     pub saga_id: SagaId,
@@ -56,6 +58,7 @@ pub struct Append {
 
 /// One row of a journal.
 #[derive(Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Record {
     /// Its position, from 0.
     pub seq: u32,
@@ -68,6 +71,11 @@ pub struct Record {
 }
 
 impl Record {
+    /// For a store that has read one. It has no state until one is set.
+    pub fn new(seq: u32, write_id: i64, entry: Bytes) -> Self {
+        Self { seq, write_id, entry, state: None }
+    }
+
     /// How many bytes it stores.
     pub fn size(&self) -> usize {
         self.entry.len() + self.state.as_ref().map_or(0, Bytes::len)
@@ -82,26 +90,40 @@ impl fmt::Debug for Record {
 
 /// What never changes about a saga.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Identity {
     /// The saga's stored name.
-    pub name: SmolStr,
+    pub name: Name,
     /// Unique, byte for byte, among sagas of that name. A branch has its own id here.
-    pub business_key: SmolStr,
+    pub business_key: Name,
     /// For a branch, the saga at the top of its tree.
     pub root: Option<SagaId>,
     /// When it was started.
     pub created_at: Timestamp,
 }
 
+impl Identity {
+    /// For a store that has read one.
+    pub fn new(
+        name: Name,
+        business_key: Name,
+        root: Option<SagaId>,
+        created_at: Timestamp,
+    ) -> Self {
+        Self { name, business_key, root, created_at }
+    }
+}
+
 /// What a saga is found by. It derives from the journal.
 #[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Projection {
     /// Its graph.
     pub graph: GraphId,
     /// Its status.
     pub status: Status,
     /// The step it was at when this was written. A finished saga has none.
-    pub step: Option<SmolStr>,
+    pub step: Option<Name>,
     /// Whether it waits for a callback, a timer or its branches.
     pub waiting: bool,
     /// The node that has it.
@@ -116,9 +138,27 @@ pub struct Projection {
     pub updated_at: Timestamp,
 }
 
+impl Projection {
+    /// For a store that has read one. The other fields are empty or false until they are set.
+    pub fn new(graph: GraphId, status: Status, updated_at: Timestamp) -> Self {
+        Self {
+            graph,
+            status,
+            step: None,
+            waiting: false,
+            owner: None,
+            due_at: None,
+            flagged: false,
+            settled: false,
+            updated_at,
+        }
+    }
+}
+
 /// What became of a [`Write`].
 #[derive(Debug, Clone, PartialEq, Eq)]
-pub enum Verdict {
+#[non_exhaustive]
+pub enum CommitOutcome {
     /// It is durable.
     Committed,
     /// One of its appends conflicts. Nothing of it was stored.

@@ -16,7 +16,7 @@ use crate::{
     machine::schedule::Waiting,
     model::{ids::SagaId, time::Timestamp},
     operate::Report,
-    store::{Row, Store, query::Filter},
+    store::{Query, Row, Store, filter::Filter},
 };
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -121,7 +121,7 @@ impl Rig {
         let rests = |Row { projection, .. }: &Row| {
             projection.owner.is_none() && projection.due_at.is_none_or(|due| due > now)
         };
-        let signals = self.script.store.signals(0, 1).await.map_err(Error::Unavailable)?;
+        let signals = self.script.store.branch_messages(0, 1).await.map_err(Error::Unavailable)?;
         Ok(signals.is_empty() && self.rows().await?.iter().all(rests))
     }
 
@@ -207,7 +207,7 @@ impl Rig {
 
     async fn rows(&self) -> Result<Vec<Row>, Error> {
         let all = Filter { oldest_first: true, limit: usize::MAX, ..Filter::default() };
-        self.script.store.list(&all).await.map_err(Error::Unavailable)
+        self.script.store.list(&Query::from(&all)).await.map_err(Error::Unavailable)
     }
 
     /// The saga under test, then its branches.

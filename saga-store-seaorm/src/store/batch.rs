@@ -67,7 +67,7 @@ impl<'a> Batch<'a> {
         }
         let mut consumed = Vec::new();
         for write in writes {
-            for (to, body) in &write.signals {
+            for (to, body) in &write.branch_messages {
                 signals.push([to.as_str().into(), body[..].into()]);
             }
             write.messages.iter().for_each(|message| outbox.push(outbox_row(message)));

@@ -5,7 +5,7 @@ use std::{
     sync::Arc,
 };
 
-use saga_core::store::{Append, Verdict, Write};
+use saga_core::store::{Append, CommitOutcome, Write};
 
 use super::{
     batch::{Batch, Packer},
@@ -16,18 +16,21 @@ use crate::{
     sql::{Db, Fields, MAX_LIST},
 };
 
-pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, DatabaseError> {
-    let mut verdicts: Vec<Option<Verdict>> = vec![None; writes.len()];
+pub(super) async fn commit(
+    db: &Db,
+    writes: &[Arc<Write>],
+) -> Result<Vec<CommitOutcome>, DatabaseError> {
+    let mut outcomes: Vec<Option<CommitOutcome>> = vec![None; writes.len()];
     let mut most = writes.len();
     let mut in_time = true;
     loop {
-        let open: Vec<usize> = (0..writes.len()).filter(|at| verdicts[*at].is_none()).collect();
+        let open: Vec<usize> = (0..writes.len()).filter(|at| outcomes[*at].is_none()).collect();
         let mut packer = Packer::default();
         let packed = open.iter().copied().filter(|at| packer.admits(&writes[*at]));
         let packed: Vec<usize> = packed.take(most).collect();
         let batch: Vec<&Write> = packed.iter().map(|at| &*writes[*at]).collect();
         let Some(&first) = packed.first() else {
-            return Ok(verdicts.into_iter().flatten().collect());
+            return Ok(outcomes.into_iter().flatten().collect());
         };
         let error = match db.names.dialect.commit(db, Batch::new(&batch, in_time)).await {
             Ok(()) => {
@@ -37,7 +40,7 @@ pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict
                 if batch.iter().any(|write| !write.messages.is_empty()) {
                     db.outbox_bell.notify_waiters();
                 }
-                packed.iter().for_each(|at| verdicts[*at] = Some(Verdict::Committed));
+                packed.iter().for_each(|at| outcomes[*at] = Some(CommitOutcome::Committed));
                 most = most.saturating_mul(2);
                 continue;
             }
@@ -49,19 +52,19 @@ pub(super) async fn commit(db: &Db, writes: &[Arc<Write>]) -> Result<Vec<Verdict
                 Taken::read(db, open.iter().flat_map(|at| &writes[*at].appends).collect()).await?;
             for &at in &open {
                 // A write that waits for a later batch may follow one that creates its saga.
-                verdicts[at] = taken.verdict(&writes[at], packed.binary_search(&at).is_ok());
+                outcomes[at] = taken.outcome(&writes[at], packed.binary_search(&at).is_ok());
             }
             // With no other cause, the batch may have come too late for its owners' word.
-            if packed.iter().any(|at| verdicts[*at].is_some()) || std::mem::take(&mut in_time) {
+            if packed.iter().any(|at| outcomes[*at].is_some()) || std::mem::take(&mut in_time) {
                 continue;
             }
         }
         most = packed.len().div_ceil(2);
         if packed.len() == 1 {
-            verdicts[first] = Some(match error.class {
+            outcomes[first] = Some(match error.class {
                 // What it clashed with has been purged since.
-                Class::Clash => Verdict::Conflict,
-                _ => Verdict::Rejected(error.to_string()),
+                Class::Clash => CommitOutcome::Conflict,
+                _ => CommitOutcome::Rejected(error.to_string()),
             });
         }
     }
@@ -112,14 +115,14 @@ impl Taken {
         Ok(taken)
     }
 
-    fn verdict(&self, write: &Write, sagas_must_exist: bool) -> Option<Verdict> {
+    fn outcome(&self, write: &Write, sagas_must_exist: bool) -> Option<CommitOutcome> {
         let mut created = HashSet::new();
         write.appends.iter().find_map(|append| {
             let id = append.saga_id.as_str();
             let conflicts =
                 match (self.write_ids.get(&(id.into(), append.record.seq)), &append.identity) {
                     (Some(stored), _) if *stored == append.record.write_id => {
-                        return Some(Verdict::Committed);
+                        return Some(CommitOutcome::Committed);
                     }
                     (Some(_), _) => true,
                     (None, Some(new)) => {
@@ -131,7 +134,7 @@ impl Taken {
                         sagas_must_exist && !self.sagas.contains(id) && !created.contains(id)
                     }
                 };
-            conflicts.then_some(Verdict::Conflict)
+            conflicts.then_some(CommitOutcome::Conflict)
         })
     }
 }

@@ -39,13 +39,12 @@ pub(super) async fn journals(
         for row in db.read(sql.any_of(ids)).await? {
             let mut row = Fields::of(&row);
             let tail = tails.entry((row.get()?, first)).or_default();
-            tail.push(Record {
-                // The engine reports a position that is out of place, for this saga alone.
-                seq: row.get::<i64>()?.try_into().unwrap_or(u32::MAX),
-                write_id: row.get()?,
-                entry: row.get::<Vec<u8>>().unwrap_or_default().into(),
-                state: row.get::<Option<Vec<u8>>>().unwrap_or_default().map(Bytes::from),
-            });
+            // The engine reports a position that is out of place, for this saga alone.
+            let seq = row.get::<i64>()?.try_into().unwrap_or(u32::MAX);
+            let mut record =
+                Record::new(seq, row.get()?, row.get::<Vec<u8>>().unwrap_or_default().into());
+            record.state = row.get::<Option<Vec<u8>>>().unwrap_or_default().map(Bytes::from);
+            tail.push(record);
         }
     }
     tails.values_mut().for_each(|tail| tail.sort_unstable_by_key(|record| record.seq));

@@ -14,10 +14,9 @@ use async_trait::async_trait;
 use bytes::Bytes;
 use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
-    operate::Filter,
     store::{
-        Census, Claim, Claimable, Count, Lease, Record, Row, Store, StoreError, StoredSignal,
-        Verdict, Write,
+        Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query, QueuedBranchMessage,
+        Record, Row, Store, StoreError, Write,
     },
 };
 use sea_orm::DatabaseConnection;
@@ -76,7 +75,11 @@ impl fmt::Debug for SeaOrmStore {
 
 #[async_trait]
 impl Store for SeaOrmStore {
-    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<Verdict>, StoreError> {
+    fn contract_revision(&self) -> u32 {
+        2
+    }
+
+    async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<CommitOutcome>, StoreError> {
         let writes: Arc<[Arc<Write>]> = writes.into();
         let commit = move |db: Arc<Db>| {
             let writes = writes.clone();
@@ -97,12 +100,12 @@ impl Store for SeaOrmStore {
         Ok(journal::states(&self.db, of).await?)
     }
 
-    async fn list(&self, filter: &Filter) -> Result<Vec<Row>, StoreError> {
-        Ok(search::list(&self.db, filter).await?)
+    async fn list(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
+        search::list(&self.db, query).await
     }
 
-    async fn count(&self, which: Census) -> Result<Vec<Count>, StoreError> {
-        Ok(search::count(&self.db, which).await?)
+    async fn count(&self, which: CountScope) -> Result<Vec<Count>, StoreError> {
+        search::count(&self.db, which).await
     }
 
     async fn claimable(
@@ -111,14 +114,19 @@ impl Store for SeaOrmStore {
         which: Claimable,
         limit: usize,
     ) -> Result<Vec<Claim>, StoreError> {
-        Ok(search::claimable(&self.db, graphs, which, limit).await?)
+        search::claimable(&self.db, graphs, which, limit).await
     }
 
-    async fn signals(&self, after: i64, limit: usize) -> Result<Vec<StoredSignal>, StoreError> {
+    async fn branch_messages(
+        &self,
+        after: i64,
+        limit: usize,
+    ) -> Result<Vec<QueuedBranchMessage>, StoreError> {
         let sql = self.db.sql("SELECT id, saga_id, body FROM {signals} WHERE id > ? ORDER BY id");
         self.read_all(sql.bind(after).limit(limit), |mut row| {
-            let (id, saga_id) = (row.get()?, row.parse("saga id")?);
-            Ok(StoredSignal { id, saga_id, body: row.get::<Vec<u8>>()?.into() })
+            let id = row.get()?;
+            let saga_id = row.parse("saga id")?;
+            Ok(QueuedBranchMessage::new(id, saga_id, row.get::<Vec<u8>>()?.into()))
         })
         .await
     }
@@ -148,7 +156,7 @@ impl Store for SeaOrmStore {
             "SELECT id, started_at, expires_at FROM {nodes} WHERE expires_at > {now} ORDER BY id";
         self.read_all(self.db.sql(sql), |mut row| {
             let node = NodeId(row.get()?);
-            Ok(Lease { node, since: row.get::<i64>()?.into(), until: row.get::<i64>()?.into() })
+            Ok(Lease::new(node, row.get::<i64>()?.into(), row.get::<i64>()?.into()))
         })
         .await
     }

@@ -2,9 +2,9 @@
 
 use saga_core::{
     GraphId, Status,
-    operate::Filter,
-    store::{Census, Claim, Claimable, Count, Row},
+    store::{Claim, Claimable, Condition, Count, CountScope, Query, Row, StoreError},
 };
+use sea_orm::Value;
 
 use super::tables::{INSTANCES, owner, read_instance};
 use crate::{
@@ -21,76 +21,109 @@ pub(super) fn statuses(test: impl Fn(Status) -> bool) -> String {
 /// The sagas that have an owner, as a range of the `work` index.
 const OWNED: &str = "owner > 0 AND due_at IS NOT NULL";
 
-pub(super) async fn list(db: &Db, filter: &Filter) -> Result<Vec<Row>, DatabaseError> {
-    // A finished saga is at no step, so a search by step need not read the bulk of the table.
-    let wanted = |status: Status| {
-        (filter.statuses.is_empty() || filter.statuses.contains(&status))
-            && !(status.is_finished() && filter.step.is_some())
-    };
-    // No name holds a NUL, and PostgreSQL refuses to be asked.
-    let nul = [&filter.saga, &filter.step].into_iter().flatten().any(|name| name.contains('\0'));
-    if nul || !Status::ALL.iter().any(|status| wanted(*status)) {
-        return Ok(Vec::new());
-    }
+pub(super) async fn list(db: &Db, query: &Query) -> Result<Vec<Row>, StoreError> {
+    let Some(search) = Search::new(query)? else { return Ok(Vec::new()) };
     let columns: Vec<_> = INSTANCES.columns.iter().map(|column| column.name).collect();
     let select = format!("SELECT {} FROM {{instances}} WHERE ", columns.join(", "));
-    let direction = if filter.oldest_first { "ASC" } else { "DESC" };
+    let direction = if query.oldest_first { "ASC" } else { "DESC" };
     let order = format!(" ORDER BY created_at {direction}, id {direction}");
-    let named = filter.id.is_some() || filter.root.is_some() || filter.business_key.is_some();
-    // A test for `IN` would tempt planners away from a better index.
-    let others = statuses(|status| !wanted(status)).replace("()", "('')");
-    let sql = if named || filter.flagged {
-        conditions(db.sql(format!("{select}status NOT IN {others}")), filter)
+    // Written as NOT IN, because a test for IN would tempt planners away from a better index.
+    let others = statuses(|status| !search.statuses.contains(&status)).replace("()", "('')");
+    let sql = if search.has_own_index {
+        search.narrow(db.sql(format!("{select}status NOT IN {others}")))
     } else {
         // One page from each range of an index, merged.
-        let ranges = Status::ALL.iter().filter(|status| wanted(**status));
-        let ranges = ranges.map(|status| format!("owner = 0 AND status = '{status}'"));
+        let unowned =
+            search.statuses.iter().map(|status| format!("owner = 0 AND status = '{status}'"));
+        let ranges = unowned.chain([format!("{OWNED} AND status NOT IN {others}")]);
         let mut sql = db.sql("");
-        for (arm, range) in
-            ranges.chain([format!("{OWNED} AND status NOT IN {others}")]).enumerate()
-        {
+        for (arm, range) in ranges.enumerate() {
             sql = sql.push(if arm == 0 { "" } else { " UNION ALL " });
-            sql = conditions(sql.push(&format!("SELECT * FROM ({select}{range}")), filter);
-            sql = sql.push(&order).limit(filter.limit).push(&format!(") AS page_{arm}"));
+            sql = search.narrow(sql.push(&format!("SELECT * FROM ({select}{range}")));
+            sql = sql.push(&order).limit(query.limit).push(&format!(") AS page_{arm}"));
         }
         sql
     };
-    db.read(sql.push(&order).limit(filter.limit)).await?.iter().map(read_instance).collect()
+    let rows = db.read(sql.push(&order).limit(query.limit)).await?;
+    Ok(rows.iter().map(read_instance).collect::<Result<_, _>>()?)
 }
 
-fn conditions<'a>(mut sql: Sql<'a>, filter: &Filter) -> Sql<'a> {
-    let version = "graph IN (SELECT id FROM {graphs} WHERE version = ?)";
-    let tests: [(_, Option<sea_orm::Value>); _] = [
-        ("id = ?", filter.id.as_ref().map(|id| id.as_str().into())),
-        ("root = ?", filter.root.as_ref().map(|id| id.as_str().into())),
-        ("business_key = ?", filter.business_key.as_ref().map(|key| key.as_bytes().into())),
-        ("name = ?", filter.saga.as_ref().map(Into::into)),
-        ("step = ?", filter.step.as_ref().map(Into::into)),
-        (version, filter.version.map(|version| i64::from(version).into())),
-        ("created_at < ?", filter.created_before.map(|at| at.as_millis().into())),
-        ("created_at >= ?", filter.created_after.map(|at| at.as_millis().into())),
-    ];
-    for (test, value) in tests {
-        if value.is_some() {
-            sql = sql.push(" AND ").push(test).bind_all(value);
+/// A [`Query`] as SQL.
+struct Search {
+    statuses: Vec<Status>,
+    /// The other conditions, each beginning with `AND`.
+    tests: String,
+    values: Vec<Value>,
+    /// Whether one of those has an index that finds few sagas.
+    has_own_index: bool,
+}
+
+impl Search {
+    /// `None` if no saga can match.
+    fn new(query: &Query) -> Result<Option<Self>, StoreError> {
+        let mut search = Self {
+            statuses: Status::ALL.to_vec(),
+            tests: String::new(),
+            values: Vec::new(),
+            has_own_index: false,
+        };
+        for condition in &query.conditions {
+            match condition {
+                // No name holds a NUL, and PostgreSQL refuses to be asked.
+                Condition::Saga(name) | Condition::Step(name) if name.contains('\0') => {
+                    return Ok(None);
+                }
+                Condition::Id(id) => search.indexed("id = ?", [id.as_str()]),
+                Condition::Root(id) => search.indexed("root = ?", [id.as_str()]),
+                Condition::BusinessKey(key) => {
+                    search.indexed("business_key = ? AND root IS NULL", [key.as_bytes()])
+                }
+                Condition::Flagged => search.indexed("flagged = true", None::<bool>),
+                Condition::Saga(name) => search.and("name = ?", [name]),
+                Condition::Version(version) => search.and(
+                    "graph IN (SELECT id FROM {graphs} WHERE version = ?)",
+                    [i64::from(*version)],
+                ),
+                Condition::Status(wanted) => search.statuses.retain(|one| wanted.contains(one)),
+                Condition::Step(step) => {
+                    // A finished saga is at no step, so this need not read the bulk of the table.
+                    search.statuses.retain(|status| !status.is_finished());
+                    search.and("step = ?", [step]);
+                }
+                Condition::CreatedBefore(at) => search.and("created_at < ?", [at.as_millis()]),
+                Condition::CreatedFrom(at) => search.and("created_at >= ?", [at.as_millis()]),
+                _ => return Err(StoreError::unsupported("condition")),
+            }
         }
+        if let Some((at, id)) = &query.after {
+            let past = if query.oldest_first { '>' } else { '<' };
+            let test = format!("created_at {past}= ? AND (created_at {past} ? OR id {past} ?)");
+            let at = Value::from(at.as_millis());
+            search.and(&test, [at.clone(), at, id.as_str().into()]);
+        }
+        Ok((!search.statuses.is_empty()).then_some(search))
     }
-    if filter.flagged {
-        sql = sql.push(" AND flagged = true");
+
+    fn and<V: Into<Value>>(&mut self, test: &str, values: impl IntoIterator<Item = V>) {
+        self.tests += " AND ";
+        self.tests += test;
+        self.values.extend(values.into_iter().map(Into::into));
     }
-    if let Some((at, id)) = &filter.after {
-        let beyond = if filter.oldest_first { '>' } else { '<' };
-        let test =
-            format!(" AND created_at {beyond}= ? AND (created_at {beyond} ? OR id {beyond} ?)");
-        sql = sql.push(&test).bind(at.as_millis()).bind(at.as_millis()).bind(id.as_str());
+
+    fn indexed<V: Into<Value>>(&mut self, test: &str, values: impl IntoIterator<Item = V>) {
+        self.has_own_index = true;
+        self.and(test, values);
     }
-    sql
+
+    fn narrow<'a>(&self, sql: Sql<'a>) -> Sql<'a> {
+        sql.push(&self.tests).bind_all(self.values.iter().cloned())
+    }
 }
 
-pub(super) async fn count(db: &Db, which: Census) -> Result<Vec<Count>, DatabaseError> {
+pub(super) async fn count(db: &Db, which: CountScope) -> Result<Vec<Count>, StoreError> {
     let counted = match which {
-        Census::All => "{instances}".to_owned(),
-        Census::Live => {
+        CountScope::All => "{instances}".to_owned(),
+        CountScope::Live => {
             let unfinished = statuses(|status| !status.is_finished());
             let select = "SELECT id, graph, status FROM {instances} WHERE";
             let ids = "SELECT id FROM {instances} WHERE";
@@ -105,12 +138,13 @@ pub(super) async fn count(db: &Db, which: Census) -> Result<Vec<Count>, Database
                     AND root IN ({ids} {OWNED} AND status IN {unfinished})) AS live"
             )
         }
+        _ => return Err(StoreError::unsupported("count")),
     };
     let sql = format!("SELECT graph, status, COUNT(*) FROM {counted} GROUP BY graph, status");
     let read = |mut row: Fields| {
         let graph = GraphId(row.get()?);
         let status = row.parse("status")?;
-        Ok(Count { graph, status, sagas: row.get::<i64>()?.unsigned_abs() })
+        Ok(Count::new(graph, status, row.get::<i64>()?.unsigned_abs()))
     };
     db.read(db.sql(sql)).await?.iter().map(Fields::of).map(read).collect()
 }
@@ -120,7 +154,7 @@ pub(super) async fn claimable(
     graphs: &[GraphId],
     which: Claimable,
     most: usize,
-) -> Result<Vec<Claim>, DatabaseError> {
+) -> Result<Vec<Claim>, StoreError> {
     if graphs.is_empty() {
         return Ok(Vec::new());
     }
@@ -141,11 +175,12 @@ pub(super) async fn claimable(
             " AND owner NOT IN (SELECT id FROM {nodes} WHERE expires_at > {now}) \
             ORDER BY owner, due_at",
         ),
+        _ => return Err(StoreError::unsupported("claim")),
     };
     let read = |mut row: Fields| -> Result<_, DatabaseError> {
         let id = row.parse("saga id")?;
         let owner = owner(row.get()?);
-        Ok(Claim { id, owner, due_at: row.get::<i64>()?.into() })
+        Ok(Claim::new(id, owner, row.get::<i64>()?.into()))
     };
     let rows = db.read(sql.limit(most)).await?;
     let skip = |error: &DatabaseError| tracing::error!(%error, "a saga cannot be claimed");

@@ -26,7 +26,7 @@ impl SeaOrmStore {
         let start = engine.prepare_start::<S>(business_key, &input)?;
         drop(input);
         let savepoint = async { Ok(transaction.begin().await?) };
-        match Batch::new(&[&start.write], false).commit_in(&self.db, savepoint).await {
+        match Batch::new(&[start.write()], false).commit_in(&self.db, savepoint).await {
             Ok(()) => Ok(start.written()),
             Err(error) if error.class == Class::Clash => {
                 Ok(start.conflicted(self.holder_of(transaction, S::NAME, business_key).await?)?)

@@ -139,24 +139,20 @@ pub(super) fn instance_row<'a>(
 pub(super) fn read_instance(row: &QueryResult) -> Result<Row, DatabaseError> {
     let mut row = Fields::of(row);
     let id = row.parse("saga id")?;
-    let identity = Identity {
-        name: row.get::<String>()?.into(),
-        business_key: String::from_utf8_lossy(&row.get::<Vec<u8>>()?).into(),
-        root: row.get::<Option<String>>()?.and_then(|root| root.parse().ok()),
-        created_at: row.get::<i64>()?.into(),
-    };
-    let projection = Projection {
-        graph: GraphId(row.get()?),
-        status: row.parse("status")?,
-        step: row.get::<Option<String>>()?.map(Into::into),
-        waiting: row.get()?,
-        owner: owner(row.get()?),
-        due_at: row.get::<Option<i64>>()?.map(Into::into),
-        flagged: row.get()?,
-        settled: row.get()?,
-        updated_at: row.get::<i64>()?.into(),
-    };
-    Ok(Row { id, identity, projection })
+    let name = row.get::<String>()?.into();
+    let business_key = String::from_utf8_lossy(&row.get::<Vec<u8>>()?).into();
+    let root = row.get::<Option<String>>()?.and_then(|root| root.parse().ok());
+    let identity = Identity::new(name, business_key, root, row.get::<i64>()?.into());
+    let mut projection =
+        Projection::new(GraphId(row.get()?), row.parse("status")?, Timestamp::EPOCH);
+    projection.step = row.get::<Option<String>>()?.map(Into::into);
+    projection.waiting = row.get()?;
+    projection.owner = owner(row.get()?);
+    projection.due_at = row.get::<Option<i64>>()?.map(Into::into);
+    projection.flagged = row.get()?;
+    projection.settled = row.get()?;
+    projection.updated_at = row.get::<i64>()?.into();
+    Ok(Row::new(id, identity, projection))
 }
 
 pub(super) fn owner(stored: i64) -> Option<NodeId> {

@@ -101,9 +101,9 @@ struct Audit {
 
 impl Pivot for Audit {
     async fn process(&self, bill: &mut Bill, step: Step<Self>) -> StepResult<Self> {
-        let verdict =
+        let outcome =
             if bill.cents > 1000 { Reply::refused("OVER_LIMIT") } else { Reply::Done(()) };
-        self.barrier.run(step.key(), &bill.cents, async |_| Ok(verdict)).await?;
+        self.barrier.run(step.key(), &bill.cents, async |_| Ok(outcome)).await?;
         Ok(step.complete("AUDITED"))
     }
 }

@@ -126,7 +126,7 @@ async fn bulk_retry_has_a_dry_run_and_a_rate(db: TestDb) {
     for number in 0..20 {
         kiosk.buy(&number.to_string(), Fate::Refunded).await;
     }
-    kiosk.buy("needs a verdict", Fate::InDoubt).await;
+    kiosk.buy("needs a outcome", Fate::InDoubt).await;
     kiosk.buy("fine", Fate::Delivered).await;
     kiosk.bank.open();
     let (ada, stuck) =

@@ -16,7 +16,7 @@ use crate::{
         settings::{Limits, Settings},
     },
     model::retry::RetryPolicy,
-    store::Store,
+    store::{CONTRACT_REVISION, Store},
 };
 
 /// Configures an [`Engine`]. The defaults suit production.
@@ -157,6 +157,13 @@ impl EngineBuilder {
     /// Install a `metrics` recorder first: the engine binds its metrics here.
     pub async fn build(mut self) -> Result<Engine, Error> {
         self.settings.check()?;
+        let revision = self.store.contract_revision();
+        if revision < CONTRACT_REVISION {
+            return Err(Error::Misconfigured(format!(
+                "the store keeps revision {revision} of the contract, and this release needs \
+                 {CONTRACT_REVISION}: upgrade the store"
+            )));
+        }
         if self.client_only {
             self.blueprints.iter_mut().for_each(Blueprint::stand_down);
         }

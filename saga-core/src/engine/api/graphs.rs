@@ -3,7 +3,7 @@
 use crate::{
     engine::{catalog::Definition, error::Error, node::Node},
     model::graph::Graph,
-    store::Census,
+    store::CountScope,
 };
 
 /// Fails, storing nothing, if a graph has changed under a version that unfinished sagas use.
@@ -15,7 +15,7 @@ pub(super) async fn register(node: &Node) -> Result<(), Error> {
             (&old.name, old.version) == (&graph.name, graph.version) && old.id() != *id
         };
         for old in stored.iter().filter(has_changed) {
-            let counts = node.call_store(node.store.count(Census::Live)).await?;
+            let counts = node.call_store(node.store.count(CountScope::Live)).await?;
             let unfinished = counts.iter().filter(|c| c.graph == old.id()).map(|c| c.sagas).sum();
             if unfinished > 0 {
                 return Err(Error::GraphChanged {

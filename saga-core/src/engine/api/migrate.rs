@@ -72,7 +72,7 @@ impl Engine {
                 earlier.projection = None;
             }
             all.appends.extend(write.appends);
-            all.signals.extend(write.signals);
+            all.branch_messages.extend(write.branch_messages);
         }
         Ok(all)
     }

@@ -1,6 +1,6 @@
 //! Starting a saga, once for each business key.
 
-use std::{marker::PhantomData, sync::Arc, time::Duration};
+use std::{fmt, marker::PhantomData, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::time::timeout;
@@ -18,7 +18,7 @@ use crate::{
         telemetry::{metrics, trace},
     },
     model::{ids::SagaId, json::Json},
-    store::{Write, query::Filter},
+    store::{Query, Write, filter::Filter},
 };
 
 /// How long a start waits for a slot before its saga joins the backlog.
@@ -157,12 +157,13 @@ impl Engine {
     }
 
     async fn find_by<S: Saga>(&self, filter: Filter) -> Result<Option<Run<S>>, Error> {
-        let rows = self.node.call_store(self.node.store.list(&filter.saga(S::NAME))).await?;
+        let rows =
+            self.node.call_store(self.node.store.list(&Query::from(&filter.saga(S::NAME)))).await?;
         Ok(rows.first().map(|row| Run::found(&self.node, &row.id)))
     }
 
-    /// For a store that commits the start inside its caller's transaction.
-    #[doc(hidden)]
+    /// For implementations of a store: checks a start, for the store to commit in its caller's
+    /// transaction. Applications call [`start`](Self::start), or their store's `start_in`.
     pub fn prepare_start<S: Saga>(
         &self,
         business_key: &str,
@@ -177,24 +178,36 @@ impl Engine {
     }
 }
 
-#[doc(hidden)]
+/// A start that has been checked and not stored. See [`Engine::prepare_start`].
+#[must_use]
 pub struct PreparedStart<S> {
-    pub write: Write,
+    write: Write,
     node: Arc<Node>,
     id: SagaId,
     input: Bytes,
     saga: PhantomData<fn() -> S>,
 }
 
-#[doc(hidden)]
+impl<S> fmt::Debug for PreparedStart<S> {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("PreparedStart").field(&self.id).finish()
+    }
+}
+
 impl<S: Saga> PreparedStart<S> {
-    /// The write is in the caller's transaction.
+    /// What to store.
+    pub fn write(&self) -> &Write {
+        &self.write
+    }
+
+    /// Call it once the write is in the caller's transaction.
     pub fn written(self) -> Run<S> {
         self.node.wakeups.expect_start();
         Run::found(&self.node, &self.id)
     }
 
-    /// The write conflicted. `existing` is the saga that has the business key, and its input.
+    /// Call it if the write conflicted. `existing` is the saga that has the business key, and the
+    /// state of its first record.
     pub fn conflicted(self, existing: Option<(SagaId, Bytes)>) -> Result<Run<S>, Error> {
         let (id, stored) = existing.ok_or(Error::IdTaken(self.id))?;
         check_same_input::<S>(&id, &stored, &self.input).map(|()| Run::found(&self.node, &id))

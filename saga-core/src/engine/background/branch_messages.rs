@@ -15,7 +15,7 @@ use crate::{
         ids::SagaId,
         json,
     },
-    store::StoredSignal,
+    store::QueuedBranchMessage,
 };
 
 const PAGE: usize = 1024;
@@ -36,7 +36,7 @@ pub(crate) async fn run(node: Arc<Node>, polls: bool) {
         }
         let mut after = Some(0);
         while let Some(from) = after {
-            let page = outage.retry(|| node.store.signals(from, PAGE)).await;
+            let page = outage.retry(|| node.store.branch_messages(from, PAGE)).await;
             after = page.get(PAGE - 1).map(|last| last.id);
             let mut by_saga = BTreeMap::<_, Vec<_>>::new();
             for message in page {
@@ -47,8 +47,8 @@ pub(crate) async fn run(node: Arc<Node>, polls: bool) {
     }
 }
 
-async fn deliver(node: &Arc<Node>, id: &SagaId, stored: &[StoredSignal]) {
-    let parse = |one: &StoredSignal| match json::decode::<BranchMessage>(&one.body) {
+async fn deliver(node: &Arc<Node>, id: &SagaId, stored: &[QueuedBranchMessage]) {
+    let parse = |one: &QueuedBranchMessage| match json::decode::<BranchMessage>(&one.body) {
         Ok(message) => Some((one.id, message)),
         Err(error) => {
             tracing::error!(saga.id = %id, row = one.id, %error, "a branch message is damaged");

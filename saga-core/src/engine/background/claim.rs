@@ -17,7 +17,7 @@ use crate::{
         ids::SagaId,
         status::Status,
     },
-    store::{Append, Claim, Projection, Write, query::Filter},
+    store::{Append, Claim, Projection, Query, Write, filter::Filter},
 };
 
 /// Drops `open_claim` once the dispatcher need not wait for this saga any longer.
@@ -78,7 +78,7 @@ async fn load_if_unchanged(node: &Node, claim: &Claim) -> Option<Arc<Journal>> {
 async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()> {
     tracing::error!(saga.id = %id, reason, "a saga's journal is damaged; it is parked");
     let head = node.journals.records(id, 0).await.ok()?.last()?.seq;
-    let row = node.store.list(&Filter::default().id(id.clone())).await.ok()?.pop()?;
+    let row = node.store.list(&Query::from(&Filter::default().id(id.clone()))).await.ok()?.pop()?;
     let at = node.clock.now();
     let change = Change::Unreadable { reason };
     let entry = Entry { at, change, state: false, custody: Some(Custody::default()) };

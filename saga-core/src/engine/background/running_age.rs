@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use crate::{
     engine::{error::Error, node::Node, telemetry::metrics},
     model::status::Status,
-    store::{Census, Row, query::Filter},
+    store::{CountScope, Query, Row, filter::Filter},
 };
 
 /// The most sagas that one measurement reads.
@@ -24,13 +24,14 @@ pub struct RunningAge {
 }
 
 pub(crate) async fn measure(node: &Node) -> Result<RunningAge, Error> {
-    let counts = node.call_store(node.store.count(Census::Live)).await?;
+    let counts = node.call_store(node.store.count(CountScope::Live)).await?;
     let active: u64 =
         counts.iter().filter(|count| count.status.is_active()).map(|count| count.sagas).sum();
     let oldest_twentieth = (active / 20 + 1).min(MAX_READ) as usize;
     let mut filter = Filter::default().status(Status::Running).status(Status::Compensating);
     filter.oldest_first = true;
-    let oldest = node.call_store(node.store.list(&filter.limit(oldest_twentieth))).await?;
+    let oldest =
+        node.call_store(node.store.list(&Query::from(&filter.limit(oldest_twentieth)))).await?;
     let age = |row: Option<&Row>| {
         row.map_or(Duration::ZERO, |row| node.clock.now().since(row.identity.created_at))
     };

@@ -14,7 +14,7 @@ use crate::{
         failure::{Cause, Failure},
         message::Message,
     },
-    store::{Verdict, Write},
+    store::{CommitOutcome, Write},
 };
 
 /// What is committed together with an attempt's result.
@@ -44,9 +44,9 @@ impl Driver<'_> {
             let locked = append_lock.lock().await;
             let (outcome, branches) = match self.prepare_write(draft.clone(), &attachments, lease) {
                 Ok((write, branches)) => (node.commit(&self.journal, write).await?, branches),
-                Err(error) => (Verdict::Rejected(error.to_string()), Vec::new()),
+                Err(error) => (CommitOutcome::Rejected(error.to_string()), Vec::new()),
             };
-            if outcome == Verdict::Committed {
+            if outcome == CommitOutcome::Committed {
                 branches.into_iter().for_each(|branch| branch.spawn(node));
                 self.feed_listener();
                 return Ok(());
@@ -54,7 +54,7 @@ impl Driver<'_> {
             self.journal = node.journals.load(&self.journal.instance.id).await?;
             drop(locked);
             self.check_kept(owner)?;
-            if let Verdict::Rejected(reason) = outcome {
+            if let CommitOutcome::Rejected(reason) = outcome {
                 tracing::error!(reason, "a saga's entry was rejected");
                 if !matches!(draft.change, Change::Done { .. }) {
                     sleep(POSTPONEMENT).await;

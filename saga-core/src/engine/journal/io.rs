@@ -17,12 +17,12 @@ use crate::{
         json,
         patch::Patch,
     },
-    store::{Record, Store, StoreError, Verdict, Write},
+    store::{CommitOutcome, Record, Store, StoreError, Write},
 };
 
 pub(crate) struct Journals {
     store: Arc<dyn Store>,
-    commits: Batcher<Arc<Write>, Verdict>,
+    commits: Batcher<Arc<Write>, CommitOutcome>,
     records: Batcher<(SagaId, Seq), Vec<Record>>,
     states: Batcher<(SagaId, Seq), Option<Bytes>>,
     /// This node's own graphs, and the stored ones that it has read.
@@ -53,7 +53,7 @@ impl Journals {
         &self.records.outage
     }
 
-    pub async fn commit(&self, write: Arc<Write>) -> Result<Verdict, Error> {
+    pub async fn commit(&self, write: Arc<Write>) -> Result<CommitOutcome, Error> {
         self.commits.send(write).await
     }
 
@@ -172,7 +172,7 @@ fn corrupt(id: &SagaId, reason: String) -> Error {
 fn timed_commit<'a>(
     store: &'a dyn Store,
     writes: &'a [Arc<Write>],
-) -> BoxFuture<'a, Result<Vec<Verdict>, StoreError>> {
+) -> BoxFuture<'a, Result<Vec<CommitOutcome>, StoreError>> {
     Box::pin(async move {
         let began = Instant::now();
         let outcomes = store.commit(writes).await?;

@@ -85,8 +85,8 @@ impl Journal {
         self.instance.apply(&draft.change, at, draft.state.is_some(), graphs)?;
         let append = self.finish(draft, Some(before), custody)?;
         let outgoing = self.instance.outgoing.drain(..);
-        let signals = outgoing.map(|(to, message)| (to, encode(&message))).collect();
-        Ok(Write { appends: vec![append], signals, ..Write::default() })
+        let branch_messages = outgoing.map(|(to, message)| (to, encode(&message))).collect();
+        Ok(Write { appends: vec![append], branch_messages, ..Write::default() })
     }
 
     fn finish(

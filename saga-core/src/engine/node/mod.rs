@@ -25,7 +25,7 @@ use super::{
 use crate::{
     machine::instance::Instance,
     model::{entry::Custody, ids::NodeId},
-    store::{Store, StoreError, Verdict, Write},
+    store::{CommitOutcome, Store, StoreError, Write},
 };
 
 pub(crate) struct Node {
@@ -89,10 +89,10 @@ impl Node {
         &self,
         journal: &Arc<Journal>,
         write: Write,
-    ) -> Result<Verdict, Error> {
+    ) -> Result<CommitOutcome, Error> {
         let write = Arc::new(write);
         let outcome = self.journals.commit(write.clone()).await?;
-        if outcome != Verdict::Committed {
+        if outcome != CommitOutcome::Committed {
             return Ok(outcome);
         }
         self.count_entry(journal);
@@ -105,7 +105,7 @@ impl Node {
                 self.wakeups.dispatch_at(journal.instance.updated_at);
             }
         }
-        if !write.signals.is_empty() {
+        if !write.branch_messages.is_empty() {
             self.wakeups.branch_messages.notify_one();
         }
         Ok(outcome)

@@ -191,7 +191,7 @@ impl World {
             return false;
         }
         for call in &ledger.applied {
-            let place = listed.iter().position(|step| *step == call.step.name);
+            let place = listed.iter().position(|step| *step == *call.step.name);
             listed.remove(place.expect("resolving abandons an effect that it does not list"));
         }
         self.commit(index, change, false, |ledger| {

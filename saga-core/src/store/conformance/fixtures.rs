@@ -12,8 +12,8 @@ use crate::{
         time::Timestamp,
     },
     store::{
-        Append, Identity, Projection, Record, Row, Store, StoredSignal, Verdict, Write,
-        query::Filter,
+        Append, CommitOutcome, Identity, Projection, QueuedBranchMessage, Record, Row, Store,
+        Write, filter::Filter,
     },
 };
 
@@ -98,8 +98,8 @@ pub fn write(appends: impl IntoIterator<Item = Append>) -> Write {
 }
 
 impl Write {
-    pub(super) fn signalling(mut self, to: &str, body: &str) -> Self {
-        self.signals.push((id(to), Bytes::copy_from_slice(body.as_bytes())));
+    pub(super) fn messaging(mut self, to: &str, body: &str) -> Self {
+        self.branch_messages.push((id(to), Bytes::copy_from_slice(body.as_bytes())));
         self
     }
 
@@ -110,25 +110,28 @@ impl Write {
 }
 
 /// Commits a batch, and repeats a call that fails as the engine would, but only a few times.
-pub async fn commit(store: &dyn Store, writes: impl IntoIterator<Item = Write>) -> Vec<Verdict> {
+pub async fn commit(
+    store: &dyn Store,
+    writes: impl IntoIterator<Item = Write>,
+) -> Vec<CommitOutcome> {
     let batch: Vec<_> = writes.into_iter().map(Arc::new).collect();
     for _ in 0..20 {
-        if let Ok(verdicts) = store.commit(&batch).await {
-            return verdicts;
+        if let Ok(outcomes) = store.commit(&batch).await {
+            return outcomes;
         }
         tokio::time::sleep(Duration::from_millis(rand::random_range(1..50))).await;
     }
     store.commit(&batch).await.unwrap()
 }
 
-pub async fn verdict(store: &dyn Store, write: Write) -> Verdict {
-    let [verdict] = commit(store, [write]).await.try_into().unwrap();
-    verdict
+pub async fn outcome(store: &dyn Store, write: Write) -> CommitOutcome {
+    let [outcome] = commit(store, [write]).await.try_into().unwrap();
+    outcome
 }
 
 #[track_caller]
-pub fn assert_all_committed(verdicts: &[Verdict]) {
-    assert_eq!(verdicts.iter().find(|verdict| **verdict != Verdict::Committed), None);
+pub fn assert_all_committed(outcomes: &[CommitOutcome]) {
+    assert_eq!(outcomes.iter().find(|outcome| **outcome != CommitOutcome::Committed), None);
 }
 
 /// Commits each append as a write of its own, in one batch.
@@ -139,10 +142,10 @@ pub async fn put(store: &dyn Store, appends: impl IntoIterator<Item = Append>) {
 
 /// The index of the one committed write. The rest must have conflicted.
 #[track_caller]
-pub fn winner(verdicts: &[Verdict]) -> usize {
-    let conflicts = verdicts.iter().filter(|verdict| **verdict == Verdict::Conflict).count();
-    assert_eq!(conflicts, verdicts.len() - 1, "{verdicts:?}");
-    verdicts.iter().position(|verdict| *verdict == Verdict::Committed).unwrap()
+pub fn winner(outcomes: &[CommitOutcome]) -> usize {
+    let conflicts = outcomes.iter().filter(|outcome| **outcome == CommitOutcome::Conflict).count();
+    assert_eq!(conflicts, outcomes.len() - 1, "{outcomes:?}");
+    outcomes.iter().position(|outcome| *outcome == CommitOutcome::Committed).unwrap()
 }
 
 /// A saga's records, with the states that the store left out filled in.
@@ -158,25 +161,29 @@ pub async fn journal(store: &dyn Store, saga: &str) -> Vec<Record> {
     records
 }
 
+pub async fn list(store: &dyn Store, filter: &Filter) -> Vec<Row> {
+    store.list(&filter.into()).await.unwrap()
+}
+
 pub async fn row(store: &dyn Store, saga: &str) -> Option<Row> {
-    let mut rows = store.list(&Filter::default().id(id(saga))).await.unwrap();
+    let mut rows = list(store, &Filter::default().id(id(saga))).await;
     assert!(rows.len() <= 1, "{rows:?}");
     rows.pop()
 }
 
 /// The ids of the sagas that match, sorted.
 pub async fn found(store: &dyn Store, filter: Filter) -> Vec<String> {
-    let rows = store.list(&filter.limit(usize::MAX)).await.unwrap();
+    let rows = list(store, &filter.limit(usize::MAX)).await;
     sorted(rows.iter().map(|row| row.id.to_string()))
 }
 
-pub async fn queued(store: &dyn Store) -> Vec<StoredSignal> {
-    store.signals(0, usize::MAX).await.unwrap()
+pub async fn queued(store: &dyn Store) -> Vec<QueuedBranchMessage> {
+    store.branch_messages(0, usize::MAX).await.unwrap()
 }
 
-/// The bodies of the queued signals, sorted.
+/// The bodies of the queued messages, sorted.
 pub async fn bodies(store: &dyn Store) -> Vec<Bytes> {
-    sorted(queued(store).await.into_iter().map(|signal| signal.body))
+    sorted(queued(store).await.into_iter().map(|message| message.body))
 }
 
 pub fn sorted<T: Ord>(items: impl IntoIterator<Item = T>) -> Vec<T> {

@@ -7,7 +7,7 @@ use crate::{
         status::Status,
         time::Timestamp,
     },
-    store::{Projection, Record, Store, Verdict, Write, query::Filter},
+    store::{CommitOutcome, Projection, Record, Store, Write, filter::Filter},
 };
 
 /// Journals and states answer each question in its place, whatever is missing or repeated.
@@ -53,7 +53,7 @@ pub async fn a_taken_position_conflicts(store: &dyn Store) {
     put(store, [first.clone()]).await;
     put(store, [second.clone()]).await;
     for late in [next("a", 1), next("a", 1).projected(settled(at(9)))] {
-        assert_eq!(verdict(store, write([late])).await, Verdict::Conflict);
+        assert_eq!(outcome(store, write([late])).await, CommitOutcome::Conflict);
     }
     assert_eq!(row(store, "a").await, Some(first.row()));
     assert_eq!(journal(store, "a").await, [first.record, second.record]);
@@ -62,12 +62,12 @@ pub async fn a_taken_position_conflicts(store: &dyn Store) {
 /// No record is stored without its saga.
 pub async fn a_missing_saga_cannot_be_continued(store: &dyn Store) {
     for stray in [next("a", 1), next("a", 1).projected(paused())] {
-        assert_eq!(verdict(store, write([stray])).await, Verdict::Conflict);
+        assert_eq!(outcome(store, write([stray])).await, CommitOutcome::Conflict);
     }
     let late = |append| Write { owned_until: Some(at(0)), ..write([append]) };
     put(store, [start("b")]).await;
-    let verdicts = commit(store, [late(next("a", 1)), late(next("b", 1))]).await;
-    assert_eq!(verdicts, [Verdict::Conflict, Verdict::Committed]);
+    let outcomes = commit(store, [late(next("a", 1)), late(next("b", 1))]).await;
+    assert_eq!(outcomes, [CommitOutcome::Conflict, CommitOutcome::Committed]);
     assert_eq!(journal(store, "a").await, []);
     assert_eq!(row(store, "a").await, None);
 }
@@ -77,7 +77,7 @@ pub async fn a_taken_id_or_key_conflicts(store: &dyn Store) {
     let first = start("a").keyed("key");
     put(store, [first.clone()]).await;
     for rival in [start("a").keyed("key"), start("a").keyed("other"), start("b").keyed("key")] {
-        assert_eq!(verdict(store, write([rival])).await, Verdict::Conflict);
+        assert_eq!(outcome(store, write([rival])).await, CommitOutcome::Conflict);
     }
     assert_eq!(journal(store, "b").await, []);
     assert_eq!(row(store, "a").await, Some(first.row()));
@@ -101,10 +101,13 @@ pub async fn keys_are_exact_bytes(store: &dyn Store) {
     for row in starts.iter().map(|start| start.row()) {
         let key = row.identity.business_key.as_str();
         for filter in [Filter::default(), Filter::default().saga("order")] {
-            let rows = store.list(&filter.business_key(key)).await.unwrap();
+            let rows = list(store, &filter.business_key(key)).await;
             assert_eq!(rows, std::slice::from_ref(&row));
         }
-        assert_eq!(verdict(store, write([start("rival").keyed(key)])).await, Verdict::Conflict);
+        assert_eq!(
+            outcome(store, write([start("rival").keyed(key)])).await,
+            CommitOutcome::Conflict
+        );
     }
 }
 

@@ -3,7 +3,7 @@
 use super::fixtures::*;
 use crate::{
     model::{ids::GraphId, status::Status},
-    store::{Census, Projection, Row, Store, query::Filter},
+    store::{CountScope, Projection, Row, Store, filter::Filter},
 };
 
 /// Each condition works alone, and they narrow each other.
@@ -59,7 +59,7 @@ pub async fn each_filter_selects_its_sagas(store: &dyn Store) {
     for (filter, expected) in cases {
         assert_eq!(found(store, filter.clone()).await.concat(), expected, "{filter:?}");
     }
-    assert_eq!(store.list(&all().limit(0)).await.unwrap(), []);
+    assert_eq!(list(store, &all().limit(0)).await, []);
 }
 
 /// The order is by start time and then by the bytes of the id, in both directions.
@@ -81,10 +81,10 @@ pub async fn pages_miss_and_repeat_nothing(store: &dyn Store) {
             let wanted: Vec<_> =
                 rows.iter().filter(|row| row.projection.flagged || !flagged).cloned().collect();
             for page in wanted.chunks(7) {
-                assert_eq!(store.list(&filter).await.unwrap(), page, "{filter:?}");
+                assert_eq!(list(store, &filter).await, page, "{filter:?}");
                 filter.after = page.last().map(|row| (row.identity.created_at, row.id.clone()));
             }
-            assert_eq!(store.list(&filter).await.unwrap(), []);
+            assert_eq!(list(store, &filter).await, []);
         }
         rows.reverse();
     }
@@ -96,7 +96,7 @@ pub async fn counts_tell_live_sagas_from_ended_ones(store: &dyn Store) {
         let counts = store.count(which).await.unwrap();
         sorted(counts.iter().map(|count| (count.graph.0, count.status, count.sagas)))
     };
-    assert_eq!(counts(Census::All).await, []);
+    assert_eq!(counts(CountScope::All).await, []);
 
     let of = |graph, status| Projection { graph: GraphId(graph), status, ..paused() };
     let ended = |graph| of(graph, Status::Succeeded);
@@ -116,6 +116,6 @@ pub async fn counts_tell_live_sagas_from_ended_ones(store: &dyn Store) {
         let ended = [2, 3].map(|graph| (graph, Status::Succeeded, sagas));
         sorted(statuses.map(|&status| (1, status, 1)).chain(ended))
     };
-    assert_eq!(counts(Census::All).await, expected(false, 3));
-    assert_eq!(counts(Census::Live).await, expected(true, 2));
+    assert_eq!(counts(CountScope::All).await, expected(false, 3));
+    assert_eq!(counts(CountScope::Live).await, expected(true, 2));
 }

@@ -4,6 +4,7 @@
 //! store, and panics if the store breaks its contract.
 
 pub mod atomicity;
+pub mod branch_messages;
 pub mod claims;
 mod fixtures;
 pub mod graphs;
@@ -13,7 +14,6 @@ pub mod listing;
 pub mod purge;
 pub mod races;
 pub mod scale;
-pub mod signals;
 
 /// Makes a test of each check in [`store::conformance`](crate::store::conformance).
 ///
@@ -39,7 +39,7 @@ macro_rules! store_conformance {
                 a_projection_lasts_until_it_is_replaced,
             ]
             atomicity: [
-                a_batch_gives_each_write_its_own_verdict,
+                a_batch_gives_each_write_its_own_outcome,
                 a_resent_write_is_applied_once,
                 one_of_two_rivals_in_a_batch_wins,
                 a_write_is_all_or_nothing,
@@ -65,7 +65,7 @@ macro_rules! store_conformance {
                 due_sagas_are_offered_longest_due_first,
                 sagas_are_orphaned_when_their_owner_has_no_lease,
             ]
-            signals: [signals_queue_until_they_are_consumed, signal_ids_are_never_reused,]
+            branch_messages: [messages_queue_until_they_are_consumed, message_ids_are_never_reused,]
             leases: [
                 the_clock_counts_milliseconds_in_utc,
                 a_lease_is_renewed_and_ended,

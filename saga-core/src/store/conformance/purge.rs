@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::fixtures::*;
-use crate::store::{Projection, Store, Verdict, query::Filter};
+use crate::store::{CommitOutcome, Projection, Store, filter::Filter};
 
 /// The root's age decides, and one unsettled saga keeps its whole tree.
 pub async fn only_old_settled_trees_go(store: &dyn Store) {
@@ -53,7 +53,7 @@ pub async fn a_purged_saga_leaves_nothing_behind(store: &dyn Store) {
     put(store, [next("a", 1).projected(settled(at(0)))]).await;
     assert_eq!(store.purge(at(1), 9).await.unwrap(), 1);
     assert_eq!(store.states(&[(id("a"), 0), (id("a"), 1)]).await.unwrap(), [None, None]);
-    assert_eq!(verdict(store, write([next("a", 2)])).await, Verdict::Conflict);
+    assert_eq!(outcome(store, write([next("a", 2)])).await, CommitOutcome::Conflict);
 
     let again = start("a").keyed("key");
     put(store, [again.clone()]).await;

@@ -3,7 +3,7 @@
 use futures_util::future::join_all;
 
 use super::fixtures::*;
-use crate::store::{Append, Store, Verdict, Write, query::Filter};
+use crate::store::{Append, CommitOutcome, Store, Write, filter::Filter};
 
 const RACERS: usize = 6;
 const ROUNDS: u32 = 5;
@@ -24,8 +24,8 @@ async fn race(store: &dyn Store, append: impl Fn(&str, usize) -> Append) -> Vec<
     });
     let results = join_all(racers).await;
     let winning = |saga: usize| {
-        let verdicts: Vec<_> = results.iter().map(|racer| racer[saga].0.clone()).collect();
-        results[winner(&verdicts)][saga].1.clone()
+        let outcomes: Vec<_> = results.iter().map(|racer| racer[saga].0.clone()).collect();
+        results[winner(&outcomes)][saga].1.clone()
     };
     (0..names().len()).map(winning).collect()
 }
@@ -50,8 +50,8 @@ pub async fn racing_starts_have_one_winner(store: &dyn Store) {
         let append =
             |name: &str, racer| start(&saga(name, racer)).keyed(&format!("{name}-{round}"));
         for (name, won) in names().iter().zip(race(store, append).await) {
-            let by_key = Filter::default().business_key(won.row().identity.business_key);
-            assert_eq!(store.list(&by_key).await.unwrap(), [won.row()]);
+            let by_key = Filter::default().business_key(won.row().identity.business_key.as_str());
+            assert_eq!(list(store, &by_key).await, [won.row()]);
             let from: Vec<_> = (0..RACERS).map(|racer| (id(&saga(name, racer)), 0)).collect();
             assert_eq!(store.journals(&from).await.unwrap().concat().len(), 1);
         }
@@ -62,8 +62,8 @@ pub async fn racing_starts_have_one_winner(store: &dyn Store) {
 pub async fn a_write_that_races_itself_is_applied_once(store: &dyn Store) {
     for seq in 0..ROUNDS {
         let append = if seq == 0 { start("a") } else { next("a", seq).projected(paused()) };
-        let write = write([append]).signalling("a", "once");
-        assert_all_committed(&join_all((0..RACERS).map(|_| verdict(store, write.clone()))).await);
+        let write = write([append]).messaging("a", "once");
+        assert_all_committed(&join_all((0..RACERS).map(|_| outcome(store, write.clone()))).await);
         assert_eq!(journal(store, "a").await.len(), seq as usize + 1);
         assert_eq!(queued(store).await.len(), seq as usize + 1);
     }
@@ -81,9 +81,9 @@ pub async fn writes_that_cross_are_never_torn(store: &dyn Store) {
             write
         };
         let writes: Vec<Write> = (0..RACERS).map(crossing).collect();
-        let verdicts: Vec<Verdict> =
-            join_all(writes.iter().map(|write| verdict(store, write.clone()))).await;
-        for append in &writes[winner(&verdicts)].appends {
+        let outcomes: Vec<CommitOutcome> =
+            join_all(writes.iter().map(|write| outcome(store, write.clone()))).await;
+        for append in &writes[winner(&outcomes)].appends {
             assert_eq!(journal(store, append.saga_id.as_str()).await.last(), Some(&append.record));
         }
     }

@@ -3,7 +3,7 @@
 use bytes::Bytes;
 
 use super::fixtures::*;
-use crate::store::{Append, Census, Store, Verdict};
+use crate::store::{Append, CommitOutcome, CountScope, Store};
 
 /// A fork with 10,000 branches is one write, and so is its cancellation.
 pub async fn a_write_takes_thousands_of_appends(store: &dyn Store) {
@@ -12,24 +12,24 @@ pub async fn a_write_takes_thousands_of_appends(store: &dyn Store) {
     let branches = names.iter().map(|name| start(name).under("root"));
     let fork = write([next("root", 1)].into_iter().chain(branches));
     let stored =
-        async || store.count(Census::All).await.unwrap().iter().map(|n| n.sagas).sum::<u64>();
+        async || store.count(CountScope::All).await.unwrap().iter().map(|n| n.sagas).sum::<u64>();
 
     let mut failing = fork.clone();
     failing.appends.push(next("z-gone", 1));
-    assert_eq!(verdict(store, failing).await, Verdict::Conflict);
+    assert_eq!(outcome(store, failing).await, CommitOutcome::Conflict);
     assert_eq!(stored().await, 1);
     for _ in 0..2 {
-        assert_eq!(verdict(store, fork.clone()).await, Verdict::Committed);
+        assert_eq!(outcome(store, fork.clone()).await, CommitOutcome::Committed);
     }
     assert_eq!(stored().await, 10_001);
 
     let cancel = write([next("root", 2)]);
-    let cancel = names.iter().fold(cancel, |write, name| write.signalling(name, "cancel"));
-    assert_eq!(verdict(store, cancel).await, Verdict::Committed);
-    let signals = queued(store).await;
-    assert_eq!(sorted(signals.iter().map(|one| one.saga_id.to_string())), sorted(names));
-    let consume = write([next("root", 3)]).consuming(signals.iter().map(|signal| signal.id));
-    assert_eq!(verdict(store, consume).await, Verdict::Committed);
+    let cancel = names.iter().fold(cancel, |write, name| write.messaging(name, "cancel"));
+    assert_eq!(outcome(store, cancel).await, CommitOutcome::Committed);
+    let messages = queued(store).await;
+    assert_eq!(sorted(messages.iter().map(|one| one.saga_id.to_string())), sorted(names));
+    let consume = write([next("root", 3)]).consuming(messages.iter().map(|message| message.id));
+    assert_eq!(outcome(store, consume).await, CommitOutcome::Committed);
     assert_eq!(queued(store).await, []);
 }
 
@@ -40,13 +40,16 @@ pub async fn a_batch_takes_1024_writes(store: &dyn Store) {
     put(store, names.iter().step_by(100).map(|name| next(name, 1))).await;
 
     let steps: Vec<_> = names.iter().map(|name| next(name, 1).projected(settled(at(1)))).collect();
-    let verdicts = commit(store, steps.iter().map(|step| write([step.clone()]))).await;
+    let outcomes = commit(store, steps.iter().map(|step| write([step.clone()]))).await;
     let positions: Vec<_> = names.iter().map(|name| (id(name), 1)).collect();
     let tails = store.journals(&positions).await.unwrap();
     let states = store.states(&positions).await.unwrap();
     for (n, Append { record, .. }) in steps.iter().enumerate() {
         let free = n % 100 != 0;
-        assert_eq!(verdicts[n], if free { Verdict::Committed } else { Verdict::Conflict });
+        assert_eq!(
+            outcomes[n],
+            if free { CommitOutcome::Committed } else { CommitOutcome::Conflict }
+        );
         assert_eq!(tails[n][0].entry == record.entry, free);
         assert_eq!(states[n] == record.state, free);
     }

@@ -65,7 +65,7 @@ pub async fn fixture(folder: &Path) {
 
     // The branch's last commit queues a message for its parent, which then never hears it.
     tapped.on_commit(|writes| {
-        writes.iter().any(|write| !write.signals.is_empty()).then_some(Fault::DownAfter)
+        writes.iter().any(|write| !write.branch_messages.is_empty()).then_some(Fault::DownAfter)
     });
     second.engine.resume::<Issue>(&second.token("unjoined issue 1"), ()).await.unwrap();
     eventually("the outage", async || tapped.is_down()).await;
