@@ -6,11 +6,11 @@ use saga_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{guard::Visit, problem::Problem};
+use crate::{error::HttpError, middleware::RequestContext};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(crate) enum Verb {
+pub(crate) enum ActionName {
     Cancel,
     Retry,
     Hold,
@@ -25,8 +25,8 @@ pub(crate) enum Verb {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Action {
-    pub action: Verb,
+pub(crate) struct ActionRequest {
+    pub action: ActionName,
     pub reason: String,
     pub hold_token: Option<String>,
     /// What follows a marked step that has several ways on.
@@ -34,7 +34,7 @@ pub(crate) struct Action {
 }
 
 #[derive(Default, Serialize)]
-pub(crate) struct Done {
+pub(crate) struct ActionResponse {
     #[serde(skip_serializing_if = "Option::is_none")]
     pub hold_token: Option<String>,
     /// The steps whose effects a resolve left in place.
@@ -42,36 +42,40 @@ pub(crate) struct Done {
     pub abandoned: Vec<String>,
 }
 
-impl Action {
-    pub async fn perform(&self, visit: &Visit, id: &SagaId) -> Result<Done, Problem> {
-        let (operator, reason) = (visit.engine.operator(visit.name()), &self.reason);
+impl ActionRequest {
+    pub async fn perform(
+        &self,
+        ctx: &RequestContext,
+        id: &SagaId,
+    ) -> Result<ActionResponse, HttpError> {
+        let (operator, reason) = (ctx.engine.operator(ctx.name()), &self.reason);
         let next = self.next.clone().filter(|next| !next.is_empty());
-        let plain = |()| Done::default();
-        let held = |token: HoldToken| Done {
+        let plain = |()| ActionResponse::default();
+        let held = |token: HoldToken| ActionResponse {
             hold_token: Some(token.as_str().to_owned()),
-            ..Done::default()
+            ..ActionResponse::default()
         };
         let exit = match self.action {
-            Verb::Cancel => return Ok(plain(operator.cancel(id, reason).await?)),
-            Verb::Dismiss => return Ok(plain(operator.dismiss(id, reason).await?)),
-            Verb::Hold => return Ok(held(operator.hold(id, reason).await?)),
-            Verb::TakeOver => return Ok(held(operator.take_over(id, reason).await?)),
-            Verb::Retry if self.hold_token.is_none() => {
+            ActionName::Cancel => return Ok(plain(operator.cancel(id, reason).await?)),
+            ActionName::Dismiss => return Ok(plain(operator.dismiss(id, reason).await?)),
+            ActionName::Hold => return Ok(held(operator.hold(id, reason).await?)),
+            ActionName::TakeOver => return Ok(held(operator.take_over(id, reason).await?)),
+            ActionName::Retry if self.hold_token.is_none() => {
                 return Ok(plain(operator.retry(id, reason).await?));
             }
-            Verb::Retry => HoldExit::Retry,
-            Verb::Release => HoldExit::Release,
-            Verb::MarkApplied => HoldExit::MarkApplied { next },
-            Verb::MarkNotApplied => HoldExit::MarkNotApplied,
-            Verb::MarkUndone => HoldExit::MarkUndone { next },
-            Verb::Resolve => HoldExit::Resolve,
+            ActionName::Retry => HoldExit::Retry,
+            ActionName::Release => HoldExit::Release,
+            ActionName::MarkApplied => HoldExit::MarkApplied { next },
+            ActionName::MarkNotApplied => HoldExit::MarkNotApplied,
+            ActionName::MarkUndone => HoldExit::MarkUndone { next },
+            ActionName::Resolve => HoldExit::Resolve,
         };
         let token = self.hold_token.as_deref().ok_or_else(|| {
-            Problem::bad_request(
+            HttpError::bad_request(
                 "this action ends a hold: take the hold, and send its `hold_token`",
             )
         })?;
         let abandoned = operator.end_hold(id, &token.into(), exit, reason).await?;
-        Ok(Done { hold_token: None, abandoned })
+        Ok(ActionResponse { hold_token: None, abandoned })
     }
 }

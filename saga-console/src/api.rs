@@ -14,20 +14,20 @@ use saga_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    action::{Action, Done},
-    bulk::{Order, Progress},
-    censor::Censor,
+    action::{ActionRequest, ActionResponse},
+    bulk_retry::{BulkRetryRequest, Progress},
+    error::{Extracted, ExtractedBody, HttpError},
     flows::{Capped, Flow, FlowSearch},
-    guard::Visit,
+    middleware::RequestContext,
     overview::Overview,
-    problem::{Given, Posted, Problem},
+    redact::Redactor,
     search::{Found, Search},
 };
 
 /// How many entries of a history one answer has.
 const HISTORY_PAGE: usize = 1000;
 
-type Answer<T> = Result<Json<T>, Problem>;
+type JsonResult<T> = Result<Json<T>, HttpError>;
 
 pub(crate) fn routes() -> Router {
     Router::new()
@@ -42,20 +42,23 @@ pub(crate) fn routes() -> Router {
         .route("/api/retry/stop", post(bulk_stop))
         .route(
             "/api/{*unknown}",
-            any(async || Problem::new(StatusCode::NOT_FOUND, "no such route")),
+            any(async || HttpError::new(StatusCode::NOT_FOUND, "no such route")),
         )
 }
 
-async fn overview(Extension(visit): Extension<Visit>) -> Answer<Overview> {
-    Ok(Json(Overview::read(&visit).await?))
+async fn overview(Extension(ctx): Extension<RequestContext>) -> JsonResult<Overview> {
+    Ok(Json(Overview::read(&ctx).await?))
 }
 
-async fn graphs(Extension(visit): Extension<Visit>) -> Answer<Vec<Graph>> {
-    Ok(Json(visit.inspector.graphs().await?))
+async fn graphs(Extension(ctx): Extension<RequestContext>) -> JsonResult<Vec<Graph>> {
+    Ok(Json(ctx.inspector.graphs().await?))
 }
 
-async fn search(Extension(visit): Extension<Visit>, search: Given<Query<Search>>) -> Answer<Found> {
-    Ok(Json(search?.run(&visit.inspector).await?))
+async fn search(
+    Extension(ctx): Extension<RequestContext>,
+    search: Extracted<Query<Search>>,
+) -> JsonResult<Found> {
+    Ok(Json(search?.run(&ctx.inspector).await?))
 }
 
 #[derive(Deserialize)]
@@ -64,10 +67,10 @@ struct Window {
 }
 
 async fn saga(
-    Extension(visit): Extension<Visit>,
-    id: Given<Path<SagaId>>,
-    window: Given<Query<Window>>,
-) -> Result<Response, Problem> {
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<SagaId>>,
+    window: Extracted<Query<Window>>,
+) -> Result<Response, HttpError> {
     #[derive(Serialize)]
     struct Paged {
         #[serde(flatten)]
@@ -75,65 +78,68 @@ async fn saga(
         /// The `before` that gives the entries before these.
         earlier: Option<u32>,
     }
-    let (before, mut report) = (window?.before, visit.inspector.report(&id?.0).await?);
-    let censor = Censor::new(&visit, &mut report);
+    let (before, mut report) = (window?.before, ctx.inspector.report(&id?.0).await?);
+    let redactor = Redactor::new(&ctx, &mut report);
     let entries = &mut report.history.entries;
     let window = crate::history::window(entries, before, HISTORY_PAGE);
     let earlier = entries.get(window.start).filter(|_| window.start > 0).map(|first| first.seq);
     *entries = entries.drain(window).collect();
-    censored(&censor, &Paged { report, earlier })
+    redacted_json(&redactor, &Paged { report, earlier })
 }
 
 async fn state(
-    Extension(visit): Extension<Visit>,
-    path: Given<Path<(SagaId, u32)>>,
-) -> Result<Response, Problem> {
+    Extension(ctx): Extension<RequestContext>,
+    path: Extracted<Path<(SagaId, u32)>>,
+) -> Result<Response, HttpError> {
     let Path((id, seq)) = path?;
-    let mut report = visit.inspector.report(&id).await?;
-    let state = visit.inspector.states(&report.summary, &[seq]).await?.pop().flatten();
-    let missing = || Problem::new(StatusCode::NOT_FOUND, format!("entry {seq} stored no state"));
-    censored(&Censor::new(&visit, &mut report), &state.ok_or_else(missing)?)
+    let mut report = ctx.inspector.report(&id).await?;
+    let state = ctx.inspector.states(&report.summary, &[seq]).await?.pop().flatten();
+    let missing = || HttpError::new(StatusCode::NOT_FOUND, format!("entry {seq} stored no state"));
+    redacted_json(&Redactor::new(&ctx, &mut report), &state.ok_or_else(missing)?)
 }
 
-fn censored(censor: &Censor, value: &impl Serialize) -> Result<Response, Problem> {
+fn redacted_json(redactor: &Redactor, value: &impl Serialize) -> Result<Response, HttpError> {
     let text = serde_json::to_string(value)
-        .map_err(|error| Problem::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
-    Ok(([(CONTENT_TYPE, "application/json")], censor.apply(text)).into_response())
+        .map_err(|error| HttpError::new(StatusCode::INTERNAL_SERVER_ERROR, error))?;
+    Ok(([(CONTENT_TYPE, "application/json")], redactor.apply(text)).into_response())
 }
 
 async fn act(
-    Extension(visit): Extension<Visit>,
-    id: Given<Path<SagaId>>,
-    action: Posted<Json<Action>>,
-) -> Answer<Done> {
-    Ok(Json(action?.perform(&visit, &id?.0).await?))
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<SagaId>>,
+    action: ExtractedBody<Json<ActionRequest>>,
+) -> JsonResult<ActionResponse> {
+    Ok(Json(action?.perform(&ctx, &id?.0).await?))
 }
 
 async fn flows(
-    Extension(visit): Extension<Visit>,
-    search: Given<Query<FlowSearch>>,
-) -> Answer<Capped<FlowSummary>> {
-    Ok(Json(search?.run(&visit).await?))
+    Extension(ctx): Extension<RequestContext>,
+    search: Extracted<Query<FlowSearch>>,
+) -> JsonResult<Capped<FlowSummary>> {
+    Ok(Json(search?.run(&ctx).await?))
 }
 
-async fn flow(Extension(visit): Extension<Visit>, id: Given<Path<SagaId>>) -> Answer<Flow> {
-    Ok(Json(Flow::read(&visit, &id?.0).await?))
+async fn flow(
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<SagaId>>,
+) -> JsonResult<Flow> {
+    Ok(Json(Flow::read(&ctx, &id?.0).await?))
 }
 
-async fn bulk_progress(Extension(visit): Extension<Visit>) -> Json<Option<Progress>> {
-    Json(visit.bulk.progress())
+async fn bulk_progress(Extension(ctx): Extension<RequestContext>) -> Json<Option<Progress>> {
+    Json(ctx.bulk_retry.progress())
 }
 
 async fn bulk_begin(
-    Extension(visit): Extension<Visit>,
-    search: Given<Query<Search>>,
-    order: Posted<Json<Order>>,
-) -> Result<impl IntoResponse, Problem> {
-    visit.bulk.begin(&visit, search?.0, order?.0).await?;
-    Ok((StatusCode::ACCEPTED, Json(visit.bulk.progress())))
+    Extension(ctx): Extension<RequestContext>,
+    search: Extracted<Query<Search>>,
+    request: ExtractedBody<Json<BulkRetryRequest>>,
+) -> Result<impl IntoResponse, HttpError> {
+    ctx.bulk_retry.begin(&ctx, search?.0, request?.0).await?;
+    Ok((StatusCode::ACCEPTED, Json(ctx.bulk_retry.progress())))
 }
 
-async fn bulk_stop(Extension(visit): Extension<Visit>) -> Json<Option<Progress>> {
-    visit.bulk.stop(visit.name());
-    Json(visit.bulk.progress())
+async fn bulk_stop(Extension(ctx): Extension<RequestContext>) -> Json<Option<Progress>> {
+    ctx.bulk_retry.stop(ctx.name());
+    Json(ctx.bulk_retry.progress())
 }

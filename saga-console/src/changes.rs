@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use saga_core::Json;
 use serde_json::value::RawValue;
 
-use crate::words::clip;
+use crate::format::clip;
 
 /// Below this, a value is shown whole. It bounds how often the same text is parsed.
 const MAX_DEPTH: usize = 6;

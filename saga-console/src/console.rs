@@ -2,7 +2,11 @@
 
 use std::{fmt, sync::Arc};
 
-use axum::{Router, http::request::Parts, middleware};
+use axum::{
+    Router,
+    http::request::Parts,
+    middleware::{from_fn, from_fn_with_state},
+};
 use saga_core::{
     Engine,
     operate::{FlowSource, Inspector},
@@ -10,11 +14,12 @@ use saga_core::{
 use tower_http::csrf::CsrfLayer;
 
 use crate::{
-    access::{Access, Caller, Secret},
     api,
-    bulk::Bulk,
-    guard, pages,
-    tally::Tallies,
+    auth::{Authenticator, Caller, TokenDigest},
+    bulk_retry::BulkRetryRunner,
+    counts::CountCache,
+    middleware::{authorize, with_context},
+    pages,
 };
 
 const MIN_TOKEN: usize = 16;
@@ -26,7 +31,7 @@ const MIN_TOKEN: usize = 16;
 pub struct Console {
     engine: Engine,
     tokens: Vec<(Caller, String)>,
-    access: Access,
+    auth: Authenticator,
     flows: Option<Box<dyn FlowSource>>,
 }
 
@@ -48,17 +53,22 @@ pub enum ConfigError {
 pub(crate) struct Shared {
     pub engine: Engine,
     pub inspector: Inspector,
-    pub access: Access,
+    pub auth: Authenticator,
     pub flows: Option<Box<dyn FlowSource>>,
-    pub tallies: Tallies,
-    pub bulk: Bulk,
-    pub layouts: pages::Layouts,
+    pub counts: CountCache,
+    pub bulk_retry: BulkRetryRunner,
+    pub layouts: pages::LayoutCache,
 }
 
 impl Console {
     /// A console for every saga in the engine's store.
     pub fn new(engine: &Engine) -> Self {
-        Self { engine: engine.clone(), tokens: Vec::new(), access: Access::default(), flows: None }
+        Self {
+            engine: engine.clone(),
+            tokens: Vec::new(),
+            auth: Authenticator::default(),
+            flows: None,
+        }
     }
 
     /// Lets whoever has `token` in as `caller`: by the sign-in page, or as a `Bearer` token.
@@ -74,7 +84,7 @@ impl Console {
     where
         F: Future<Output = Option<Caller>> + Send + 'static,
     {
-        self.access.authorizer = Some(Box::new(move |request| Box::pin(authorize(request))));
+        self.auth.authorizer = Some(Box::new(move |request| Box::pin(authorize(request))));
         self
     }
 
@@ -86,26 +96,27 @@ impl Console {
 
     /// The router, to serve alone or to nest under any path.
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, ConfigError> {
-        let Self { engine, tokens, mut access, flows } = self;
+        let Self { engine, tokens, mut auth, flows } = self;
         for (caller, token) in tokens {
-            let (token, secret) = (token.trim(), Secret::of(&token));
+            let (token, secret) = (token.trim(), TokenDigest::of(&token));
             if token.len() < MIN_TOKEN || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
                 return Err(ConfigError::WeakToken(caller.name));
-            } else if access.tokens.iter().any(|(taken, _)| *taken == secret) {
+            } else if auth.tokens.iter().any(|(taken, _)| *taken == secret) {
                 return Err(ConfigError::SharedToken(caller.name));
             }
-            access.tokens.push((secret, caller));
+            auth.tokens.push((secret, caller));
         }
-        if access.tokens.is_empty() && access.authorizer.is_none() {
+        if auth.tokens.is_empty() && auth.authorizer.is_none() {
             return Err(ConfigError::NoAccess);
         }
-        let (inspector, (tallies, bulk, layouts)) = (engine.inspector(), Default::default());
-        let shared = Arc::new(Shared { engine, inspector, access, flows, tallies, bulk, layouts });
+        let (inspector, (counts, bulk_retry, layouts)) = (engine.inspector(), Default::default());
+        let shared =
+            Arc::new(Shared { engine, inspector, auth, flows, counts, bulk_retry, layouts });
         Ok(pages::routes()
             .merge(api::routes())
-            .route_layer(middleware::from_fn(guard::admit))
+            .route_layer(from_fn(authorize))
             .merge(pages::session_routes())
-            .route_layer(middleware::from_fn_with_state(shared, guard::frame))
+            .route_layer(from_fn_with_state(shared, with_context))
             .route_layer(CsrfLayer::new())
             .with_state(()))
     }

@@ -9,7 +9,7 @@ use saga_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{guard::Visit, problem::Problem, search::parse_age};
+use crate::{error::HttpError, middleware::RequestContext, search::parse_age};
 
 /// How long an unfinished flow may be quiet before it counts as stalled, unless a search says.
 pub const DEFAULT_QUIET: &str = "15m";
@@ -74,14 +74,14 @@ impl FlowSearch {
         if self.quiet_for.trim().is_empty() { DEFAULT_QUIET } else { &self.quiet_for }
     }
 
-    pub async fn run(&self, visit: &Visit) -> Result<Capped<FlowSummary>, Problem> {
+    pub async fn run(&self, ctx: &RequestContext) -> Result<Capped<FlowSummary>, HttpError> {
         let found = if self.q.is_empty() {
-            stalled_flows(source(visit)?, parse_age(self.quiet_for())?).await
+            stalled_flows(source(ctx)?, parse_age(self.quiet_for())?).await
         } else {
-            find_flows(source(visit)?, &self.q).await
+            find_flows(source(ctx)?, &self.q).await
         };
         let mut found = found.map_err(unavailable)?;
-        found.items.iter_mut().for_each(|flow| withhold(visit, &mut flow.last));
+        found.items.iter_mut().for_each(|flow| redact_event(ctx, &mut flow.last));
         Ok(found)
     }
 }
@@ -93,28 +93,28 @@ pub(crate) struct Flow {
 }
 
 impl Flow {
-    pub async fn read(visit: &Visit, id: &SagaId) -> Result<Self, Problem> {
-        let found = FlowSearch { q: id.to_string(), ..FlowSearch::default() }.run(visit).await?;
-        let missing = || Problem::new(StatusCode::NOT_FOUND, format!("there is no flow {id}"));
+    pub async fn read(ctx: &RequestContext, id: &SagaId) -> Result<Self, HttpError> {
+        let found = FlowSearch { q: id.to_string(), ..FlowSearch::default() }.run(ctx).await?;
+        let missing = || HttpError::new(StatusCode::NOT_FOUND, format!("there is no flow {id}"));
         let summary = found.items.into_iter().find(|flow| flow.last.saga_id == *id);
-        let mut events = flow_events(source(visit)?, id).await.map_err(unavailable)?;
-        events.items.iter_mut().for_each(|event| withhold(visit, event));
+        let mut events = flow_events(source(ctx)?, id).await.map_err(unavailable)?;
+        events.items.iter_mut().for_each(|event| redact_event(ctx, event));
         Ok(Self { summary: summary.ok_or_else(missing)?, events })
     }
 }
 
-fn source(visit: &Visit) -> Result<&dyn FlowSource, Problem> {
-    let missing = || Problem::new(StatusCode::NOT_FOUND, "this console was given no `flows`");
-    visit.flows.as_deref().ok_or_else(missing)
+fn source(ctx: &RequestContext) -> Result<&dyn FlowSource, HttpError> {
+    let missing = || HttpError::new(StatusCode::NOT_FOUND, "this console was given no `flows`");
+    ctx.flows.as_deref().ok_or_else(missing)
 }
 
-fn unavailable(error: BoxError) -> Problem {
-    Problem::new(StatusCode::SERVICE_UNAVAILABLE, error)
+fn unavailable(error: BoxError) -> HttpError {
+    HttpError::new(StatusCode::SERVICE_UNAVAILABLE, error)
 }
 
 /// An event has no way to mark a field as secret, so a viewer sees none of its fields.
-fn withhold(visit: &Visit, record: &mut FlowEvent) {
-    if !visit.may_act() {
+fn redact_event(ctx: &RequestContext, record: &mut FlowEvent) {
+    if !ctx.may_act() {
         record.event = StoredEvent::new(record.event.name(), None);
     }
 }

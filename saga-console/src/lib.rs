@@ -12,26 +12,26 @@
 //!
 //! The console reads the stored graphs, so its engine needs none of the sagas' code.
 
-mod access;
 mod action;
 mod api;
-mod bulk;
-mod censor;
+mod auth;
+mod bulk_retry;
 mod changes;
 mod console;
+mod counts;
+mod error;
 mod flows;
-mod guard;
+mod format;
 mod history;
+mod middleware;
 mod overview;
 mod pages;
-mod problem;
+mod redact;
 mod search;
-mod tally;
 mod webhook;
-mod words;
 
 pub use crate::{
-    access::{Caller, random_token},
+    auth::{Caller, random_token},
     console::{ConfigError, Console},
     webhook::{Callback, WebhookRequest, webhook},
 };
@@ -40,10 +40,10 @@ pub use crate::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::{
-        bulk::{DEFAULT_RATE, retry_matching},
+        bulk_retry::{DEFAULT_RATE, retry_matching},
         changes::Changes,
         flows::{Capped, DEFAULT_QUIET, find_flows, flow_events, stalled_flows},
+        format::{age, clip, waiting},
         search::{Found, Search, SearchError, lookup, parse_age, stored_saga},
-        words::{age, clip, waiting},
     };
 }

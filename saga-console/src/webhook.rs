@@ -15,7 +15,7 @@ use saga_core::{
 };
 use serde_json::json;
 
-use crate::problem::Problem;
+use crate::error::HttpError;
 
 /// A request to the [`webhook`], as it arrived.
 #[non_exhaustive]
@@ -83,13 +83,13 @@ where
 }
 
 /// The error's own text stays in the log: it may say what a forger lacks.
-fn refusal(error: &BoxError) -> Problem {
+fn refusal(error: &BoxError) -> HttpError {
     if error.is::<JsonError>() || error.is::<serde_json::Error>() {
-        Problem::bad_request("the body is not the JSON that was expected")
+        HttpError::bad_request("the body is not the JSON that was expected")
     } else if error.is::<InvalidResumeToken>() {
-        Problem::new(StatusCode::NOT_FOUND, "the request has no well-formed resume token")
+        HttpError::new(StatusCode::NOT_FOUND, "the request has no well-formed resume token")
     } else {
-        Problem::new(StatusCode::UNAUTHORIZED, "the request was not verified")
+        HttpError::new(StatusCode::UNAUTHORIZED, "the request was not verified")
     }
 }
 
@@ -104,7 +104,7 @@ async fn deliver(engine: &Engine, callback: Callback) -> Response {
             let status = if known { StatusCode::OK } else { StatusCode::NOT_FOUND };
             (status, Json(json!({ "delivery": delivery }))).into_response()
         }
-        Err(error) => Problem::from(error).json(),
+        Err(error) => HttpError::from(error).json(),
     }
 }
 

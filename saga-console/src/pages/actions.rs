@@ -7,11 +7,11 @@ use saga_core::{
 };
 
 use super::widgets;
-use crate::{guard::Visit, words::number};
+use crate::{format::number, middleware::RequestContext};
 
 const EFFECTS_SHOWN: usize = 12;
 
-pub(super) fn card(visit: &Visit, report: &Report, hold_token: Option<&str>) -> Markup {
+pub(super) fn card(ctx: &RequestContext, report: &Report, hold_token: Option<&str>) -> Markup {
     let (held, holding) = (report.held_by.is_some(), hold_token.is_some());
     // Exits belong to the holder alone, and a holder is done with cancelling.
     let offered = |action: &&ActionKind| match action {
@@ -27,7 +27,7 @@ pub(super) fn card(visit: &Visit, report: &Report, hold_token: Option<&str>) -> 
     let marks = [ActionKind::MarkApplied, ActionKind::MarkUndone];
     let chooses = report.choices.len() > 1 && marks.iter().any(|mark| actions.contains(mark));
     let form = html! {
-        form.actions method="post" action=(visit.saga_url(&report.summary.id)) {
+        form.actions method="post" action=(ctx.saga_url(&report.summary.id)) {
             // Enter would press the first button, whichever that is.
             button disabled hidden {}
             // A page from an earlier hold then cannot act under a later one.
@@ -55,7 +55,7 @@ pub(super) fn card(visit: &Visit, report: &Report, hold_token: Option<&str>) -> 
             }
         }
     };
-    widgets::card("Actions", html! { "as " (Printable(visit.name())) }, form)
+    widgets::card("Actions", html! { "as " (Printable(ctx.name())) }, form)
 }
 
 fn choice(report: &Report, action: ActionKind) -> Markup {

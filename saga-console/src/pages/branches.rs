@@ -6,17 +6,21 @@ use saga_core::{
     operate::{Report, Summary},
 };
 
-use super::widgets::{self, search_url, standing};
+use super::widgets::{self, search_url, status_tags};
 use crate::{
-    guard::Visit,
-    problem::Problem,
+    error::HttpError,
+    format::number,
+    middleware::RequestContext,
     search::{NEEDS_PERSON, Search, summaries},
-    words::number,
 };
 
 const PAGE: usize = 20;
 
-pub(super) async fn card(visit: &Visit, report: &Report, skip: usize) -> Result<Markup, Problem> {
+pub(super) async fn card(
+    ctx: &RequestContext,
+    report: &Report,
+    skip: usize,
+) -> Result<Markup, HttpError> {
     let (saga, forks) = (&report.summary, &report.forks);
     let total: usize = forks.iter().map(|fork| fork.branches.len()).sum();
     if total == 0 {
@@ -27,20 +31,20 @@ pub(super) async fn card(visit: &Visit, report: &Report, skip: usize) -> Result<
         fork.branches.iter().enumerate().map(|(index, id)| (fork.step.as_str(), index, id))
     });
     let shown: Vec<_> = all.skip(skip).take(PAGE).collect();
-    let branches = summaries(&visit.inspector, shown.iter().map(|(.., id)| *id)).await?;
+    let branches = summaries(&ctx.inspector, shown.iter().map(|(.., id)| *id)).await?;
     let root = saga.root.as_ref().unwrap_or(&saga.id).to_string();
     let stuck = Search { root: root.clone(), ..Search::oldest(NEEDS_PERSON, 5) };
-    let mut stuck = stuck.run(&visit.inspector).await?.sagas;
+    let mut stuck = stuck.run(&ctx.inspector).await?.sagas;
     stuck.retain(|branch| branch.id != saga.id && !branches.iter().any(|one| one.id == branch.id));
     let row = |label: String, branch: &Summary| {
         html! { tr {
-            td.key { a href=(visit.saga_url(&branch.id)) { (Printable(&label)) } }
-            td.status { (standing(branch)) }
+            td.key { a href=(ctx.saga_url(&branch.id)) { (Printable(&label)) } }
+            td.status { (status_tags(branch)) }
             td { (Printable(&branch.saga)) }
             td { @if let Some(step) = &branch.step { code { (Printable(step)) } } }
         } }
     };
-    let page_url = |skip: usize| format!("{}?branch={skip}", visit.saga_url(&saga.id));
+    let page_url = |skip: usize| format!("{}?branch={skip}", ctx.saga_url(&saga.id));
     let table = html! {
         table.sagas { tbody {
             @for branch in &stuck { (row("Needs a person".to_owned(), branch)) }
@@ -51,7 +55,7 @@ pub(super) async fn card(visit: &Visit, report: &Report, skip: usize) -> Result<
             }
         } }
         @if total > PAGE { footer {
-            a href=(search_url(visit, &Search { root, ..Search::default() })) { "Search the branches" }
+            a href=(search_url(ctx, &Search { root, ..Search::default() })) { "Search the branches" }
             @if skip > 0 { a href=(page_url(skip.saturating_sub(PAGE))) { "Previous" } }
             @if skip + PAGE < total { a href=(page_url(skip + PAGE)) { "Next" } }
         } }

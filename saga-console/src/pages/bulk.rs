@@ -9,25 +9,28 @@ use super::{
     widgets::{card, search_url},
 };
 use crate::{
-    bulk::{DEFAULT_RATE, Order, Progress},
-    guard::Visit,
-    problem::{Given, Posted, Problem},
+    bulk_retry::{BulkRetryRequest, DEFAULT_RATE, Progress},
+    error::{Extracted, ExtractedBody, HttpError},
+    format::{number, sentence},
+    middleware::RequestContext,
     search::Search,
-    words::{number, sentence},
 };
 
-fn url(visit: &Visit, search: &Search) -> String {
-    visit.url(&format!("/retry{}", search.query()))
+fn url(ctx: &RequestContext, search: &Search) -> String {
+    ctx.url(&format!("/retry{}", search.query()))
 }
 
-pub(super) async fn show(Extension(visit): Extension<Visit>, search: Given<Query<Search>>) -> Page {
+pub(super) async fn show(
+    Extension(ctx): Extension<RequestContext>,
+    search: Extracted<Query<Search>>,
+) -> Page {
     let Query(search) = search?;
-    let progress = visit.bulk.progress().filter(|last| last.running || last.search == search);
+    let progress = ctx.bulk_retry.progress().filter(|last| last.running || last.search == search);
     let running = progress.as_ref().is_some_and(|progress| progress.running);
     let rehearsed =
         progress.as_ref().filter(|last| last.dry_run && last.error.is_none() && last.retried > 0);
     let form = html! {
-        form.padded.stack method="post" action=(url(&visit, &search)) {
+        form.padded.stack method="post" action=(url(&ctx, &search)) {
             (conditions(&search))
             p.muted {
                 "Each stopped or backing-off step, and each failing listener, is tried again with the same key. "
@@ -43,15 +46,15 @@ pub(super) async fn show(Extension(visit): Extension<Visit>, search: Given<Query
             }
         }
     };
-    let back = html! { a href=(search_url(&visit, &search)) { "See the sagas" } };
+    let back = html! { a href=(search_url(&ctx, &search)) { "See the sagas" } };
     let body = html! {
         div.narrow {
             div.heading data-live=[running.then_some(1)] { h1 { "Retry in bulk" } }
-            @if let Some(progress) = &progress { (report(&visit, progress)) }
-            @if visit.may_act() && !running { (card("What to retry", back, form)) }
+            @if let Some(progress) = &progress { (report(&ctx, progress)) }
+            @if ctx.may_act() && !running { (card("What to retry", back, form)) }
         }
     };
-    Ok(page(&visit, "Retry in bulk", body))
+    Ok(page(&ctx, "Retry in bulk", body))
 }
 
 fn conditions(search: &Search) -> Markup {
@@ -74,7 +77,7 @@ fn conditions(search: &Search) -> Markup {
     } }
 }
 
-fn report(visit: &Visit, progress: &Progress) -> Markup {
+fn report(ctx: &RequestContext, progress: &Progress) -> Markup {
     let Progress { by, search, dry_run, matched, retried, running, error } = progress;
     let body = html! {
         div.padded.stack {
@@ -85,8 +88,8 @@ fn report(visit: &Visit, progress: &Progress) -> Markup {
                 @if *running { " so far" } "."
             }
             @if let Some(error) = error { p.error { (Printable(&sentence(error))) "." } }
-            @if *running && visit.may_act() {
-                form method="post" action=(visit.url("/retry/stop")) { button { "Stop" } }
+            @if *running && ctx.may_act() {
+                form method="post" action=(ctx.url("/retry/stop")) { button { "Stop" } }
             }
         }
     };
@@ -94,16 +97,16 @@ fn report(visit: &Visit, progress: &Progress) -> Markup {
 }
 
 pub(super) async fn begin(
-    Extension(visit): Extension<Visit>,
-    search: Given<Query<Search>>,
-    order: Posted<Form<Order>>,
-) -> Result<Redirect, Problem> {
+    Extension(ctx): Extension<RequestContext>,
+    search: Extracted<Query<Search>>,
+    request: ExtractedBody<Form<BulkRetryRequest>>,
+) -> Result<Redirect, HttpError> {
     let Query(search) = search?;
-    visit.bulk.begin(&visit, search.clone(), order?.0).await?;
-    Ok(Redirect::to(&url(&visit, &search)))
+    ctx.bulk_retry.begin(&ctx, search.clone(), request?.0).await?;
+    Ok(Redirect::to(&url(&ctx, &search)))
 }
 
-pub(super) async fn stop(Extension(visit): Extension<Visit>) -> Redirect {
-    visit.bulk.stop(visit.name());
-    Redirect::to(&url(&visit, &visit.bulk.progress().map(|last| last.search).unwrap_or_default()))
+pub(super) async fn stop(Extension(ctx): Extension<RequestContext>) -> Redirect {
+    ctx.bulk_retry.stop(ctx.name());
+    Redirect::to(&url(&ctx, &ctx.bulk_retry.progress().map(|last| last.search).unwrap_or_default()))
 }

@@ -4,9 +4,9 @@ use maud::{Markup, html};
 use saga_core::{Failure, Happening, Printable, Status, Waiting, operate::Report};
 
 use super::widgets::{lines, pairs};
-use crate::{guard::Visit, words};
+use crate::{format, middleware::RequestContext};
 
-pub(super) fn notices(visit: &Visit, report: &Report) -> Markup {
+pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
     let saga = &report.summary;
     let step = html! { @if let Some(step) = &saga.step { " at " code { (Printable(step)) } } };
     let last = report.history.entries.iter().rev().find_map(|entry| match &entry.what {
@@ -32,7 +32,7 @@ pub(super) fn notices(visit: &Visit, report: &Report) -> Markup {
         } @else if let Some(waiting) = report.waiting {
             @let retrying = matches!(waiting, Waiting::Retry { .. });
             div.notice.(if retrying { "warn" } else { "busy" }) {
-                h2 { "Waiting" (step) " for " (words::waiting(waiting, visit.now)) }
+                h2 { "Waiting" (step) " for " (format::waiting(waiting, ctx.now)) }
                 @if let Some(why) = last.filter(|_| retrying) { (error(why)) }
                 (turned_back(report))
             }

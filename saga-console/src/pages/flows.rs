@@ -16,30 +16,30 @@ use saga_core::{
 
 use super::{
     Page, page,
-    timeline::{Calendar, payload},
-    widgets::{card, moment},
+    timeline::{TimelineItems, payload},
+    widgets::{card, relative_time},
 };
 use crate::{
+    error::{Extracted, HttpError},
     flows::{Capped, Flow, FlowSearch},
-    guard::Visit,
-    problem::{Given, Problem},
-    words::{age, clip, number, sentence},
+    format::{age, clip, number, sentence},
+    middleware::RequestContext,
 };
 
 /// Names come from other services, which may send any length.
 const MAX_NAME: usize = 100;
 
-pub(super) fn url(visit: &Visit, flow: &FlowSummary) -> String {
-    visit.url(&format!("/flows/{}", flow.last.saga_id))
+pub(super) fn url(ctx: &RequestContext, flow: &FlowSummary) -> String {
+    ctx.url(&format!("/flows/{}", flow.last.saga_id))
 }
 
 pub(super) async fn list(
-    Extension(visit): Extension<Visit>,
-    search: Given<Query<FlowSearch>>,
-) -> Result<Response, Problem> {
+    Extension(ctx): Extension<RequestContext>,
+    search: Extracted<Query<FlowSearch>>,
+) -> Result<Response, HttpError> {
     let Query(search) = search?;
-    let found = match search.run(&visit).await {
-        Err(problem) if problem.status != StatusCode::BAD_REQUEST => return Err(problem),
+    let found = match search.run(&ctx).await {
+        Err(error) if error.status != StatusCode::BAD_REQUEST => return Err(error),
         found => found,
     };
     let (title, empty) = if search.q.is_empty() {
@@ -49,49 +49,52 @@ pub(super) async fn list(
     };
     let body = html! {
         div.heading { h1 { "Flows" } span.muted { "Services that react to each other's events" } }
-        form.card.filters action=(visit.url("/flows")) {
+        form.card.filters action=(ctx.url("/flows")) {
             label.span { "Business key or id" input name="q" value=(search.q) autocomplete="off"; }
             label { "Or quiet for" input name="quiet_for" value=(search.quiet_for()); }
-            div.buttons { button.primary { "Search" } a href=(visit.url("/flows")) { "Clear" } }
+            div.buttons { button.primary { "Search" } a href=(ctx.url("/flows")) { "Clear" } }
         }
         @match &found {
-            Err(problem) => p.notice.bad role="alert" { (sentence(&problem.message)) "." },
+            Err(error) => p.notice.bad role="alert" { (sentence(&error.message)) "." },
             Ok(found) if found.items.is_empty() => (card(title, html! {}, html! { p.empty { (empty) } })),
-            Ok(found) => (table(&visit, title, found)),
+            Ok(found) => (table(&ctx, title, found)),
         }
     };
-    let status = found.map_or_else(|problem| problem.status, |_| StatusCode::OK);
-    Ok((status, page(&visit, "Flows", body)).into_response())
+    let status = found.map_or_else(|error| error.status, |_| StatusCode::OK);
+    Ok((status, page(&ctx, "Flows", body)).into_response())
 }
 
-pub(super) fn table(visit: &Visit, title: &str, flows: &Capped<FlowSummary>) -> Markup {
+pub(super) fn table(ctx: &RequestContext, title: &str, flows: &Capped<FlowSummary>) -> Markup {
     let rows = html! { table.sagas {
         thead { tr {
             th { "Business key" } th { "Status" } th { "Flow" } th { "Last event" } th.number { "Quiet for" }
         } }
         tbody { @for flow in &flows.items { tr {
-            td.key { a href=(url(visit, flow)) { (Printable(&flow.last.business_key)) } }
-            td.status { (standing(flow)) }
+            td.key { a href=(url(ctx, flow)) { (Printable(&flow.last.business_key)) } }
+            td.status { (status_tags(flow)) }
             td { (name(&flow.last.flow)) }
             td { code { (name(flow.last.event.name())) } }
-            td.number.muted title=(flow.updated_at) { (age(visit.now.since(flow.updated_at))) }
+            td.number.muted title=(flow.updated_at) { (age(ctx.now.since(flow.updated_at))) }
         } } }
     } };
     card(title, count(flows), rows)
 }
 
-pub(super) async fn show(Extension(visit): Extension<Visit>, id: Given<Path<SagaId>>) -> Page {
-    let Flow { summary, events } = Flow::read(&visit, &id?.0).await?;
+pub(super) async fn show(
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<SagaId>>,
+) -> Page {
+    let Flow { summary, events } = Flow::read(&ctx, &id?.0).await?;
     let last = &summary.last;
     let body = html! {
         div.heading data-live=[(!summary.finished).then_some(15)] {
             h1.key { (Printable(&last.business_key)) }
-            span #status { (standing(&summary)) }
+            span #status { (status_tags(&summary)) }
         }
         dl.facts {
             div { dt { "Flow" } dd { (name(&last.flow)) } }
             div { dt { "Id" } dd { code { (last.saga_id) } } }
-            div { dt { "Last event" } dd { (moment(&visit, summary.updated_at)) } }
+            div { dt { "Last event" } dd { (relative_time(&ctx, summary.updated_at)) } }
         }
         @if !summary.finished {
             div.notice.busy {
@@ -101,14 +104,14 @@ pub(super) async fn show(Extension(visit): Extension<Visit>, id: Given<Path<Saga
         }
         (card("Timeline", count(&events), timeline(&events.items)))
     };
-    Ok(page(&visit, &last.business_key, body))
+    Ok(page(&ctx, &last.business_key, body))
 }
 
 fn timeline(events: &[FlowEvent]) -> Markup {
     let by_id: HashMap<_, _> = events.iter().map(|event| (&event.id, event)).collect();
-    let mut calendar = Calendar::default();
+    let mut items = TimelineItems::default();
     html! { ol.timeline #timeline { @for record in events {
-        (calendar.item(record.at, if record.ends_flow { "good" } else { "busy" }, html! {
+        (items.item(record.at, if record.ends_flow { "good" } else { "busy" }, html! {
             p {
                 strong { (name(record.event.name())) } " " span.tag { (name(&record.service)) } " "
                 span.muted { @match record.cause.as_ref().map(|cause| by_id.get(cause)) {
@@ -122,7 +125,7 @@ fn timeline(events: &[FlowEvent]) -> Markup {
     } } }
 }
 
-fn standing(flow: &FlowSummary) -> Markup {
+fn status_tags(flow: &FlowSummary) -> Markup {
     html! { @if flow.finished { span.pill.good { "FINISHED" } } @else { span.pill.busy { "UNFINISHED" } } }
 }
 

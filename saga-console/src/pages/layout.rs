@@ -23,7 +23,7 @@ const GAP: Point = Point { x: 28.0, y: 36.0 };
 const MARGIN: f64 = 4.0;
 
 /// A step, or the branches of one child saga.
-pub(super) struct Node {
+pub(super) struct GraphBox {
     pub name: String,
     /// For branches, the step that forks them.
     pub forked_by: Option<String>,
@@ -41,16 +41,16 @@ pub(super) struct Edge {
 }
 
 pub(super) struct Layout {
-    pub nodes: Vec<Node>,
+    pub nodes: Vec<GraphBox>,
     pub edges: Vec<Edge>,
     pub corner: Point,
     pub size: Point,
 }
 
 #[derive(Default)]
-pub(crate) struct Layouts(Mutex<HashMap<GraphId, Arc<Layout>>>);
+pub(crate) struct LayoutCache(Mutex<HashMap<GraphId, Arc<Layout>>>);
 
-impl Layouts {
+impl LayoutCache {
     /// `None` if the layout library gives up on the graph.
     pub(super) async fn of(&self, graph: &Arc<Graph>) -> Option<Arc<Layout>> {
         let (id, graph) = (graph.id(), graph.clone());
@@ -62,7 +62,7 @@ impl Layouts {
     }
 }
 
-impl Node {
+impl GraphBox {
     fn new(name: &str, forked_by: Option<&String>) -> Self {
         let width = (name.chars().count() as f64 * LETTER_WIDTH + 28.0).max(MIN_WIDTH);
         let (corner, size) = (Point::zero(), Point::new(width, HEIGHT));
@@ -74,7 +74,7 @@ impl Layout {
     fn of(graph: &Graph) -> Self {
         let (mut nodes, mut edges) = outline(graph);
         let mut visual = VisualGraph::new(Orientation::TopToBottom);
-        let mut add = |node: &Node| {
+        let mut add = |node: &GraphBox| {
             let (shape, look) = (ShapeKind::new_box(""), StyleAttr::simple());
             let mut element = Element::create(shape, look, Orientation::TopToBottom, node.size);
             element.pos = Position::new(Point::zero(), node.size, Point::zero(), GAP);
@@ -114,15 +114,15 @@ impl Layout {
 /// Cubic curves that bend only between rows, so that they never pass behind a box.
 ///
 /// `via` has a point in each row that the edge passes, from the top down.
-fn route(from: &Node, to: &Node, via: &[Point]) -> Vec<Point> {
+fn route(from: &GraphBox, to: &GraphBox, via: &[Point]) -> Vec<Point> {
     if std::ptr::eq(from, to) {
         let side = |x, y| from.corner.add(Point::new(from.size.x + x, HEIGHT / 2.0 + y));
         return vec![side(0.0, -10.0), side(26.0, -18.0), side(26.0, 18.0), side(0.0, 10.0)];
     }
     let points_up = to.corner.y < from.corner.y;
     let (upper, lower) = if points_up { (to, from) } else { (from, to) };
-    let middle = |node: &Node| node.corner.x + node.size.x / 2.0;
-    let port = |node: &Node, toward: Option<&Point>, other: &Node, y| {
+    let middle = |node: &GraphBox| node.corner.x + node.size.x / 2.0;
+    let port = |node: &GraphBox, toward: Option<&Point>, other: &GraphBox, y| {
         let lean = (toward.map_or(middle(other), |point| point.x) - middle(node)) / 2.5;
         // An edge back must not lie on the edge forward.
         let (aside, reach) = (if points_up { 16.0 } else { 0.0 }, node.size.x / 2.0 - 30.0);
@@ -147,13 +147,13 @@ fn route(from: &Node, to: &Node, via: &[Point]) -> Vec<Point> {
 }
 
 /// The nodes and edges, walked from the start so that the edges that close loops are the ones to point up.
-fn outline(graph: &Graph) -> (Vec<Node>, Vec<Edge>) {
-    let (mut nodes, mut edges) = (vec![Node::new(&graph.start, None)], Vec::new());
+fn outline(graph: &Graph) -> (Vec<GraphBox>, Vec<Edge>) {
+    let (mut nodes, mut edges) = (vec![GraphBox::new(&graph.start, None)], Vec::new());
     let mut connect = |from, to, undoes| edges.push(Edge { from, to, undoes, path: String::new() });
-    let place = |nodes: &mut Vec<Node>, name: &str, forked_by: Option<&String>| {
-        let same = |node: &Node| node.name == name && node.forked_by.as_ref() == forked_by;
+    let place = |nodes: &mut Vec<GraphBox>, name: &str, forked_by: Option<&String>| {
+        let same = |node: &GraphBox| node.name == name && node.forked_by.as_ref() == forked_by;
         nodes.iter().position(same).unwrap_or_else(|| {
-            nodes.push(Node::new(name, forked_by));
+            nodes.push(GraphBox::new(name, forked_by));
             nodes.len() - 1
         })
     };

@@ -24,14 +24,14 @@ use axum::{
 use maud::{DOCTYPE, Markup, PreEscaped, html};
 use saga_core::Printable;
 
-pub(crate) use self::layout::Layouts;
-use crate::{guard::Visit, problem::Problem, words::sentence};
+pub(crate) use self::layout::LayoutCache;
+use crate::{error::HttpError, format::sentence, middleware::RequestContext};
 
 const STYLE: &str = include_str!("../../assets/console.css");
 const SCRIPT: &str = include_str!("../../assets/console.js");
 const LOGO: &str = include_str!("../../assets/logo.svg");
 
-type Page = Result<Html<String>, Problem>;
+type Page = Result<Html<String>, HttpError>;
 
 pub(crate) fn routes() -> Router {
     Router::new()
@@ -54,22 +54,22 @@ pub(crate) fn session_routes() -> Router {
         .route("/sign-out", post(session::sign_out))
 }
 
-pub(crate) fn problem(visit: &Visit, problem: &Problem) -> Html<String> {
-    if problem.status == StatusCode::UNAUTHORIZED {
-        return session::form(visit, &visit.here, None);
+pub(crate) fn error_page(ctx: &RequestContext, error: &HttpError) -> Html<String> {
+    if error.status == StatusCode::UNAUTHORIZED {
+        return session::form(ctx, &ctx.here, None);
     }
-    let title = problem.status.canonical_reason().unwrap_or("Error");
+    let title = error.status.canonical_reason().unwrap_or("Error");
     let body = html! {
         section.card.dialog {
             h1 { (title) }
-            p { (Printable(&sentence(&problem.message))) "." }
-            a.button href=(visit.url("/")) { "Back to the overview" }
+            p { (Printable(&sentence(&error.message))) "." }
+            a.button href=(ctx.url("/")) { "Back to the overview" }
         }
     };
-    page(visit, title, body)
+    page(ctx, title, body)
 }
 
-fn page(visit: &Visit, title: &str, body: Markup) -> Html<String> {
+fn page(ctx: &RequestContext, title: &str, body: Markup) -> Html<String> {
     let icon = percent_encoding::utf8_percent_encode(LOGO, percent_encoding::NON_ALPHANUMERIC);
     let document = html! {
         (DOCTYPE)
@@ -79,39 +79,39 @@ fn page(visit: &Visit, title: &str, body: Markup) -> Html<String> {
                 meta name="viewport" content="width=device-width, initial-scale=1";
                 title { (Printable(title)) " · Sagas" }
                 link rel="icon" href={ "data:image/svg+xml," (icon) };
-                style nonce=(visit.nonce) { (PreEscaped(STYLE)) }
+                style nonce=(ctx.nonce) { (PreEscaped(STYLE)) }
             }
             body {
-                @if visit.caller.is_some() { (header(visit)) }
+                @if ctx.caller.is_some() { (header(ctx)) }
                 main { (body) }
-                script nonce=(visit.nonce) { (PreEscaped(SCRIPT)) }
+                script nonce=(ctx.nonce) { (PreEscaped(SCRIPT)) }
             }
         }
     };
     Html(document.into_string())
 }
 
-fn header(visit: &Visit) -> Markup {
-    let section = visit.here.split(['/', '?']).nth(1).unwrap_or_default();
+fn header(ctx: &RequestContext) -> Markup {
+    let section = ctx.here.split(['/', '?']).nth(1).unwrap_or_default();
     let mut tabs = vec![("", "Overview"), ("sagas", "Sagas"), ("versions", "Versions")];
-    tabs.extend(visit.flows.is_some().then_some(("flows", "Flows")));
+    tabs.extend(ctx.flows.is_some().then_some(("flows", "Flows")));
     html! {
         header.top {
-            a.brand href=(visit.url("/")) { (PreEscaped(LOGO)) "Saga console" }
+            a.brand href=(ctx.url("/")) { (PreEscaped(LOGO)) "Saga console" }
             nav {
                 @for (path, name) in tabs {
-                    a href=(visit.url(&format!("/{path}")))
+                    a href=(ctx.url(&format!("/{path}")))
                         aria-current=[(section == path).then_some("page")] { (name) }
                 }
             }
-            form.find action=(visit.url("/find")) role="search" {
+            form.find action=(ctx.url("/find")) role="search" {
                 input #find type="search" name="q" required autocomplete="off"
                     placeholder="Find by business key or id" aria-label="Business key or id";
             }
-            form.caller method="post" action=(visit.url("/sign-out")) {
-                span { (Printable(visit.name())) }
-                span.tag { @if visit.may_act() { "operator" } @else { "viewer" } }
-                @if !visit.access.tokens.is_empty() { button.link { "Sign out" } }
+            form.caller method="post" action=(ctx.url("/sign-out")) {
+                span { (Printable(ctx.name())) }
+                span.tag { @if ctx.may_act() { "operator" } @else { "viewer" } }
+                @if !ctx.auth.tokens.is_empty() { button.link { "Sign out" } }
             }
         }
     }

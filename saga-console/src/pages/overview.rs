@@ -6,14 +6,14 @@ use saga_core::{Status, store::Lease};
 
 use super::{
     Page, page, versions,
-    widgets::{card, moment, saga_table, search_url, tone},
+    widgets::{card, relative_time, saga_table, search_url, tone},
 };
 use crate::{
-    guard::Visit,
+    counts::Counts,
+    format::{age, number},
+    middleware::RequestContext,
     overview::{ACTIVE, Overview},
     search::{Found, NEEDS_PERSON, Search},
-    tally::Tally,
-    words::{age, number},
 };
 
 const TILES: [(Status, &str); 7] = [
@@ -26,43 +26,43 @@ const TILES: [(Status, &str); 7] = [
     (Status::Resolved, "Resolved"),
 ];
 
-pub(super) async fn show(Extension(visit): Extension<Visit>) -> Page {
+pub(super) async fn show(Extension(ctx): Extension<RequestContext>) -> Page {
     let Overview { needs_person, oldest_running, nodes, counts, counts_error } =
-        Overview::read(&visit).await?;
+        Overview::read(&ctx).await?;
     let queue = |title, status: &str, found: &Found, empty| {
         let all = Search { limit: String::new(), ..Search::oldest(status, 0) };
-        let link = html! { a href=(search_url(&visit, &all)) {
+        let link = html! { a href=(search_url(&ctx, &all)) {
             @if found.next.is_some() { "More than these: see all" } @else { "See in search" }
         } };
-        card(title, link, saga_table(&visit, &found.sagas, empty))
+        card(title, link, saga_table(&ctx, &found.sagas, empty))
     };
     let body = html! {
         div.heading data-live="10" {
             h1 { "Overview" }
             span.muted { @match (&counts, counts_error) {
-                (Some(tally), _) => { "Counted " (moment(&visit, tally.counted_at)) },
+                (Some(counts), _) => { "Counted " (relative_time(&ctx, counts.counted_at)) },
                 (None, Some(error)) => { "Not counted: " (error) },
                 (None, None) => "Counting…",
             } }
         }
-        (tiles(&visit, counts.as_deref()))
+        (tiles(&ctx, counts.as_deref()))
         (queue("Needs a person", NEEDS_PERSON, &needs_person, "No saga needs a person."))
         (queue("Oldest running", ACTIVE, &oldest_running, "No saga is running."))
         div.split {
-            (versions::outcomes(&visit, counts.as_deref()))
-            (card("Live nodes", html! { (nodes.len()) }, node_table(&visit, &nodes)))
+            (versions::outcomes(&ctx, counts.as_deref()))
+            (card("Live nodes", html! { (nodes.len()) }, node_table(&ctx, &nodes)))
         }
     };
-    Ok(page(&visit, "Overview", body))
+    Ok(page(&ctx, "Overview", body))
 }
 
-fn tiles(visit: &Visit, tally: Option<&Tally>) -> Markup {
+fn tiles(ctx: &RequestContext, counts: Option<&Counts>) -> Markup {
     html! {
         div.tiles { @for (status, label) in TILES {
-            @let count = tally.map(|tally| tally.in_status(status));
+            @let count = counts.map(|counts| counts.in_status(status));
             @let search = Search { status: status.to_string(), ..Search::default() };
             a.tile.(tone(status)).urgent[status == Status::FailedManual && count > Some(0)]
-                href=(search_url(visit, &search)) title=(status) {
+                href=(search_url(ctx, &search)) title=(status) {
                 span { (label) }
                 strong { (count.map_or("–".to_owned(), number)) }
             }
@@ -70,7 +70,7 @@ fn tiles(visit: &Visit, tally: Option<&Tally>) -> Markup {
     }
 }
 
-fn node_table(visit: &Visit, nodes: &[Lease]) -> Markup {
+fn node_table(ctx: &RequestContext, nodes: &[Lease]) -> Markup {
     html! {
         @if nodes.is_empty() {
             p.empty.error { "No node holds a lease, so no saga is moving." }
@@ -79,7 +79,7 @@ fn node_table(visit: &Visit, nodes: &[Lease]) -> Markup {
                 thead { tr { th { "Node" } th.number { "Up for" } } }
                 tbody { @for lease in nodes { tr {
                     td { code { (lease.node) } }
-                    td.number.muted title=(lease.since) { (age(visit.now.since(lease.since))) }
+                    td.number.muted title=(lease.since) { (age(ctx.now.since(lease.since))) }
                 } } }
             }
         }

@@ -8,15 +8,19 @@ use std::{
 use maud::{Markup, html};
 use saga_core::{Graph, Printable, StepKind, StepStatus, StepView, Waiting, operate::Report};
 
-use super::layout::{Edge, Layout, Node};
-use crate::{guard::Visit, words::number};
+use super::layout::{Edge, GraphBox, Layout};
+use crate::{format::number, middleware::RequestContext};
 
-pub(super) async fn draw(visit: &Visit, graph: &Arc<Graph>, report: Option<&Report>) -> Markup {
-    let Some(layout) = visit.layouts.of(graph).await else {
+pub(super) async fn draw(
+    ctx: &RequestContext,
+    graph: &Arc<Graph>,
+    report: Option<&Report>,
+) -> Markup {
+    let Some(layout) = ctx.layouts.of(graph).await else {
         return html! { p.empty { "This graph cannot be drawn." } };
     };
     let Layout { nodes, edges, corner, size } = &*layout;
-    let course = Course::of(graph, report);
+    let saga_path = SagaPath::of(graph, report);
     let view = format!("{:.0} {:.0} {:.0} {:.0}", corner.x, corner.y, size.x, size.y);
     html! {
         div.picture { svg role="img" aria-label="The saga's steps" viewBox=(view)
@@ -26,13 +30,13 @@ pub(super) async fn draw(visit: &Visit, graph: &Arc<Graph>, report: Option<&Repo
                     markerUnits="userSpaceOnUse" orient="auto" { path d="M0,0L8,4L0,8z" {} }
             } }
             @for edge in edges {
-                @let taken = course.took(edge, nodes);
+                @let taken = saga_path.took(edge, nodes);
                 path.edge.taken[taken].undo[edge.undoes] d=(edge.path)
                     marker-end=(if taken { "url(#head-taken)" } else { "url(#head)" }) {}
             }
             @for node in nodes {
-                @let (tone, caption) = course.describe(node);
-                g.node.(tone).branches[node.forked_by.is_some()].current[course.is_at(node)]
+                @let (tone, caption) = saga_path.describe(node);
+                g.node.(tone).branches[node.forked_by.is_some()].current[saga_path.is_at(node)]
                     data-step=(node.name) transform=(format!("translate({:.1} {:.1})", node.corner.x, node.corner.y)) {
                     rect width=(node.size.x) height=(node.size.y) rx="9" {}
                     text.name x=(node.size.x / 2.0) y="20" { (Printable(&node.name)) }
@@ -44,14 +48,14 @@ pub(super) async fn draw(visit: &Visit, graph: &Arc<Graph>, report: Option<&Repo
 }
 
 /// The way that one saga took through its graph.
-struct Course<'a> {
+struct SagaPath<'a> {
     graph: &'a Graph,
     report: Option<&'a Report>,
     last_visits: HashMap<&'a str, &'a StepView>,
     moves: HashSet<(&'a str, &'a str)>,
 }
 
-impl<'a> Course<'a> {
+impl<'a> SagaPath<'a> {
     fn of(graph: &'a Graph, report: Option<&'a Report>) -> Self {
         let visits = report.map_or(&[][..], |report| &report.history.steps);
         let last_visits = visits.iter().map(|view| (view.step.as_str(), view)).collect();
@@ -60,9 +64,9 @@ impl<'a> Course<'a> {
         Self { graph, report, last_visits, moves }
     }
 
-    fn took(&self, edge: &Edge, nodes: &[Node]) -> bool {
+    fn took(&self, edge: &Edge, nodes: &[GraphBox]) -> bool {
         let (from, to) = (&nodes[edge.from], &nodes[edge.to]);
-        let reached = |node: &Node| self.last_visits.contains_key(node.name.as_str());
+        let reached = |node: &GraphBox| self.last_visits.contains_key(node.name.as_str());
         match (&from.forked_by, &to.forked_by) {
             (_, Some(step)) => self.branches(step).is_some(),
             (Some(step), _) => self.branches(step).is_some() && reached(to),
@@ -77,7 +81,7 @@ impl<'a> Course<'a> {
         Some((fork.branches.len(), fork.unfinished))
     }
 
-    fn is_at(&self, node: &Node) -> bool {
+    fn is_at(&self, node: &GraphBox) -> bool {
         self.report.is_some_and(|report| {
             let on_branches = report.waiting == Some(Waiting::Branches);
             let step = if on_branches { node.forked_by.as_ref() } else { Some(&node.name) };
@@ -85,7 +89,7 @@ impl<'a> Course<'a> {
         })
     }
 
-    fn describe(&self, node: &Node) -> (&'static str, String) {
+    fn describe(&self, node: &GraphBox) -> (&'static str, String) {
         let unvisited = if self.report.is_some() { "unvisited" } else { "plain" };
         if let Some(step) = &node.forked_by {
             let turned_back = self.report.is_some_and(|report| report.failure.is_some());
@@ -106,7 +110,7 @@ impl<'a> Course<'a> {
             return (unvisited, if ends { format!("{kind_name} · may end") } else { kind_name });
         };
         let waits = self.is_at(node) && self.report.is_some_and(|report| report.waiting.is_some());
-        let (tone, standing) = match view.status {
+        let (tone, status) = match view.status {
             StepStatus::Pending | StepStatus::Executing if waits => ("busy", "waiting"),
             StepStatus::Executing => ("busy", "running"),
             StepStatus::Succeeded => ("good", "done"),
@@ -121,6 +125,6 @@ impl<'a> Course<'a> {
         };
         let lead =
             if view.visit > 0 { format!("visit {}", number(view.visit + 1)) } else { kind_name };
-        (tone, format!("{lead} · {standing}"))
+        (tone, format!("{lead} · {status}"))
     }
 }

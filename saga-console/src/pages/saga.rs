@@ -14,16 +14,16 @@ use serde::Deserialize;
 
 use super::{
     Page, actions, branches, diagnosis, page, picture, timeline, versions,
-    widgets::{card, moment, pairs, standing, values},
+    widgets::{card, pairs, relative_time, status_tags, values},
 };
 use crate::{
-    access::cookies,
-    action::{Action, Verb},
-    censor::Censor,
+    action::{ActionName, ActionRequest},
+    auth::cookies,
     changes::Changes,
-    guard::Visit,
-    problem::{Given, Posted, Problem},
-    words::sentence,
+    error::{Extracted, ExtractedBody, HttpError},
+    format::sentence,
+    middleware::RequestContext,
+    redact::Redactor,
 };
 
 /// Keeps a hold's token in the browser that took it, for that saga's page alone.
@@ -42,54 +42,54 @@ pub(super) struct View {
 }
 
 pub(super) async fn show(
-    Extension(visit): Extension<Visit>,
-    id: Given<Path<SagaId>>,
-    view: Given<Query<View>>,
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<SagaId>>,
+    view: Extracted<Query<View>>,
     headers: HeaderMap,
 ) -> Page {
-    render(&visit, &id?.0, view?.0, &headers, None).await
+    render(&ctx, &id?.0, view?.0, &headers, None).await
 }
 
 pub(super) async fn act(
-    Extension(visit): Extension<Visit>,
-    id: Given<Path<SagaId>>,
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<SagaId>>,
     headers: HeaderMap,
-    action: Posted<Form<Action>>,
-) -> Result<Response, Problem> {
+    action: ExtractedBody<Form<ActionRequest>>,
+) -> Result<Response, HttpError> {
     let (Path(id), Form(action)) = (id?, action?);
-    let done = match action.perform(&visit, &id).await {
+    let done = match action.perform(&ctx, &id).await {
         Ok(done) => done,
-        Err(problem) if problem.status.is_client_error() => {
-            let page = render(&visit, &id, View::default(), &headers, Some(&problem)).await?;
-            return Ok((problem.status, page).into_response());
+        Err(error) if error.status.is_client_error() => {
+            let page = render(&ctx, &id, View::default(), &headers, Some(&error)).await?;
+            return Ok((error.status, page).into_response());
         }
-        Err(problem) => return Err(problem),
+        Err(error) => return Err(error),
     };
-    let keep = |token, lasts| visit.cookie(HOLD_COOKIE, token, &format!("/sagas/{id}"), lasts);
+    let keep = |token, lasts| ctx.cookie(HOLD_COOKIE, token, &format!("/sagas/{id}"), lasts);
     let cookie = match &done.hold_token {
         Some(token) => Some(keep(token, HOLD_COOKIE_LASTS)),
-        None if matches!(action.action, Verb::Cancel | Verb::Dismiss) => None,
+        None if matches!(action.action, ActionName::Cancel | ActionName::Dismiss) => None,
         None => Some(keep("", Duration::ZERO)),
     };
-    Ok((cookie, Redirect::to(&visit.saga_url(&id))).into_response())
+    Ok((cookie, Redirect::to(&ctx.saga_url(&id))).into_response())
 }
 
 async fn render(
-    visit: &Visit,
+    ctx: &RequestContext,
     id: &SagaId,
     view: View,
     headers: &HeaderMap,
-    refused: Option<&Problem>,
+    refused: Option<&HttpError>,
 ) -> Page {
-    let mut report = visit.inspector.report(id).await?;
-    let censor = Censor::new(visit, &mut report);
+    let mut report = ctx.inspector.report(id).await?;
+    let redactor = Redactor::new(ctx, &mut report);
     let (report, saga) = (&report, &report.summary);
-    let is_holder = report.held_by.as_deref() == Some(visit.name());
+    let is_holder = report.held_by.as_deref() == Some(ctx.name());
     let hold_token = cookies(headers, HOLD_COOKIE).next().filter(|_| is_holder);
-    let picture = picture::draw(visit, &report.graph, Some(report)).await;
-    let timeline = timeline::card(visit, report, view.before).await?;
-    let branches = branches::card(visit, report, view.branch.unwrap_or(0)).await?;
-    let json = visit.url(&format!("/api/sagas/{id}"));
+    let picture = picture::draw(ctx, &report.graph, Some(report)).await;
+    let timeline = timeline::card(ctx, report, view.before).await?;
+    let branches = branches::card(ctx, report, view.branch.unwrap_or(0)).await?;
+    let json = ctx.url(&format!("/api/sagas/{id}"));
     let state = html! { div.padded { @match &report.state {
         Some(state) => (values(&Changes::between(None, state, VALUES_SHOWN))),
         None => p.error { "The stored state is not JSON." },
@@ -97,13 +97,13 @@ async fn render(
     let body = html! {
         div.heading data-live=[refresh_seconds(report).filter(|_| refused.is_none())] {
             h1.key { (Printable(&saga.business_key)) }
-            span #status { (standing(saga)) }
+            span #status { (status_tags(saga)) }
         }
-        (facts(visit, report))
-        @if let Some(problem) = refused {
-            p.notice.bad role="alert" { "Nothing was done. " (Printable(&sentence(&problem.message))) "." }
+        (facts(ctx, report))
+        @if let Some(error) = refused {
+            p.notice.bad role="alert" { "Nothing was done. " (Printable(&sentence(&error.message))) "." }
         }
-        (diagnosis::notices(visit, report))
+        (diagnosis::notices(ctx, report))
         div.columns {
             div.side {
                 (card("Graph", html! {}, picture))
@@ -113,13 +113,13 @@ async fn render(
                 }
             }
             div.story {
-                @if visit.may_act() { (actions::card(visit, report, hold_token)) }
+                @if ctx.may_act() { (actions::card(ctx, report, hold_token)) }
                 (branches)
                 (timeline)
             }
         }
     };
-    Ok(Html(censor.apply(page(visit, &saga.business_key, body).0)))
+    Ok(Html(redactor.apply(page(ctx, &saga.business_key, body).0)))
 }
 
 fn refresh_seconds(report: &Report) -> Option<u32> {
@@ -131,21 +131,21 @@ fn refresh_seconds(report: &Report) -> Option<u32> {
     })
 }
 
-fn facts(visit: &Visit, report: &Report) -> Markup {
+fn facts(ctx: &RequestContext, report: &Report) -> Markup {
     let saga = &report.summary;
-    let relative = |id: &SagaId| html! { a href=(visit.saga_url(id)) { code { (id) } } };
+    let relative = |id: &SagaId| html! { a href=(ctx.saga_url(id)) { code { (id) } } };
     html! {
         dl.facts {
-            div { dt { "Saga" } dd { (versions::link(visit, &saga.saga, saga.version)) } }
+            div { dt { "Saga" } dd { (versions::link(ctx, &saga.saga, saga.version)) } }
             div { dt { "Id" } dd { code { (saga.id) } } }
             @if let Some(parent) = &report.parent { div { dt { "Branch of" } dd { (relative(parent)) } } }
             @if let Some(root) = saga.root.as_ref().filter(|_| saga.root != report.parent) {
                 div { dt { "Root" } dd { (relative(root)) } }
             }
-            div { dt { "Started" } dd { (moment(visit, saga.created_at)) } }
-            div { dt { "Last change" } dd { (moment(visit, saga.updated_at)) } }
+            div { dt { "Started" } dd { (relative_time(ctx, saga.created_at)) } }
+            div { dt { "Last change" } dd { (relative_time(ctx, saga.updated_at)) } }
             @if let Some(deadline) = report.deadline.filter(|_| !saga.status.is_finished()) {
-                div { dt { "Deadline" } dd { (moment(visit, deadline)) } }
+                div { dt { "Deadline" } dd { (relative_time(ctx, deadline)) } }
             }
             @if let Some(node) = saga.owner { div { dt { "Node" } dd { code { (node) } } } }
         }

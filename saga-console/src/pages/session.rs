@@ -12,8 +12,8 @@ use serde::Deserialize;
 
 use super::{LOGO, page};
 use crate::{
-    access::{SESSION_COOKIE, SESSION_LENGTH},
-    guard::Visit,
+    auth::{SESSION_COOKIE, SESSION_LENGTH},
+    middleware::RequestContext,
 };
 
 #[derive(Default, Deserialize)]
@@ -24,14 +24,14 @@ pub(super) struct SignIn {
     next: String,
 }
 
-pub(super) fn form(visit: &Visit, next: &str, error: Option<&str>) -> Html<String> {
+pub(super) fn form(ctx: &RequestContext, next: &str, error: Option<&str>) -> Html<String> {
     let body = html! {
         section.card.dialog {
             h1.brand { (PreEscaped(LOGO)) "Saga console" }
-            @if visit.access.tokens.is_empty() {
+            @if ctx.auth.tokens.is_empty() {
                 p { "Sign in to the application first, with an account that may see its sagas." }
             } @else {
-                form #sign-in method="post" action=(visit.url("/sign-in")) {
+                form #sign-in method="post" action=(ctx.url("/sign-in")) {
                     input type="hidden" name="next" value=(next);
                     label { "Access token" input type="password" name="token" required autofocus autocomplete="current-password"; }
                     @if let Some(error) = error { p.error role="alert" { (error) } }
@@ -40,16 +40,16 @@ pub(super) fn form(visit: &Visit, next: &str, error: Option<&str>) -> Html<Strin
             }
         }
     };
-    page(visit, "Sign in", body)
+    page(ctx, "Sign in", body)
 }
 
 pub(super) async fn sign_in(
-    Extension(visit): Extension<Visit>,
-    given: crate::problem::Posted<Form<SignIn>>,
+    Extension(ctx): Extension<RequestContext>,
+    given: crate::error::ExtractedBody<Form<SignIn>>,
 ) -> Response {
     let SignIn { token, next } = given.map(|form| form.0).unwrap_or_default();
-    let Some(session) = visit.access.open_session(&token) else {
-        let page = form(&visit, &next, Some("This console has no such token."));
+    let Some(session) = ctx.auth.open_session(&token) else {
+        let page = form(&ctx, &next, Some("This console has no such token."));
         return (StatusCode::UNAUTHORIZED, page).into_response();
     };
     // Only to a page of the console, and never to another site.
@@ -57,14 +57,14 @@ pub(super) async fn sign_in(
         ["/sagas", "/find", "/versions", "/flows"].iter().any(|page| next.starts_with(page));
     let next =
         if is_page && next.bytes().all(|byte| byte.is_ascii_graphic()) { &next } else { "/" };
-    let cookie = visit.cookie(SESSION_COOKIE, &session, "/", SESSION_LENGTH);
-    (cookie, Redirect::to(&visit.url(next))).into_response()
+    let cookie = ctx.cookie(SESSION_COOKIE, &session, "/", SESSION_LENGTH);
+    (cookie, Redirect::to(&ctx.url(next))).into_response()
 }
 
-pub(super) async fn sign_out(Extension(visit): Extension<Visit>) -> Response {
-    if visit.caller.is_none() {
-        return (StatusCode::UNAUTHORIZED, form(&visit, "/", None)).into_response();
+pub(super) async fn sign_out(Extension(ctx): Extension<RequestContext>) -> Response {
+    if ctx.caller.is_none() {
+        return (StatusCode::UNAUTHORIZED, form(&ctx, "/", None)).into_response();
     }
-    let cookie = visit.cookie(SESSION_COOKIE, "", "/", Duration::ZERO);
-    (cookie, Redirect::to(&visit.url("/"))).into_response()
+    let cookie = ctx.cookie(SESSION_COOKIE, "", "/", Duration::ZERO);
+    (cookie, Redirect::to(&ctx.url("/"))).into_response()
 }

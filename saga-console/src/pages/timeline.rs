@@ -12,32 +12,32 @@ use super::{
 };
 use crate::{
     changes::Changes,
-    guard::Visit,
+    error::HttpError,
+    format::{age, clip, number, sentence},
     history::{state_changes, window},
-    problem::Problem,
-    words::{age, clip, number, sentence},
+    middleware::RequestContext,
 };
 
 const PAGE: usize = 100;
 const PAYLOAD_VALUES: usize = 12;
 
 pub(super) async fn card(
-    visit: &Visit,
+    ctx: &RequestContext,
     report: &Report,
     before: Option<u32>,
-) -> Result<Markup, Problem> {
+) -> Result<Markup, HttpError> {
     let (saga, entries) = (&report.summary, &report.history.entries);
     let window = window(entries, before, PAGE);
-    let changes = state_changes(&visit.inspector, report, window.clone()).await?;
+    let changes = state_changes(&ctx.inspector, report, window.clone()).await?;
     let ending_before = |index: usize| match entries.get(index) {
-        Some(entry) => format!("{}?before={}#timeline", visit.saga_url(&saga.id), entry.seq),
-        None => format!("{}#timeline", visit.saga_url(&saga.id)),
+        Some(entry) => format!("{}?before={}#timeline", ctx.saga_url(&saga.id), entry.seq),
+        None => format!("{}#timeline", ctx.saga_url(&saga.id)),
     };
-    let mut calendar = Calendar::default();
+    let mut items = TimelineItems::default();
     let mut item = |run: &[HistoryEntry]| {
         let (first, entry) = (&run[0], &run[run.len() - 1]);
         let (tone, title) = headline(entry);
-        let state = visit.url(&format!("/api/sagas/{}/states/{}", saga.id, entry.seq));
+        let state = ctx.url(&format!("/api/sagas/{}/states/{}", saga.id, entry.seq));
         let body = html! {
             p {
                 strong { (Printable(&title)) }
@@ -57,7 +57,7 @@ pub(super) async fn card(
                 None => {},
             }
         };
-        calendar.item(entry.at, tone, body)
+        items.item(entry.at, tone, body)
     };
     let list = html! {
         ol.timeline #timeline { @for run in entries[window.clone()].chunk_by(repeats) { (item(run)) } }
@@ -81,11 +81,11 @@ pub(super) async fn card(
 
 /// Makes the items of a timeline, with a heading wherever the day changes.
 #[derive(Default)]
-pub(super) struct Calendar {
+pub(super) struct TimelineItems {
     day: String,
 }
 
-impl Calendar {
+impl TimelineItems {
     pub fn item(&mut self, at: Timestamp, tone: &str, body: Markup) -> Markup {
         let stamp = at.to_string();
         let (date, time) = (&stamp[..10], &stamp[11..23]);

@@ -9,46 +9,46 @@ use saga_core::{Graph, Printable, Status, operate::VersionCount};
 
 use super::{
     Page, page, picture,
-    widgets::{card, moment, pill, search_url, tone},
+    widgets::{card, pill, relative_time, search_url, tone},
 };
 use crate::{
-    guard::Visit,
-    problem::{Given, Problem},
+    counts::Counts,
+    error::{Extracted, HttpError},
+    format::number,
+    middleware::RequestContext,
     search::Search,
-    tally::Tally,
-    words::number,
 };
 
-pub(super) fn link(visit: &Visit, saga: &str, version: u32) -> Markup {
+pub(super) fn link(ctx: &RequestContext, saga: &str, version: u32) -> Markup {
     let name = utf8_percent_encode(saga, NON_ALPHANUMERIC).to_string().replace("%2D", "-");
-    html! { a href=(visit.url(&format!("/versions/{name}/{version}"))) { (Printable(saga)) " v" (version) } }
+    html! { a href=(ctx.url(&format!("/versions/{name}/{version}"))) { (Printable(saga)) " v" (version) } }
 }
 
-fn count_link(visit: &Visit, version: &VersionCount, status: Status) -> Markup {
+fn count_link(ctx: &RequestContext, version: &VersionCount, status: Status) -> Markup {
     let (saga, number_text) = (version.saga.clone(), version.version.to_string());
     let search =
         Search { saga, version: number_text, status: status.to_string(), ..Search::default() };
     html! { @match version.by_status.get(&status) {
-        Some(count) => a href=(search_url(visit, &search)) { (number(count)) },
+        Some(count) => a href=(search_url(ctx, &search)) { (number(count)) },
         None => span.muted { "0" },
     } }
 }
 
-pub(super) fn outcomes(visit: &Visit, tally: Option<&Tally>) -> Markup {
-    let versions = tally.iter().flat_map(|tally| tally.totals.iter().zip(&tally.unfinished));
+pub(super) fn outcomes(ctx: &RequestContext, counts: Option<&Counts>) -> Markup {
+    let versions = counts.iter().flat_map(|counts| counts.totals.iter().zip(&counts.unfinished));
     let table = html! {
-        @if tally.is_none() { p.empty { "The counts are not in yet." } }
-        @else if tally.is_some_and(|tally| tally.totals.is_empty()) { p.empty { "No saga is stored." } }
+        @if counts.is_none() { p.empty { "The counts are not in yet." } }
+        @else if counts.is_some_and(|counts| counts.totals.is_empty()) { p.empty { "No saga is stored." } }
         @else { div.scroll { table {
             thead { tr {
                 th { "Version" } th.wide {} th.number { "Succeeded" } th.number { "Compensated" }
                 th.number { "Failed" } th.number { "Unfinished" } th.number { "Total" }
             } }
             tbody { @for (version, unfinished) in versions { tr {
-                td.nowrap { (link(visit, &version.saga, version.version)) }
+                td.nowrap { (link(ctx, &version.saga, version.version)) }
                 td.wide { (bar(version)) }
                 @for status in [Status::Succeeded, Status::Compensated, Status::FailedManual] {
-                    td.number { (count_link(visit, version, status)) }
+                    td.number { (count_link(ctx, version, status)) }
                 }
                 td.number { (number(unfinished.total)) }
                 td.number { (number(version.total)) }
@@ -74,45 +74,45 @@ fn bar(version: &VersionCount) -> Markup {
     }
 }
 
-pub(super) async fn show(Extension(visit): Extension<Visit>) -> Page {
-    let tally = visit.tallies.recent(&visit.inspector).await.transpose()?;
+pub(super) async fn show(Extension(ctx): Extension<RequestContext>) -> Page {
+    let counts = ctx.counts.recent(&ctx.inspector).await.transpose()?;
     let body = html! {
-        div.heading data-live=[tally.is_none().then_some(2)] {
+        div.heading data-live=[counts.is_none().then_some(2)] {
             h1 { "Versions" }
-            @if let Some(tally) = &tally { span.muted { "Counted " (moment(&visit, tally.counted_at)) } }
+            @if let Some(counts) = &counts { span.muted { "Counted " (relative_time(&ctx, counts.counted_at)) } }
         }
-        (outcomes(&visit, tally.as_deref()))
+        (outcomes(&ctx, counts.as_deref()))
         p.muted {
             "A version's code can be removed once it has no unfinished sagas and none start on it. "
             "A branch counts as unfinished until the saga that it belongs to ends."
         }
     };
-    Ok(page(&visit, "Versions", body))
+    Ok(page(&ctx, "Versions", body))
 }
 
 pub(super) async fn show_one(
-    Extension(visit): Extension<Visit>,
-    path: Given<Path<(String, u32)>>,
+    Extension(ctx): Extension<RequestContext>,
+    path: Extracted<Path<(String, u32)>>,
 ) -> Page {
     let Path((saga, version)) = path?;
-    let mut graphs = visit.inspector.graphs().await?;
+    let mut graphs = ctx.inspector.graphs().await?;
     graphs.retain(|graph| graph.name == saga && graph.version == version);
     let title = format!("{saga} v{version}");
     if graphs.is_empty() {
-        return Err(Problem::new(StatusCode::NOT_FOUND, format!("there is no saga {title}")));
+        return Err(HttpError::new(StatusCode::NOT_FOUND, format!("there is no saga {title}")));
     }
-    let tally = visit.tallies.recent(&visit.inspector).await.and_then(Result::ok);
-    let mut totals = tally.iter().flat_map(|tally| &tally.totals);
+    let counts = ctx.counts.recent(&ctx.inspector).await.and_then(Result::ok);
+    let mut totals = counts.iter().flat_map(|counts| &counts.totals);
     let counts = totals.find(|count| count.saga == saga && count.version == version);
     let mut shapes = Vec::new();
     for graph in graphs.into_iter().map(Arc::new) {
-        shapes.push((picture::draw(&visit, &graph, None).await, graph));
+        shapes.push((picture::draw(&ctx, &graph, None).await, graph));
     }
     let body = html! {
         div.heading {
             h1 { (Printable(&title)) }
             @if let Some(counts) = counts { span.counts { @for status in counts.by_status.keys() {
-                span { (pill(*status)) " " (count_link(&visit, counts, *status)) }
+                span { (pill(*status)) " " (count_link(&ctx, counts, *status)) }
             } } }
         }
         @if shapes.len() > 1 { p.muted { "This version was changed while unused, so it has several graphs." } }
@@ -123,7 +123,7 @@ pub(super) async fn show_one(
             }
         }
     };
-    Ok(page(&visit, &title, body))
+    Ok(page(&ctx, &title, body))
 }
 
 fn step_table(graph: &Graph) -> Markup {

@@ -5,9 +5,9 @@ use saga_core::{Printable, Status, Timestamp, operate::Summary};
 
 use crate::{
     changes::Changes,
-    guard::Visit,
+    format::{age, relative},
+    middleware::RequestContext,
     search::Search,
-    words::{age, relative},
 };
 
 /// The class that colours a status.
@@ -28,7 +28,7 @@ pub(super) fn pill(status: Status) -> Markup {
 }
 
 /// The status, with the flags that stand beside it.
-pub(super) fn standing(saga: &Summary) -> Markup {
+pub(super) fn status_tags(saga: &Summary) -> Markup {
     html! {
         (pill(saga.status))
         @if saga.waiting { " " span.tag { "waiting" } }
@@ -36,8 +36,8 @@ pub(super) fn standing(saga: &Summary) -> Markup {
     }
 }
 
-pub(super) fn moment(visit: &Visit, at: Timestamp) -> Markup {
-    html! { time datetime=(at) title=(at) { (relative(at, visit.now)) } }
+pub(super) fn relative_time(ctx: &RequestContext, at: Timestamp) -> Markup {
+    html! { time datetime=(at) title=(at) { (relative(at, ctx.now)) } }
 }
 
 /// Stored text that may have several lines.
@@ -45,15 +45,15 @@ pub(super) fn lines(text: &str) -> Markup {
     html! { @for (index, line) in text.lines().enumerate() { @if index > 0 { br; } (Printable(line)) } }
 }
 
-pub(super) fn search_url(visit: &Visit, search: &Search) -> String {
-    visit.url(&format!("/sagas{}", search.query()))
+pub(super) fn search_url(ctx: &RequestContext, search: &Search) -> String {
+    ctx.url(&format!("/sagas{}", search.query()))
 }
 
 pub(super) fn card(title: &str, aside: Markup, body: Markup) -> Markup {
     html! { section.card { header { h2 { (title) } span.aside { (aside) } } (body) } }
 }
 
-pub(super) fn saga_table(visit: &Visit, sagas: &[Summary], empty: &str) -> Markup {
+pub(super) fn saga_table(ctx: &RequestContext, sagas: &[Summary], empty: &str) -> Markup {
     html! {
         @if sagas.is_empty() { p.empty { (empty) } } @else {
             table.sagas {
@@ -62,13 +62,13 @@ pub(super) fn saga_table(visit: &Visit, sagas: &[Summary], empty: &str) -> Marku
                 } }
                 tbody { @for saga in sagas { tr {
                     td.key {
-                        a href=(visit.saga_url(&saga.id)) { (Printable(&saga.business_key)) }
+                        a href=(ctx.saga_url(&saga.id)) { (Printable(&saga.business_key)) }
                         @if saga.root.is_some() { " " span.tag { "branch" } }
                     }
-                    td.status { (standing(saga)) }
+                    td.status { (status_tags(saga)) }
                     td { (Printable(&saga.saga)) " " span.muted { "v" (saga.version) } }
                     td { @if let Some(step) = &saga.step { code { (Printable(step)) } } }
-                    td.number.muted title=(saga.created_at) { (age(visit.now.since(saga.created_at))) }
+                    td.number.muted title=(saga.created_at) { (age(ctx.now.since(saga.created_at))) }
                 } } }
             }
         }

@@ -12,15 +12,15 @@ use axum::{
 use saga_core::{SagaId, Timestamp};
 
 use crate::{
-    access::{Caller, random_token},
+    auth::{Caller, random_token},
     console::Shared,
+    error::HttpError,
     pages,
-    problem::Problem,
 };
 
 /// One request: the console, where it is mounted, and who is calling.
 #[derive(Clone)]
-pub(crate) struct Visit {
+pub(crate) struct RequestContext {
     shared: Arc<Shared>,
     pub caller: Option<Caller>,
     /// The path that the console is mounted under, without a final slash.
@@ -33,7 +33,7 @@ pub(crate) struct Visit {
     https: bool,
 }
 
-impl Deref for Visit {
+impl Deref for RequestContext {
     type Target = Arc<Shared>;
 
     fn deref(&self) -> &Arc<Shared> {
@@ -41,7 +41,7 @@ impl Deref for Visit {
     }
 }
 
-impl Visit {
+impl RequestContext {
     pub fn url(&self, path: &str) -> String {
         let is_home = path == "/" && !self.base.is_empty();
         format!("{}{}", self.base, if is_home { "" } else { path })
@@ -74,8 +74,8 @@ impl Visit {
     }
 }
 
-/// Identifies the caller, renders a [`Problem`] as a page or as JSON, and adds the safety headers.
-pub(crate) async fn frame(
+/// Identifies the caller, renders a [`HttpError`] as a page or as JSON, and adds the safety headers.
+pub(crate) async fn with_context(
     State(shared): State<Arc<Shared>>,
     OriginalUri(original): OriginalUri,
     request: Request,
@@ -83,8 +83,8 @@ pub(crate) async fn frame(
 ) -> Response {
     let (mut parts, body) = request.into_parts();
     let origin = parts.headers.get(header::ORIGIN);
-    let visit = Visit {
-        caller: shared.access.identify(&parts).await,
+    let ctx = RequestContext {
+        caller: shared.auth.identify(&parts).await,
         base: original.path().strip_suffix(parts.uri.path()).unwrap_or(original.path()).to_owned(),
         here: parts.uri.path_and_query().map_or("/", |here| here.as_str()).to_owned(),
         nonce: random_token(),
@@ -92,13 +92,13 @@ pub(crate) async fn frame(
         https: origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:")),
         shared,
     };
-    parts.extensions.insert(visit.clone());
+    parts.extensions.insert(ctx.clone());
     let mut response = next.run(Request::from_parts(parts, body)).await;
-    if let Some(problem) = response.extensions_mut().remove::<Problem>() {
-        response = if visit.here.starts_with("/api/") {
-            problem.json()
+    if let Some(error) = response.extensions_mut().remove::<HttpError>() {
+        response = if ctx.here.starts_with("/api/") {
+            error.json()
         } else {
-            (problem.status, pages::problem(&visit, &problem)).into_response()
+            (error.status, pages::error_page(&ctx, &error)).into_response()
         };
     }
     if response.status() == StatusCode::UNAUTHORIZED {
@@ -107,7 +107,7 @@ pub(crate) async fn frame(
     let policy = format!(
         "default-src 'none'; style-src 'nonce-{0}'; script-src 'nonce-{0}'; img-src data:; \
          form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
-        visit.nonce
+        ctx.nonce
     );
     let headers = [
         (header::CONTENT_SECURITY_POLICY, policy.as_str()),
@@ -119,15 +119,15 @@ pub(crate) async fn frame(
 }
 
 /// Lets callers read, and operators do the rest.
-pub(crate) async fn admit(
-    Extension(visit): Extension<Visit>,
+pub(crate) async fn authorize(
+    Extension(ctx): Extension<RequestContext>,
     request: Request,
     next: Next,
-) -> Result<Response, Problem> {
-    if visit.caller.is_none() {
-        Err(Problem::new(StatusCode::UNAUTHORIZED, "the console needs a valid token"))
-    } else if !request.method().is_safe() && !visit.may_act() {
-        Err(Problem::new(StatusCode::FORBIDDEN, "a viewer cannot act on sagas"))
+) -> Result<Response, HttpError> {
+    if ctx.caller.is_none() {
+        Err(HttpError::new(StatusCode::UNAUTHORIZED, "the console needs a valid token"))
+    } else if !request.method().is_safe() && !ctx.may_act() {
+        Err(HttpError::new(StatusCode::FORBIDDEN, "a viewer cannot act on sagas"))
     } else {
         Ok(next.run(request).await)
     }

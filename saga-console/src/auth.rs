@@ -41,9 +41,9 @@ pub(crate) type Authorizer = Box<dyn Fn(Parts) -> BoxFuture<'static, Option<Call
 
 /// A token's digest, which compares in constant time.
 #[derive(PartialEq)]
-pub(crate) struct Secret(blake3::Hash);
+pub(crate) struct TokenDigest(blake3::Hash);
 
-impl Secret {
+impl TokenDigest {
     pub fn of(token: &str) -> Self {
         Self(blake3::derive_key("saga-console token", token.trim().as_bytes()).into())
     }
@@ -54,12 +54,12 @@ impl Secret {
 }
 
 #[derive(Default)]
-pub(crate) struct Access {
-    pub tokens: Vec<(Secret, Caller)>,
+pub(crate) struct Authenticator {
+    pub tokens: Vec<(TokenDigest, Caller)>,
     pub authorizer: Option<Authorizer>,
 }
 
-impl Access {
+impl Authenticator {
     pub async fn identify(&self, request: &Parts) -> Option<Caller> {
         let headers = &request.headers;
         let by_token = bearer(headers).and_then(|token| self.entry(token));
@@ -76,8 +76,8 @@ impl Access {
         Some(format!("{}.{}", expiry.as_millis(), secret.sign(expiry)))
     }
 
-    fn entry(&self, token: &str) -> Option<&(Secret, Caller)> {
-        let offered = Secret::of(token);
+    fn entry(&self, token: &str) -> Option<&(TokenDigest, Caller)> {
+        let offered = TokenDigest::of(token);
         self.tokens.iter().find(|(secret, _)| *secret == offered)
     }
 

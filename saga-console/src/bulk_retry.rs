@@ -11,14 +11,14 @@ use saga_core::{
 use serde::{Deserialize, Serialize};
 use tokio::task::{self, AbortHandle};
 
-use crate::{guard::Visit, problem::Problem, search::Search};
+use crate::{error::HttpError, middleware::RequestContext, search::Search};
 
 /// Sagas a second, unless the operator says otherwise.
 pub const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(10).unwrap();
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(crate) struct Order {
+pub(crate) struct BulkRetryRequest {
     pub reason: String,
     pub per_second: Option<NonZeroU32>,
     #[serde(default)]
@@ -38,7 +38,7 @@ pub(crate) struct Progress {
 }
 
 #[derive(Default)]
-pub(crate) struct Bulk(Mutex<Option<(Progress, AbortHandle)>>);
+pub(crate) struct BulkRetryRunner(Mutex<Option<(Progress, AbortHandle)>>);
 
 /// [`Operator::retry_all`] over the filters of one search.
 pub async fn retry_matching(
@@ -62,33 +62,39 @@ pub async fn retry_matching(
     Ok(total)
 }
 
-impl Bulk {
+impl BulkRetryRunner {
     /// The running or the last one.
     pub fn progress(&self) -> Option<Progress> {
         self.0.lock().as_ref().map(|(progress, _)| progress.clone())
     }
 
-    pub async fn begin(&self, visit: &Visit, search: Search, order: Order) -> Result<(), Problem> {
-        let Order { reason, per_second, dry_run } = order;
+    pub async fn begin(
+        &self,
+        ctx: &RequestContext,
+        search: Search,
+        request: BulkRetryRequest,
+    ) -> Result<(), HttpError> {
+        let BulkRetryRequest { reason, per_second, dry_run } = request;
         if reason.trim().is_empty() && !dry_run {
             return Err(Error::Empty("reason").into());
         }
-        let filters = search.filters(&visit.inspector).await?;
+        let filters = search.filters(&ctx.inspector).await?;
         let mut current = self.0.lock();
         if let Some((progress, _)) = current.as_ref().filter(|(progress, _)| progress.running) {
             let message = format!("{} has a bulk retry running: wait, or stop it", progress.by);
-            return Err(Problem::new(StatusCode::CONFLICT, message));
+            return Err(HttpError::new(StatusCode::CONFLICT, message));
         }
-        let (by, visit) = (visit.name().to_owned(), visit.clone());
+        let (by, ctx) = (ctx.name().to_owned(), ctx.clone());
         let task = tokio::spawn(async move {
-            let operator = visit.engine.operator(visit.name());
+            let operator = ctx.engine.operator(ctx.name());
             let rate = per_second.unwrap_or(DEFAULT_RATE);
             let note = |done: BulkRetry| {
-                visit.bulk.update(|now| (now.matched, now.retried) = (done.matched, done.retried));
+                ctx.bulk_retry
+                    .update(|now| (now.matched, now.retried) = (done.matched, done.retried));
             };
             let ended = retry_matching(&operator, &filters, &reason, rate, dry_run, note).await;
             let error = ended.err().map(|error| error.to_string());
-            visit.bulk.update(|now| (now.running, now.error) = (false, error));
+            ctx.bulk_retry.update(|now| (now.running, now.error) = (false, error));
         });
         let progress =
             Progress { by, search, dry_run, matched: 0, retried: 0, running: true, error: None };

@@ -5,19 +5,19 @@
 
 use saga_core::operate::Report;
 
-use crate::guard::Visit;
+use crate::middleware::RequestContext;
 
 const HIDDEN: &str = "[hidden]";
 /// Half of a token's secret, in hexadecimal digits.
 const HALF: usize = 16;
 
 /// What one caller must not see of one saga.
-pub(crate) struct Censor(Option<Vec<String>>);
+pub(crate) struct Redactor(Option<Vec<String>>);
 
-impl Censor {
+impl Redactor {
     /// Takes the keys and the token out of the report, unless the caller is an operator.
-    pub fn new(visit: &Visit, report: &mut Report) -> Self {
-        if visit.may_act() {
+    pub fn new(ctx: &RequestContext, report: &mut Report) -> Self {
+        if ctx.may_act() {
             return Self(None);
         }
         let keys = [report.key.take(), report.forward_key.take()].into_iter().flatten();

@@ -12,12 +12,12 @@ use crate::search::SearchError;
 
 /// The guard turns it into a page or into JSON.
 #[derive(Debug, Clone)]
-pub(crate) struct Problem {
+pub(crate) struct HttpError {
     pub status: StatusCode,
     pub message: String,
 }
 
-impl Problem {
+impl HttpError {
     pub fn new(status: StatusCode, message: impl ToString) -> Self {
         Self { status, message: message.to_string() }
     }
@@ -31,7 +31,7 @@ impl Problem {
     }
 }
 
-impl From<Error> for Problem {
+impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let status = match error {
             Error::NotFound(_) => StatusCode::NOT_FOUND,
@@ -49,7 +49,7 @@ impl From<Error> for Problem {
     }
 }
 
-impl From<SearchError> for Problem {
+impl From<SearchError> for HttpError {
     fn from(error: SearchError) -> Self {
         match error {
             SearchError::Engine(error) => error.into(),
@@ -60,7 +60,7 @@ impl From<SearchError> for Problem {
 
 macro_rules! from_rejections {
     ($($rejection:ty),*) => {$(
-        impl From<$rejection> for Problem {
+        impl From<$rejection> for HttpError {
             fn from(rejection: $rejection) -> Self {
                 Self::new(rejection.status(), rejection.body_text())
             }
@@ -70,13 +70,13 @@ macro_rules! from_rejections {
 
 from_rejections!(FormRejection, JsonRejection, PathRejection, QueryRejection);
 
-impl IntoResponse for Problem {
+impl IntoResponse for HttpError {
     fn into_response(self) -> Response {
         (self.status, Extension(self)).into_response()
     }
 }
 
 /// An extractor whose rejection the handler passes on with `?`, so that it is shown like any other.
-pub(crate) type Given<T> = Result<T, <T as axum::extract::FromRequestParts<()>>::Rejection>;
-/// [`Given`] for a request's body.
-pub(crate) type Posted<T> = Result<T, <T as axum::extract::FromRequest<()>>::Rejection>;
+pub(crate) type Extracted<T> = Result<T, <T as axum::extract::FromRequestParts<()>>::Rejection>;
+/// [`Extracted`] for a request's body.
+pub(crate) type ExtractedBody<T> = Result<T, <T as axum::extract::FromRequest<()>>::Rejection>;

@@ -16,13 +16,13 @@ const KEPT: Duration = Duration::from_secs(5);
 const PATIENCE: Duration = Duration::from_millis(500);
 
 #[derive(Serialize)]
-pub(crate) struct Tally {
+pub(crate) struct Counts {
     pub counted_at: Timestamp,
     pub totals: Vec<VersionCount>,
     pub unfinished: Vec<VersionCount>,
 }
 
-impl Tally {
+impl Counts {
     async fn take(inspector: &Inspector) -> Result<Self, Error> {
         let counted_at = inspector.now();
         let (totals, unfinished) = (inspector.totals().await?, inspector.unfinished().await?);
@@ -34,7 +34,7 @@ impl Tally {
     }
 }
 
-type Counted = Option<Result<Arc<Tally>, Error>>;
+type Counted = Option<Result<Arc<Counts>, Error>>;
 
 #[derive(Default)]
 enum Phase {
@@ -45,12 +45,12 @@ enum Phase {
 }
 
 #[derive(Clone, Default)]
-pub(crate) struct Tallies {
+pub(crate) struct CountCache {
     phase: Arc<Mutex<Phase>>,
     latest: watch::Sender<Counted>,
 }
 
-impl Tallies {
+impl CountCache {
     /// The latest count, or `None` while the first takes long.
     pub async fn recent(&self, inspector: &Inspector) -> Counted {
         let mut latest = self.latest.subscribe();
@@ -68,13 +68,13 @@ impl Tallies {
             Phase::FreshUntil(due) if began < due => return false,
             _ => *phase = Phase::Counting,
         }
-        let (tallies, inspector) = (self.clone(), inspector.clone());
+        let (counts, inspector) = (self.clone(), inspector.clone());
         tokio::spawn(async move {
-            let counted = Tally::take(&inspector).await.map(Arc::new);
+            let counted = Counts::take(&inspector).await.map(Arc::new);
             let rest = began.elapsed() * if counted.is_ok() { 100 } else { 5 };
-            let mut phase = tallies.phase.lock();
+            let mut phase = counts.phase.lock();
             *phase = Phase::FreshUntil(Instant::now() + rest.max(KEPT));
-            tallies.latest.send_replace(Some(counted));
+            counts.latest.send_replace(Some(counted));
         });
         true
     }
