@@ -1,4 +1,4 @@
-//! The JSON API: what the pages show and do, for programs.
+//! The JSON API under `/api`. It offers programs what the pages offer people.
 
 use axum::{
     Extension, Json, Router,
@@ -14,17 +14,20 @@ use saga_core::{
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    action::{ActionRequest, ActionResponse},
-    bulk_retry::{BulkRetryRequest, Progress},
+    context::RequestContext,
     error::{Extracted, ExtractedBody, HttpError},
-    flows::{Capped, Flow, FlowSearch},
-    middleware::RequestContext,
-    overview::Overview,
-    redact::Redactor,
+    operations::{
+        action::{ActionRequest, ActionResponse},
+        flows::{Capped, Flow, FlowSearch},
+        history,
+        overview::Overview,
+        redact::Redactor,
+    },
     search::{Found, Search},
+    shared::bulk_retry::{BulkRetryRequest, Progress},
 };
 
-/// How many entries of a history one answer has.
+/// How many entries of a history one response has.
 const HISTORY_PAGE: usize = 1000;
 
 type JsonResult<T> = Result<Json<T>, HttpError>;
@@ -38,7 +41,7 @@ pub(crate) fn routes() -> Router {
         .route("/api/sagas/{id}/states/{seq}", get(state))
         .route("/api/flows", get(flows))
         .route("/api/flows/{id}", get(flow))
-        .route("/api/retry", get(bulk_progress).post(bulk_begin))
+        .route("/api/retry", get(bulk_progress).post(bulk_start))
         .route("/api/retry/stop", post(bulk_stop))
         .route(
             "/api/{*unknown}",
@@ -62,14 +65,15 @@ async fn search(
 }
 
 #[derive(Deserialize)]
-struct Window {
+struct HistoryQuery {
+    /// The page ends before this journal position.
     before: Option<u32>,
 }
 
 async fn saga(
     Extension(ctx): Extension<RequestContext>,
     id: Extracted<Path<SagaId>>,
-    window: Extracted<Query<Window>>,
+    query: Extracted<Query<HistoryQuery>>,
 ) -> Result<Response, HttpError> {
     #[derive(Serialize)]
     struct Paged {
@@ -78,11 +82,13 @@ async fn saga(
         /// The `before` that gives the entries before these.
         earlier: Option<u32>,
     }
-    let (before, mut report) = (window?.before, ctx.inspector.report(&id?.0).await?);
+    let before = query?.before;
+    let mut report = ctx.inspector.report(&id?.0).await?;
     let redactor = Redactor::new(&ctx, &mut report);
     let entries = &mut report.history.entries;
-    let window = crate::history::window(entries, before, HISTORY_PAGE);
-    let earlier = entries.get(window.start).filter(|_| window.start > 0).map(|first| first.seq);
+    let window = history::window(entries, before, HISTORY_PAGE);
+    let earlier =
+        if window.start > 0 { entries.get(window.start).map(|first| first.seq) } else { None };
     *entries = entries.drain(window).collect();
     redacted_json(&redactor, &Paged { report, earlier })
 }
@@ -130,16 +136,16 @@ async fn bulk_progress(Extension(ctx): Extension<RequestContext>) -> Json<Option
     Json(ctx.bulk_retry.progress())
 }
 
-async fn bulk_begin(
+async fn bulk_start(
     Extension(ctx): Extension<RequestContext>,
     search: Extracted<Query<Search>>,
     request: ExtractedBody<Json<BulkRetryRequest>>,
 ) -> Result<impl IntoResponse, HttpError> {
-    ctx.bulk_retry.begin(&ctx, search?.0, request?.0).await?;
+    ctx.bulk_retry.start(&ctx.engine, ctx.caller_name(), search?.0, request?.0).await?;
     Ok((StatusCode::ACCEPTED, Json(ctx.bulk_retry.progress())))
 }
 
 async fn bulk_stop(Extension(ctx): Extension<RequestContext>) -> Json<Option<Progress>> {
-    ctx.bulk_retry.stop(ctx.name());
+    ctx.bulk_retry.stop(ctx.caller_name());
     Json(ctx.bulk_retry.progress())
 }

@@ -1,4 +1,5 @@
-//! Who is calling: tokens, the sessions made from them, and the application's own authorizer.
+//! Authentication: finds the `Caller` from a bearer token, a session cookie or the application's
+//! own authorizer.
 
 use std::time::{Duration, SystemTime};
 
@@ -11,7 +12,7 @@ use futures_util::future::BoxFuture;
 use saga_core::Timestamp;
 
 pub(crate) const SESSION_COOKIE: &str = "saga_session";
-pub(crate) const SESSION_LENGTH: Duration = Duration::from_secs(12 * 3600);
+pub(crate) const SESSION_MAX_AGE: Duration = Duration::from_secs(12 * 3600);
 
 /// A person or a program that may use the console.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -53,6 +54,7 @@ impl TokenDigest {
     }
 }
 
+/// The ways in that a console was configured with.
 #[derive(Default)]
 pub(crate) struct Authenticator {
     pub tokens: Vec<(TokenDigest, Caller)>,
@@ -62,23 +64,26 @@ pub(crate) struct Authenticator {
 impl Authenticator {
     pub async fn identify(&self, request: &Parts) -> Option<Caller> {
         let headers = &request.headers;
-        let by_token = bearer(headers).and_then(|token| self.entry(token));
+        let by_token = bearer(headers).and_then(|token| self.find_token(token));
         match by_token.map(|(_, caller)| caller).or_else(|| self.by_session(headers)) {
             Some(caller) => Some(caller.clone()),
             None => self.authorizer.as_ref()?(request.clone()).await,
         }
     }
 
-    /// A session is signed with its token, so it works on every node and ends if the token changes.
+    /// The value of a new session cookie, or `None` if the token is unknown.
+    ///
+    /// It is an expiry time signed with the token. Nothing is stored, so the session works on every
+    /// node, and ends if the token changes.
     pub fn open_session(&self, token: &str) -> Option<String> {
-        let (secret, _) = self.entry(token)?;
-        let expiry = Timestamp::from(SystemTime::now()) + SESSION_LENGTH;
-        Some(format!("{}.{}", expiry.as_millis(), secret.sign(expiry)))
+        let (digest, _) = self.find_token(token)?;
+        let expiry = Timestamp::from(SystemTime::now()) + SESSION_MAX_AGE;
+        Some(format!("{}.{}", expiry.as_millis(), digest.sign(expiry)))
     }
 
-    fn entry(&self, token: &str) -> Option<&(TokenDigest, Caller)> {
+    fn find_token(&self, token: &str) -> Option<&(TokenDigest, Caller)> {
         let offered = TokenDigest::of(token);
-        self.tokens.iter().find(|(secret, _)| *secret == offered)
+        self.tokens.iter().find(|(digest, _)| *digest == offered)
     }
 
     fn by_session(&self, headers: &HeaderMap) -> Option<&Caller> {

@@ -1,4 +1,4 @@
-//! Configuring the console, and what its routes share.
+//! The `Console` builder, which checks the configuration and assembles the routes and middleware.
 
 use std::{fmt, sync::Arc};
 
@@ -7,26 +7,23 @@ use axum::{
     http::request::Parts,
     middleware::{from_fn, from_fn_with_state},
 };
-use saga_core::{
-    Engine,
-    operate::{FlowSource, Inspector},
-};
+use saga_core::{Engine, operate::FlowSource};
 use tower_http::csrf::CsrfLayer;
 
 use crate::{
     api,
     auth::{Authenticator, Caller, TokenDigest},
-    bulk_retry::BulkRetryRunner,
-    counts::CountCache,
     middleware::{authorize, with_context},
     pages,
+    shared::Shared,
 };
 
-const MIN_TOKEN: usize = 16;
+const MIN_TOKEN_LENGTH: usize = 16;
 
 /// Builds the router of the operator pages and the JSON API.
 ///
-/// Nobody gets in without a [`token`](Self::token) or the word of an [`authorizer`](Self::authorizer).
+/// Every request needs a [`token`](Self::token), or must be accepted by an
+/// [`authorizer`](Self::authorizer).
 #[must_use]
 pub struct Console {
     engine: Engine,
@@ -43,21 +40,13 @@ pub enum ConfigError {
     #[error("nobody could use the console: give it a `token` or an `authorizer`")]
     NoAccess,
     /// This caller's token could be guessed, or does not fit in a header.
-    #[error("the token of `{0}` must have at least {MIN_TOKEN} characters, all printable ASCII")]
+    #[error(
+        "the token of `{0}` must have at least {MIN_TOKEN_LENGTH} characters, all printable ASCII"
+    )]
     WeakToken(String),
     /// This caller has the token of an earlier one.
     #[error("`{0}` has the same token as another caller")]
     SharedToken(String),
-}
-
-pub(crate) struct Shared {
-    pub engine: Engine,
-    pub inspector: Inspector,
-    pub auth: Authenticator,
-    pub flows: Option<Box<dyn FlowSource>>,
-    pub counts: CountCache,
-    pub bulk_retry: BulkRetryRunner,
-    pub layouts: pages::LayoutCache,
 }
 
 impl Console {
@@ -98,20 +87,21 @@ impl Console {
     pub fn router<S: Clone + Send + Sync + 'static>(self) -> Result<Router<S>, ConfigError> {
         let Self { engine, tokens, mut auth, flows } = self;
         for (caller, token) in tokens {
-            let (token, secret) = (token.trim(), TokenDigest::of(&token));
-            if token.len() < MIN_TOKEN || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte)) {
+            let token = token.trim();
+            let digest = TokenDigest::of(token);
+            if token.len() < MIN_TOKEN_LENGTH
+                || !token.bytes().all(|byte| (b' '..=b'~').contains(&byte))
+            {
                 return Err(ConfigError::WeakToken(caller.name));
-            } else if auth.tokens.iter().any(|(taken, _)| *taken == secret) {
+            } else if auth.tokens.iter().any(|(taken, _)| *taken == digest) {
                 return Err(ConfigError::SharedToken(caller.name));
             }
-            auth.tokens.push((secret, caller));
+            auth.tokens.push((digest, caller));
         }
         if auth.tokens.is_empty() && auth.authorizer.is_none() {
             return Err(ConfigError::NoAccess);
         }
-        let (inspector, (counts, bulk_retry, layouts)) = (engine.inspector(), Default::default());
-        let shared =
-            Arc::new(Shared { engine, inspector, auth, flows, counts, bulk_retry, layouts });
+        let shared = Arc::new(Shared::new(engine, auth, flows));
         Ok(pages::routes()
             .merge(api::routes())
             .route_layer(from_fn(authorize))

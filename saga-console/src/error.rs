@@ -1,4 +1,4 @@
-//! Why a request failed, and its HTTP status.
+//! `HttpError`, the error of every handler, and the HTTP status of each kind of failure.
 
 use axum::{
     Extension, Json,
@@ -10,7 +10,8 @@ use saga_core::Error;
 
 use crate::search::SearchError;
 
-/// The guard turns it into a page or into JSON.
+/// Why a request failed. It travels in the response's extensions to the `with_context` middleware,
+/// which renders it as a page or as JSON.
 #[derive(Debug, Clone)]
 pub(crate) struct HttpError {
     pub status: StatusCode,
@@ -76,7 +77,8 @@ impl IntoResponse for HttpError {
     }
 }
 
-/// An extractor whose rejection the handler passes on with `?`, so that it is shown like any other.
+/// An extractor's result. The handler applies `?`, so that a rejection becomes an [`HttpError`] and
+/// not axum's plain-text response.
 pub(crate) type Extracted<T> = Result<T, <T as axum::extract::FromRequestParts<()>>::Rejection>;
 /// [`Extracted`] for a request's body.
 pub(crate) type ExtractedBody<T> = Result<T, <T as axum::extract::FromRequest<()>>::Rejection>;

@@ -1,4 +1,4 @@
-//! Times, numbers and waits in a person's words.
+//! Formats times, numbers and text for people to read.
 
 use std::time::Duration;
 
@@ -41,15 +41,15 @@ pub fn waiting(waiting: Waiting, now: Timestamp) -> String {
     }
 }
 
-/// With commas between the thousands.
+/// A whole number with commas between the thousands.
 pub(crate) fn number(value: impl ToString) -> String {
     let digits = value.to_string();
     let groups = digits.as_bytes().rchunks(3).rev().map(String::from_utf8_lossy);
     groups.collect::<Vec<_>>().join(",")
 }
 
-/// With a capital first letter.
-pub(crate) fn sentence(text: &str) -> String {
+/// The text with a capital first letter.
+pub(crate) fn capitalize(text: &str) -> String {
     let mut letters = text.chars();
     letters.next().into_iter().flat_map(char::to_uppercase).chain(letters).collect()
 }

@@ -12,22 +12,27 @@
 //!
 //! The console reads the stored graphs, so its engine needs none of the sagas' code.
 
-mod action;
+// Each module imports only from those on later lines of this list:
+//
+//   console, webhook     the public routers
+//   middleware           authorization, error pages and security headers
+//   pages, api           the HTML and JSON handlers
+//   operations           what both kinds of handler read and do
+//   context              what a handler knows about its request
+//   shared               what all requests share
+//   auth, error, format
 mod api;
 mod auth;
-mod bulk_retry;
 mod changes;
 mod console;
-mod counts;
+mod context;
 mod error;
-mod flows;
 mod format;
-mod history;
 mod middleware;
-mod overview;
+mod operations;
 mod pages;
-mod redact;
 mod search;
+mod shared;
 mod webhook;
 
 pub use crate::{
@@ -40,10 +45,10 @@ pub use crate::{
 #[doc(hidden)]
 pub mod __private {
     pub use crate::{
-        bulk_retry::{DEFAULT_RATE, retry_matching},
         changes::Changes,
-        flows::{Capped, DEFAULT_QUIET, find_flows, flow_events, stalled_flows},
         format::{age, clip, waiting},
+        operations::flows::{Capped, DEFAULT_QUIET, find_flows, flow_events, stalled_flows},
         search::{Found, Search, SearchError, lookup, parse_age, stored_saga},
+        shared::bulk_retry::{DEFAULT_RATE, retry_matching},
     };
 }

@@ -161,12 +161,6 @@ impl Search {
         Self { status, order, limit, ..Self::default() }
     }
 
-    /// As a URL's query, with its `?`.
-    pub(crate) fn query(&self) -> String {
-        let query = serde_urlencoded::to_string(self).unwrap_or_default();
-        if query.is_empty() { query } else { format!("?{query}") }
-    }
-
     /// One page of the sagas that match.
     pub async fn run(&self, inspector: &Inspector) -> Result<Found, SearchError> {
         let mut filters = self.filters(inspector).await?;

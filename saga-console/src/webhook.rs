@@ -1,4 +1,5 @@
-//! Turns a provider's callback into a resume.
+//! The webhook router, which verifies a provider's HTTP callback and resumes the saga that waits
+//! for it.
 
 use std::{fmt, sync::Arc};
 
@@ -66,7 +67,8 @@ where
     S: Clone + Send + Sync + 'static,
     F: Future<Output = Result<Option<Callback>, BoxError>> + Send + 'static,
 {
-    let (engine, verify) = (engine.clone(), Arc::new(verify));
+    let engine = engine.clone();
+    let verify = Arc::new(verify);
     let receive = post(move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
         let last = uri.path().rsplit('/').next().unwrap_or_default();
         let path_token = percent_decode_str(last).decode_utf8_lossy().parse();
@@ -82,7 +84,7 @@ where
     Router::new().route("/", receive.clone()).route("/{resume_token}", receive)
 }
 
-/// The error's own text stays in the log: it may say what a forger lacks.
+/// The response never quotes the error, which could tell a forger what was wrong with the request.
 fn refusal(error: &BoxError) -> HttpError {
     if error.is::<JsonError>() || error.is::<serde_json::Error>() {
         HttpError::bad_request("the body is not the JSON that was expected")

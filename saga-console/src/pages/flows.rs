@@ -1,4 +1,4 @@
-//! Choreographed flows: those that have stalled or have a key, and one flow's timeline.
+//! The pages for choreographed flows: the list of stalled or matching flows, and one flow's events.
 
 use std::collections::HashMap;
 
@@ -14,20 +14,22 @@ use saga_core::{
     operate::{FlowEvent, FlowSummary},
 };
 
-use super::{
-    Page, page,
+use super::components::{
+    document::{Page, page},
     timeline::{TimelineItems, payload},
     widgets::{card, relative_time},
 };
 use crate::{
+    context::RequestContext,
     error::{Extracted, HttpError},
-    flows::{Capped, Flow, FlowSearch},
-    format::{age, clip, number, sentence},
-    middleware::RequestContext,
+    format::{age, capitalize, clip, number},
+    operations::flows::{Capped, Flow, FlowSearch},
 };
 
 /// Names come from other services, which may send any length.
 const MAX_NAME: usize = 100;
+/// How often an unfinished flow's page reloads.
+const REFRESH_SECONDS: u32 = 15;
 
 pub(super) fn url(ctx: &RequestContext, flow: &FlowSummary) -> String {
     ctx.url(&format!("/flows/{}", flow.last.saga_id))
@@ -55,7 +57,7 @@ pub(super) async fn list(
             div.buttons { button.primary { "Search" } a href=(ctx.url("/flows")) { "Clear" } }
         }
         @match &found {
-            Err(error) => p.notice.bad role="alert" { (sentence(&error.message)) "." },
+            Err(error) => p.notice.bad role="alert" { (capitalize(&error.message)) "." },
             Ok(found) if found.items.is_empty() => (card(title, html! {}, html! { p.empty { (empty) } })),
             Ok(found) => (table(&ctx, title, found)),
         }
@@ -87,7 +89,7 @@ pub(super) async fn show(
     let Flow { summary, events } = Flow::read(&ctx, &id?.0).await?;
     let last = &summary.last;
     let body = html! {
-        div.heading data-live=[(!summary.finished).then_some(15)] {
+        div.heading data-live=[(!summary.finished).then_some(REFRESH_SECONDS)] {
             h1.key { (Printable(&last.business_key)) }
             span #status { (status_tags(&summary)) }
         }

@@ -1,19 +1,23 @@
-//! The first page: what needs a person, what is slow, and how each version fares.
+//! The home page: counts by status, the sagas that need a person, the oldest running ones and the
+//! live nodes.
 
 use axum::Extension;
 use maud::{Markup, html};
 use saga_core::{Status, store::Lease};
 
 use super::{
-    Page, page, versions,
-    widgets::{card, relative_time, saga_table, search_url, tone},
+    components::{
+        document::{Page, page},
+        widgets::{card, relative_time, saga_table, tone},
+    },
+    versions,
 };
 use crate::{
-    counts::Counts,
+    context::RequestContext,
     format::{age, number},
-    middleware::RequestContext,
-    overview::{ACTIVE, Overview},
+    operations::overview::{ACTIVE, Overview},
     search::{Found, NEEDS_PERSON, Search},
+    shared::counts::Counts,
 };
 
 const TILES: [(Status, &str); 7] = [
@@ -31,7 +35,7 @@ pub(super) async fn show(Extension(ctx): Extension<RequestContext>) -> Page {
         Overview::read(&ctx).await?;
     let queue = |title, status: &str, found: &Found, empty| {
         let all = Search { limit: String::new(), ..Search::oldest(status, 0) };
-        let link = html! { a href=(search_url(&ctx, &all)) {
+        let link = html! { a href=(ctx.search_url(&all)) {
             @if found.next.is_some() { "More than these: see all" } @else { "See in search" }
         } };
         card(title, link, saga_table(&ctx, &found.sagas, empty))
@@ -62,7 +66,7 @@ fn tiles(ctx: &RequestContext, counts: Option<&Counts>) -> Markup {
             @let count = counts.map(|counts| counts.in_status(status));
             @let search = Search { status: status.to_string(), ..Search::default() };
             a.tile.(tone(status)).urgent[status == Status::FailedManual && count > Some(0)]
-                href=(search_url(ctx, &search)) title=(status) {
+                href=(ctx.search_url(&search)) title=(status) {
                 span { (label) }
                 strong { (count.map_or("–".to_owned(), number)) }
             }

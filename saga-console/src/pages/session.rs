@@ -1,4 +1,4 @@
-//! Signing in with a token, and out again.
+//! The sign-in form, which trades a token for a session cookie, and signing out.
 
 use std::time::Duration;
 
@@ -10,10 +10,11 @@ use axum::{
 use maud::{PreEscaped, html};
 use serde::Deserialize;
 
-use super::{LOGO, page};
+use super::components::document::{LOGO, page};
 use crate::{
-    auth::{SESSION_COOKIE, SESSION_LENGTH},
-    middleware::RequestContext,
+    auth::{SESSION_COOKIE, SESSION_MAX_AGE},
+    context::RequestContext,
+    error::ExtractedBody,
 };
 
 #[derive(Default, Deserialize)]
@@ -45,19 +46,19 @@ pub(super) fn form(ctx: &RequestContext, next: &str, error: Option<&str>) -> Htm
 
 pub(super) async fn sign_in(
     Extension(ctx): Extension<RequestContext>,
-    given: crate::error::ExtractedBody<Form<SignIn>>,
+    body: ExtractedBody<Form<SignIn>>,
 ) -> Response {
-    let SignIn { token, next } = given.map(|form| form.0).unwrap_or_default();
+    let SignIn { token, next } = body.map(|form| form.0).unwrap_or_default();
     let Some(session) = ctx.auth.open_session(&token) else {
         let page = form(&ctx, &next, Some("This console has no such token."));
         return (StatusCode::UNAUTHORIZED, page).into_response();
     };
-    // Only to a page of the console, and never to another site.
+    // Redirect only to a page of the console, so that `next` cannot lead to another site.
     let is_page =
         ["/sagas", "/find", "/versions", "/flows"].iter().any(|page| next.starts_with(page));
     let next =
         if is_page && next.bytes().all(|byte| byte.is_ascii_graphic()) { &next } else { "/" };
-    let cookie = ctx.cookie(SESSION_COOKIE, &session, "/", SESSION_LENGTH);
+    let cookie = ctx.cookie(SESSION_COOKIE, &session, "/", SESSION_MAX_AGE);
     (cookie, Redirect::to(&ctx.url(next))).into_response()
 }
 

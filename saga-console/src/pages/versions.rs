@@ -1,4 +1,4 @@
-//! The stored versions: how their sagas ended, and their graphs.
+//! The pages for saga versions: the outcomes of each, and one version's graph and steps.
 
 use std::sync::Arc;
 
@@ -7,17 +7,21 @@ use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
 use saga_core::{Graph, Printable, Status, operate::VersionCount};
 
-use super::{
-    Page, page, picture,
-    widgets::{card, pill, relative_time, search_url, tone},
+use super::components::{
+    document::{Page, page},
+    graph,
+    widgets::{card, pill, relative_time, tone},
 };
 use crate::{
-    counts::Counts,
+    context::RequestContext,
     error::{Extracted, HttpError},
     format::number,
-    middleware::RequestContext,
     search::Search,
+    shared::counts::Counts,
 };
+
+/// How often the page reloads until the first count has ended.
+const REFRESH_SECONDS: u32 = 2;
 
 pub(super) fn link(ctx: &RequestContext, saga: &str, version: u32) -> Markup {
     let name = utf8_percent_encode(saga, NON_ALPHANUMERIC).to_string().replace("%2D", "-");
@@ -25,11 +29,14 @@ pub(super) fn link(ctx: &RequestContext, saga: &str, version: u32) -> Markup {
 }
 
 fn count_link(ctx: &RequestContext, version: &VersionCount, status: Status) -> Markup {
-    let (saga, number_text) = (version.saga.clone(), version.version.to_string());
-    let search =
-        Search { saga, version: number_text, status: status.to_string(), ..Search::default() };
+    let search = Search {
+        saga: version.saga.clone(),
+        version: version.version.to_string(),
+        status: status.to_string(),
+        ..Search::default()
+    };
     html! { @match version.by_status.get(&status) {
-        Some(count) => a href=(search_url(ctx, &search)) { (number(count)) },
+        Some(count) => a href=(ctx.search_url(&search)) { (number(count)) },
         None => span.muted { "0" },
     } }
 }
@@ -58,6 +65,7 @@ pub(super) fn outcomes(ctx: &RequestContext, counts: Option<&Counts>) -> Markup 
     card("Outcomes by version", html! {}, table)
 }
 
+/// A bar with a part for each status, as wide as its share of the version's sagas.
 fn bar(version: &VersionCount) -> Markup {
     let parts = version.by_status.iter().scan(0, |start, (status, count)| {
         *start += count;
@@ -77,7 +85,7 @@ fn bar(version: &VersionCount) -> Markup {
 pub(super) async fn show(Extension(ctx): Extension<RequestContext>) -> Page {
     let counts = ctx.counts.recent(&ctx.inspector).await.transpose()?;
     let body = html! {
-        div.heading data-live=[counts.is_none().then_some(2)] {
+        div.heading data-live=[counts.is_none().then_some(REFRESH_SECONDS)] {
             h1 { "Versions" }
             @if let Some(counts) = &counts { span.muted { "Counted " (relative_time(&ctx, counts.counted_at)) } }
         }
@@ -104,9 +112,9 @@ pub(super) async fn show_one(
     let counts = ctx.counts.recent(&ctx.inspector).await.and_then(Result::ok);
     let mut totals = counts.iter().flat_map(|counts| &counts.totals);
     let counts = totals.find(|count| count.saga == saga && count.version == version);
-    let mut shapes = Vec::new();
+    let mut drawings = Vec::new();
     for graph in graphs.into_iter().map(Arc::new) {
-        shapes.push((picture::draw(&ctx, &graph, None).await, graph));
+        drawings.push((graph::draw(&ctx, &graph, None).await, graph));
     }
     let body = html! {
         div.heading {
@@ -115,10 +123,10 @@ pub(super) async fn show_one(
                 span { (pill(*status)) " " (count_link(&ctx, counts, *status)) }
             } } }
         }
-        @if shapes.len() > 1 { p.muted { "This version was changed while unused, so it has several graphs." } }
-        @for (picture, graph) in shapes {
+        @if drawings.len() > 1 { p.muted { "This version was changed while unused, so it has several graphs." } }
+        @for (svg, graph) in drawings {
             div.columns {
-                (card("Graph", html! {}, picture))
+                (card("Graph", html! {}, svg))
                 (card("Steps", html! {}, step_table(&graph)))
             }
         }

@@ -1,4 +1,4 @@
-//! The form with the actions that are legal now.
+//! The action form on a saga's page. It offers the actions that the saga allows now.
 
 use maud::{Markup, html};
 use saga_core::{
@@ -6,14 +6,14 @@ use saga_core::{
     operate::{ActionKind, Report},
 };
 
-use super::widgets;
-use crate::{format::number, middleware::RequestContext};
+use crate::{context::RequestContext, format::number, pages::components::widgets};
 
 const EFFECTS_SHOWN: usize = 12;
 
 pub(super) fn card(ctx: &RequestContext, report: &Report, hold_token: Option<&str>) -> Markup {
-    let (held, holding) = (report.held_by.is_some(), hold_token.is_some());
-    // Exits belong to the holder alone, and a holder is done with cancelling.
+    let held = report.held_by.is_some();
+    let holding = hold_token.is_some();
+    // While the saga is held, nobody is offered cancel, and only the holder the ways to end the hold.
     let offered = |action: &&ActionKind| match action {
         ActionKind::Cancel => !held,
         ActionKind::Dismiss => true,
@@ -25,22 +25,23 @@ pub(super) fn card(ctx: &RequestContext, report: &Report, hold_token: Option<&st
         return html! {};
     }
     let marks = [ActionKind::MarkApplied, ActionKind::MarkUndone];
-    let chooses = report.choices.len() > 1 && marks.iter().any(|mark| actions.contains(mark));
+    let needs_next_step =
+        report.choices.len() > 1 && marks.iter().any(|mark| actions.contains(mark));
     let form = html! {
         form.actions method="post" action=(ctx.saga_url(&report.summary.id)) {
-            // Enter would press the first button, whichever that is.
+            // Enter presses the first button of a form. This one keeps it from running an action.
             button disabled hidden {}
-            // A page from an earlier hold then cannot act under a later one.
+            // The form carries the token, so a page left open from an earlier hold cannot end a later one.
             @if let Some(token) = hold_token { input type="hidden" name="hold_token" value=(token); }
             label { "Reason, for the journal" input name="reason" required autocomplete="off"; }
-            @if chooses {
+            @if needs_next_step {
                 label { "After a marked step, go on to" select name="next" {
                     option value="" { "Choose…" }
                     @for choice in &report.choices { option value=(choice) { (Printable(choice)) } }
                 } }
             }
             div.choices {
-                @for action in actions { (choice(report, action)) }
+                @for action in actions { (button(report, action)) }
                 @if held {
                     button name="action" value="take_over" { "Take over" }
                     p { "Takes the hold afresh, if its token is lost. The old token stops working." }
@@ -55,10 +56,11 @@ pub(super) fn card(ctx: &RequestContext, report: &Report, hold_token: Option<&st
             }
         }
     };
-    widgets::card("Actions", html! { "as " (Printable(ctx.name())) }, form)
+    widgets::card("Actions", html! { "as " (Printable(ctx.caller_name())) }, form)
 }
 
-fn choice(report: &Report, action: ActionKind) -> Markup {
+/// An action's button, and a sentence on what it does.
+fn button(report: &Report, action: ActionKind) -> Markup {
     let step = html! { code { (Printable(report.summary.step.as_deref().unwrap_or(""))) } };
     let (label, meaning) = match action {
         ActionKind::Cancel => {
@@ -83,7 +85,7 @@ fn choice(report: &Report, action: ActionKind) -> Markup {
             "Mark undone",
             html! { "You have seen to the undoing at " (step) " yourself. It is not tried again." },
         ),
-        ActionKind::Resolve => ("Resolve", resolving(&report.standing_effects)),
+        ActionKind::Resolve => ("Resolve", explain_resolve(&report.standing_effects)),
         ActionKind::Dismiss => ("Dismiss", html! { "Takes the mismatch out of the queue." }),
         _ => return html! {},
     };
@@ -94,7 +96,7 @@ fn choice(report: &Report, action: ActionKind) -> Markup {
     }
 }
 
-fn resolving(effects: &[String]) -> Markup {
+fn explain_resolve(effects: &[String]) -> Markup {
     html! {
         "Closes the saga for good. "
         @if effects.is_empty() { "It has no effects in place." } @else {

@@ -1,4 +1,4 @@
-//! Searching.
+//! The search page, with its form and results, and the find box in the navigation bar.
 
 use std::collections::BTreeSet;
 
@@ -12,15 +12,17 @@ use maud::{Markup, html};
 use saga_core::{Graph, Printable, Status, operate::FlowSummary};
 
 use super::{
-    flows, page,
-    widgets::{saga_table, search_url},
+    components::{document::page, widgets::saga_table},
+    flows,
 };
 use crate::{
+    context::RequestContext,
     error::{Extracted, HttpError},
-    flows::{Capped, FlowSearch},
-    format::sentence,
-    middleware::RequestContext,
-    overview::ACTIVE,
+    format::capitalize,
+    operations::{
+        flows::{Capped, FlowSearch},
+        overview::ACTIVE,
+    },
     search::{NEEDS_PERSON, Search, SearchError, lookup},
 };
 
@@ -35,11 +37,11 @@ pub(super) async fn find(
     Ok(Redirect::to(&match (sagas.as_slice(), flows.as_slice()) {
         ([only], []) => ctx.saga_url(&only.id),
         ([], [only]) => flows::url(&ctx, only),
-        _ => search_url(&ctx, &search),
+        _ => ctx.search_url(&search),
     }))
 }
 
-/// `None` if there are none.
+/// The flows that have the search's id or business key, or `None` if there are none.
 async fn flows_with_key(
     ctx: &RequestContext,
     search: &Search,
@@ -48,7 +50,7 @@ async fn flows_with_key(
         return Ok(None);
     }
     let found = FlowSearch { q: search.q.clone(), ..FlowSearch::default() }.run(ctx).await?;
-    Ok(Some(found).filter(|found| !found.items.is_empty()))
+    Ok(if found.items.is_empty() { None } else { Some(found) })
 }
 
 pub(super) async fn show(
@@ -72,18 +74,18 @@ pub(super) async fn show(
         div.heading {
             h1 { "Sagas" }
             @if ctx.may_act() && found.as_ref().is_ok_and(|found| !found.sagas.is_empty()) {
-                a.button href=(ctx.url(&format!("/retry{}", first.query()))) { "Retry all that match…" }
+                a.button href=(ctx.bulk_retry_url(&first)) { "Retry all that match…" }
             }
         }
         (form(&ctx, &search, &graphs))
         @match &found {
-            Err(error) => p.notice.bad role="alert" { (sentence(&error.to_string())) "." },
+            Err(error) => p.notice.bad role="alert" { (capitalize(&error.to_string())) "." },
             Ok(found) => section.card {
                 (saga_table(&ctx, &found.sagas, empty))
                 @if found.next.is_some() || !search.after.is_empty() { footer {
-                    @if !search.after.is_empty() { a href=(search_url(&ctx, &first)) { "First page" } }
+                    @if !search.after.is_empty() { a href=(ctx.search_url(&first)) { "First page" } }
                     @if let Some(after) = found.next.clone() {
-                        a rel="next" href=(search_url(&ctx, &Search { after, ..first })) { "Next page" }
+                        a rel="next" href=(ctx.search_url(&Search { after, ..first })) { "Next page" }
                     }
                 } }
             },

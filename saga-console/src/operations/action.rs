@@ -1,4 +1,4 @@
-//! One action on one saga, as a form or the API asks for it.
+//! Performs an operator action on one saga, such as cancel or hold, from a form or a JSON body.
 
 use saga_core::{
     SagaId,
@@ -6,7 +6,7 @@ use saga_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{error::HttpError, middleware::RequestContext};
+use crate::{context::RequestContext, error::HttpError};
 
 #[derive(Clone, Copy, PartialEq, Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
@@ -29,7 +29,7 @@ pub(crate) struct ActionRequest {
     pub action: ActionName,
     pub reason: String,
     pub hold_token: Option<String>,
-    /// What follows a marked step that has several ways on.
+    /// The step to go on to, if a step that is marked by hand has several successors.
     pub next: Option<String>,
 }
 
@@ -48,7 +48,8 @@ impl ActionRequest {
         ctx: &RequestContext,
         id: &SagaId,
     ) -> Result<ActionResponse, HttpError> {
-        let (operator, reason) = (ctx.engine.operator(ctx.name()), &self.reason);
+        let operator = ctx.engine.operator(ctx.caller_name());
+        let reason = &self.reason;
         let next = self.next.clone().filter(|next| !next.is_empty());
         let plain = |()| ActionResponse::default();
         let held = |token: HoldToken| ActionResponse {

@@ -1,32 +1,34 @@
-//! A saga's history, oldest first, with what each step did to the state.
+//! The timeline on a saga's page: its history, oldest first, with each step's changes to the state.
 
 use maud::{Markup, html};
 use saga_core::{
-    Direction, Happening, HistoryEntry, Json, Printable, Timestamp,
+    Direction, Happening, HistoryEntry, Printable, Timestamp,
     operate::{ActionKind, Report},
 };
 
-use super::{
-    diagnosis::error,
-    widgets::{self, lines, values},
-};
+use super::diagnosis::error;
 use crate::{
-    changes::Changes,
+    context::RequestContext,
     error::HttpError,
-    format::{age, clip, number, sentence},
-    history::{state_changes, window},
-    middleware::RequestContext,
+    format::{age, capitalize, clip, number},
+    operations::history::{state_changes, window},
+    pages::components::{
+        timeline::{TimelineItems, payload},
+        widgets::{self, lines, values},
+    },
 };
 
 const PAGE: usize = 100;
-const PAYLOAD_VALUES: usize = 12;
+const MAX_EVENT_NAME: usize = 100;
+const MAX_STEP_LIST: usize = 500;
 
 pub(super) async fn card(
     ctx: &RequestContext,
     report: &Report,
     before: Option<u32>,
 ) -> Result<Markup, HttpError> {
-    let (saga, entries) = (&report.summary, &report.history.entries);
+    let saga = &report.summary;
+    let entries = &report.history.entries;
     let window = window(entries, before, PAGE);
     let changes = state_changes(&ctx.inspector, report, window.clone()).await?;
     let ending_before = |index: usize| match entries.get(index) {
@@ -41,20 +43,21 @@ pub(super) async fn card(
         let body = html! {
             p {
                 strong { (Printable(&title)) }
-                @if let Some(step) = entry.step.as_ref().filter(|_| names_step(&entry.what)) {
+                @if let Some(step) = &entry.step && names_step(&entry.what) {
                     " " code { (Printable(step)) }
                     @if entry.visit > 0 { " " span.muted { "visit " (number(entry.visit + 1)) } }
                 }
-                @if let Some(event) = entry.what.event() { " " span.tag { (Printable(&clip(event.name(), 100))) } }
+                @if let Some(event) = entry.what.event() { " " span.tag { (Printable(&clip(event.name(), MAX_EVENT_NAME))) } }
                 @if run.len() > 1 { " " span.muted { "attempts " (first.attempt) " to " (entry.attempt) } }
                 @else if entry.attempt > 1 && is_attempt(&entry.what) { " " span.muted { "attempt " (entry.attempt) } }
             }
             (detail(entry))
-            @match changes.get(&entry.seq).filter(|_| entry.changed_state) {
-                Some(changes) if changes.listed.is_empty() => {},
-                Some(changes) => div.change { a.label href=(state) { "state" } (values(changes)) },
-                None if entry.changed_state => a.muted href=(state) { "State as JSON" },
-                None => {},
+            @if entry.changed_state {
+                @match changes.get(&entry.seq) {
+                    Some(changes) if changes.listed.is_empty() => {},
+                    Some(changes) => div.change { a.label href=(state) { "state" } (values(changes)) },
+                    None => a.muted href=(state) { "State as JSON" },
+                }
             }
         };
         items.item(entry.at, tone, body)
@@ -79,30 +82,7 @@ pub(super) async fn card(
     Ok(widgets::card("Timeline", count, list))
 }
 
-/// Makes the items of a timeline, with a heading wherever the day changes.
-#[derive(Default)]
-pub(super) struct TimelineItems {
-    day: String,
-}
-
-impl TimelineItems {
-    pub fn item(&mut self, at: Timestamp, tone: &str, body: Markup) -> Markup {
-        let stamp = at.to_string();
-        let (date, time) = (&stamp[..10], &stamp[11..23]);
-        let is_new_day = std::mem::replace(&mut self.day, date.to_owned()) != date;
-        html! {
-            @if is_new_day { li.day { (date) " UTC" } }
-            li.(tone) { time datetime=(stamp) { (time) } div.entry { (body) } }
-        }
-    }
-}
-
-pub(super) fn payload(label: &str, json: &Json) -> Markup {
-    let fields = values(&Changes::between(None, json, PAYLOAD_VALUES));
-    html! { div.change { span.label { (label) } (fields) } }
-}
-
-/// Attempts that fail in the same way are shown once.
+/// Whether `later` is the next attempt and failed in the same way. Such a run is shown as one item.
 fn repeats(earlier: &HistoryEntry, later: &HistoryEntry) -> bool {
     let failures = (&earlier.what, &later.what);
     matches!(failures, (Happening::Failed { failure: a, .. }, Happening::Failed { failure: b, .. }) if a == b)
@@ -121,6 +101,7 @@ fn names_step(what: &Happening) -> bool {
     is_attempt(what) || matches!(what, Happening::Recovered | Happening::Stopped { .. })
 }
 
+/// The entry's CSS class and its title.
 fn headline(entry: &HistoryEntry) -> (&'static str, String) {
     let undoing = entry.direction == Direction::Revert;
     let (tone, title) = match &entry.what {
@@ -143,13 +124,13 @@ fn headline(entry: &HistoryEntry) -> (&'static str, String) {
         Happening::Operated { action, by, .. } => {
             return (
                 "held",
-                format!("{} by {by}", sentence(&action.to_string().replace('_', " "))),
+                format!("{} by {by}", capitalize(&action.to_string().replace('_', " "))),
             );
         }
         Happening::Branches { failures, .. } if failures.is_empty() => {
-            return ("good", sentence(&entry.what.to_string()));
+            return ("good", capitalize(&entry.what.to_string()));
         }
-        other => return ("warn", sentence(&other.to_string())),
+        other => return ("warn", capitalize(&other.to_string())),
     };
     (tone, title.to_owned())
 }
@@ -168,7 +149,7 @@ fn detail(entry: &HistoryEntry) -> Markup {
             Happening::Callback { payload: json, .. } => (payload("payload", json)),
             Happening::Operated { reason, abandoned, .. } => {
                 p { (lines(reason)) }
-                @if !abandoned.is_empty() { p.muted { "Left in place: " (Printable(&clip(&abandoned.join(", "), 500))) } }
+                @if !abandoned.is_empty() { p.muted { "Left in place: " (Printable(&clip(&abandoned.join(", "), MAX_STEP_LIST))) } }
             },
             _ => {},
         }

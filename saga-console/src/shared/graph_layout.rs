@@ -1,4 +1,6 @@
-//! Where the boxes and arrows of a graph go. `layout-rs` places them, once for each graph.
+//! Computes where the boxes and arrows of a saga's graph go, and caches the result for each graph.
+//!
+//! `layout-rs` places the boxes in rows. The arrows are routed here. Lengths are in pixels.
 
 use std::{collections::HashMap, sync::Arc};
 
@@ -15,15 +17,27 @@ use layout::{
 use parking_lot::Mutex;
 use saga_core::{Graph, GraphId};
 
-const HEIGHT: f64 = 48.0;
-const MIN_WIDTH: f64 = 156.0;
-/// Of the monospaced font that names are set in.
+const BOX_HEIGHT: f64 = 48.0;
+const MIN_BOX_WIDTH: f64 = 156.0;
+/// The space left and right of a name, together.
+const BOX_PADDING: f64 = 28.0;
+/// The width of one letter in the monospaced font of the names.
 const LETTER_WIDTH: f64 = 7.8;
 const GAP: Point = Point { x: 28.0, y: 36.0 };
 const MARGIN: f64 = 4.0;
+/// The length of the straight end of an arrow, which carries its head.
+const ARROW_HEAD: f64 = 9.0;
+/// An arrow that points up is moved this far right, so that it does not cover one that points down.
+const UPWARD_OFFSET: f64 = 16.0;
+/// An arrow meets a box at least this far from its corners, before `UPWARD_OFFSET` is added.
+const CORNER_CLEARANCE: f64 = 30.0;
+/// An arrow meets a box off centre, by the sideways distance to its next point divided by this.
+const LEAN_DIVISOR: f64 = 2.5;
+/// The curve of an arrow from a box to itself, relative to the middle of the box's right side.
+const SELF_LOOP: [(f64, f64); 4] = [(0.0, -10.0), (26.0, -18.0), (26.0, 18.0), (0.0, 10.0)];
 
 /// A step, or the branches of one child saga.
-pub(super) struct GraphBox {
+pub(crate) struct GraphBox {
     pub name: String,
     /// For branches, the step that forks them.
     pub forked_by: Option<String>,
@@ -31,7 +45,7 @@ pub(super) struct GraphBox {
     pub size: Point,
 }
 
-pub(super) struct Edge {
+pub(crate) struct Edge {
     pub from: usize,
     pub to: usize,
     /// Whether it leads into a chain that runs when the saga goes back.
@@ -40,8 +54,8 @@ pub(super) struct Edge {
     pub path: String,
 }
 
-pub(super) struct Layout {
-    pub nodes: Vec<GraphBox>,
+pub(crate) struct Layout {
+    pub boxes: Vec<GraphBox>,
     pub edges: Vec<Edge>,
     pub corner: Point,
     pub size: Point,
@@ -51,12 +65,13 @@ pub(super) struct Layout {
 pub(crate) struct LayoutCache(Mutex<HashMap<GraphId, Arc<Layout>>>);
 
 impl LayoutCache {
-    /// `None` if the layout library gives up on the graph.
-    pub(super) async fn of(&self, graph: &Arc<Graph>) -> Option<Arc<Layout>> {
-        let (id, graph) = (graph.id(), graph.clone());
+    /// `None` if `layout-rs` panics on the graph.
+    pub(crate) async fn of(&self, graph: &Arc<Graph>) -> Option<Arc<Layout>> {
+        let id = graph.id();
         if let Some(known) = self.0.lock().get(&id) {
             return Some(known.clone());
         }
+        let graph = graph.clone();
         let layout = tokio::task::spawn_blocking(move || Layout::of(&graph)).await.ok()?;
         Some(self.0.lock().entry(id).or_insert(Arc::new(layout)).clone())
     }
@@ -64,23 +79,27 @@ impl LayoutCache {
 
 impl GraphBox {
     fn new(name: &str, forked_by: Option<&String>) -> Self {
-        let width = (name.chars().count() as f64 * LETTER_WIDTH + 28.0).max(MIN_WIDTH);
-        let (corner, size) = (Point::zero(), Point::new(width, HEIGHT));
-        Self { name: name.to_owned(), forked_by: forked_by.cloned(), corner, size }
+        let width = (name.chars().count() as f64 * LETTER_WIDTH + BOX_PADDING).max(MIN_BOX_WIDTH);
+        let size = Point::new(width, BOX_HEIGHT);
+        Self { name: name.to_owned(), forked_by: forked_by.cloned(), corner: Point::zero(), size }
     }
 }
 
 impl Layout {
     fn of(graph: &Graph) -> Self {
-        let (mut nodes, mut edges) = outline(graph);
+        let (mut boxes, mut edges) = boxes_and_edges(graph);
         let mut visual = VisualGraph::new(Orientation::TopToBottom);
-        let mut add = |node: &GraphBox| {
-            let (shape, look) = (ShapeKind::new_box(""), StyleAttr::simple());
-            let mut element = Element::create(shape, look, Orientation::TopToBottom, node.size);
-            element.pos = Position::new(Point::zero(), node.size, Point::zero(), GAP);
+        let mut add = |item: &GraphBox| {
+            let mut element = Element::create(
+                ShapeKind::new_box(""),
+                StyleAttr::simple(),
+                Orientation::TopToBottom,
+                item.size,
+            );
+            element.pos = Position::new(Point::zero(), item.size, Point::zero(), GAP);
             visual.add_node(element)
         };
-        let handles: Vec<_> = nodes.iter().map(&mut add).collect();
+        let handles: Vec<_> = boxes.iter().map(&mut add).collect();
         for (index, edge) in edges.iter().enumerate().filter(|(_, edge)| edge.from != edge.to) {
             let arrow = Arrow::simple_with_properties("", index.to_string());
             visual.add_edge(arrow, handles[edge.from], handles[edge.to]);
@@ -88,17 +107,17 @@ impl Layout {
         let mut waypoints = Waypoints::default();
         visual.do_it(false, false, false, &mut waypoints);
         let mut points = Vec::new();
-        for (node, handle) in nodes.iter_mut().zip(handles) {
-            node.corner = visual.pos(handle).bbox(false).0;
-            points.extend([node.corner, node.corner.add(node.size)]);
+        for (item, handle) in boxes.iter_mut().zip(handles) {
+            item.corner = visual.pos(handle).bbox(false).0;
+            points.extend([item.corner, item.corner.add(item.size)]);
         }
         for (index, edge) in edges.iter_mut().enumerate() {
             let via = waypoints.0.remove(&index).unwrap_or_default();
-            let curve = route(&nodes[edge.from], &nodes[edge.to], &via);
-            let spell = |(at, point): (usize, &Point)| {
+            let curve = route(&boxes[edge.from], &boxes[edge.to], &via);
+            let path_data = |(at, point): (usize, &Point)| {
                 format!("{}{:.1},{:.1}", ["M", "C"].get(at).unwrap_or(&" "), point.x, point.y)
             };
-            edge.path = curve.iter().enumerate().map(spell).collect();
+            edge.path = curve.iter().enumerate().map(path_data).collect();
             points.extend(curve);
         }
         let extreme = |pick: fn(f64, f64) -> f64| {
@@ -107,7 +126,7 @@ impl Layout {
         };
         let corner = extreme(f64::min).sub(Point::splat(MARGIN));
         let size = extreme(f64::max).add(Point::splat(MARGIN)).sub(corner);
-        Self { nodes, edges, corner, size }
+        Self { boxes, edges, corner, size }
     }
 }
 
@@ -116,21 +135,22 @@ impl Layout {
 /// `via` has a point in each row that the edge passes, from the top down.
 fn route(from: &GraphBox, to: &GraphBox, via: &[Point]) -> Vec<Point> {
     if std::ptr::eq(from, to) {
-        let side = |x, y| from.corner.add(Point::new(from.size.x + x, HEIGHT / 2.0 + y));
-        return vec![side(0.0, -10.0), side(26.0, -18.0), side(26.0, 18.0), side(0.0, 10.0)];
+        let side =
+            |(x, y): (f64, f64)| from.corner.add(Point::new(from.size.x + x, BOX_HEIGHT / 2.0 + y));
+        return SELF_LOOP.map(side).into();
     }
     let points_up = to.corner.y < from.corner.y;
     let (upper, lower) = if points_up { (to, from) } else { (from, to) };
-    let middle = |node: &GraphBox| node.corner.x + node.size.x / 2.0;
-    let port = |node: &GraphBox, toward: Option<&Point>, other: &GraphBox, y| {
-        let lean = (toward.map_or(middle(other), |point| point.x) - middle(node)) / 2.5;
-        // An edge back must not lie on the edge forward.
-        let (aside, reach) = (if points_up { 16.0 } else { 0.0 }, node.size.x / 2.0 - 30.0);
-        Point::new(middle(node) + lean.clamp(-reach, reach) + aside, node.corner.y + y)
+    let middle = |item: &GraphBox| item.corner.x + item.size.x / 2.0;
+    let port = |item: &GraphBox, toward: Option<&Point>, other: &GraphBox, y| {
+        let lean = (toward.map_or(middle(other), |point| point.x) - middle(item)) / LEAN_DIVISOR;
+        let offset = if points_up { UPWARD_OFFSET } else { 0.0 };
+        let reach = item.size.x / 2.0 - CORNER_CLEARANCE;
+        Point::new(middle(item) + lean.clamp(-reach, reach) + offset, item.corner.y + y)
     };
-    let mut stops = vec![port(upper, via.first(), lower, HEIGHT)];
+    let mut stops = vec![port(upper, via.first(), lower, BOX_HEIGHT)];
     for point in via {
-        stops.extend([-HEIGHT, HEIGHT].map(|y| point.add(Point::new(0.0, y / 2.0))));
+        stops.extend([-BOX_HEIGHT, BOX_HEIGHT].map(|y| point.add(Point::new(0.0, y / 2.0))));
     }
     stops.push(port(lower, via.last(), upper, 0.0));
     if points_up {
@@ -138,7 +158,10 @@ fn route(from: &GraphBox, to: &GraphBox, via: &[Point]) -> Vec<Point> {
     }
     // The last stretch is straight, for the arrow's head.
     let tip = stops[stops.len() - 1];
-    stops.insert(stops.len() - 1, tip.add(Point::new(0.0, if points_up { 9.0 } else { -9.0 })));
+    stops.insert(
+        stops.len() - 1,
+        tip.add(Point::new(0.0, if points_up { ARROW_HEAD } else { -ARROW_HEAD })),
+    );
     let bend = |[a, b]: &[Point; 2]| {
         let between = (a.y + b.y) / 2.0;
         [Point::new(a.x, between), Point::new(b.x, between), *b]
@@ -146,39 +169,44 @@ fn route(from: &GraphBox, to: &GraphBox, via: &[Point]) -> Vec<Point> {
     std::iter::once(stops[0]).chain(stops.array_windows().flat_map(bend)).collect()
 }
 
-/// The nodes and edges, walked from the start so that the edges that close loops are the ones to point up.
-fn outline(graph: &Graph) -> (Vec<GraphBox>, Vec<Edge>) {
-    let (mut nodes, mut edges) = (vec![GraphBox::new(&graph.start, None)], Vec::new());
+/// The boxes and edges, not yet placed. They are listed breadth first from the start step, so that
+/// only the edges that close a loop point up.
+fn boxes_and_edges(graph: &Graph) -> (Vec<GraphBox>, Vec<Edge>) {
+    let mut boxes = vec![GraphBox::new(&graph.start, None)];
+    let mut edges = Vec::new();
     let mut connect = |from, to, undoes| edges.push(Edge { from, to, undoes, path: String::new() });
-    let place = |nodes: &mut Vec<GraphBox>, name: &str, forked_by: Option<&String>| {
-        let same = |node: &GraphBox| node.name == name && node.forked_by.as_ref() == forked_by;
-        nodes.iter().position(same).unwrap_or_else(|| {
-            nodes.push(GraphBox::new(name, forked_by));
-            nodes.len() - 1
+    let place = |boxes: &mut Vec<GraphBox>, name: &str, forked_by: Option<&String>| {
+        let same = |item: &GraphBox| item.name == name && item.forked_by.as_ref() == forked_by;
+        boxes.iter().position(same).unwrap_or_else(|| {
+            boxes.push(GraphBox::new(name, forked_by));
+            boxes.len() - 1
         })
     };
     for from in 0.. {
-        let Some(node) = nodes.get(from) else { break };
-        let step = graph.step(node.forked_by.as_ref().unwrap_or(&node.name));
-        let (Some(step), is_branch) = (step, node.forked_by.is_some()) else { continue };
-        if let Some(fork) = step.fork.as_ref().filter(|_| is_branch) {
-            connect(from, place(&mut nodes, &fork.join, None), false);
+        let Some(item) = boxes.get(from) else { break };
+        let step = graph.step(item.forked_by.as_ref().unwrap_or(&item.name));
+        let Some(step) = step else { continue };
+        if item.forked_by.is_some()
+            && let Some(fork) = &step.fork
+        {
+            connect(from, place(&mut boxes, &fork.join, None), false);
             continue;
         }
         for chain in step.revert_before.iter().chain(&step.revert_after) {
-            connect(from, place(&mut nodes, chain, None), true);
+            connect(from, place(&mut boxes, chain, None), true);
         }
         for next in &step.next {
-            connect(from, place(&mut nodes, next, None), step.kind.is_chained());
+            connect(from, place(&mut boxes, next, None), step.kind.is_chained());
         }
         for child in step.fork.iter().flat_map(|fork| &fork.sagas) {
-            connect(from, place(&mut nodes, child, Some(&step.name)), false);
+            connect(from, place(&mut boxes, child, Some(&step.name)), false);
         }
     }
-    (nodes, edges)
+    (boxes, edges)
 }
 
-/// Takes down where the library leads each edge through the rows between its ends.
+/// A render backend that draws nothing. It records, by edge index, the points at which `layout-rs`
+/// leads each edge through the rows between its ends.
 #[derive(Default)]
 struct Waypoints(HashMap<usize, Vec<Point>>);
 

@@ -1,4 +1,4 @@
-//! A saga's branches: those that need a person, and a page of all.
+//! The branches on a saga's page: first those that need a person, then one page of all of them.
 
 use maud::{Markup, html};
 use saga_core::{
@@ -6,22 +6,23 @@ use saga_core::{
     operate::{Report, Summary},
 };
 
-use super::widgets::{self, search_url, status_tags};
 use crate::{
+    context::RequestContext,
     error::HttpError,
     format::number,
-    middleware::RequestContext,
+    pages::components::widgets::{self, status_tags},
     search::{NEEDS_PERSON, Search, summaries},
 };
 
 const PAGE: usize = 20;
+const NEEDS_PERSON_SHOWN: usize = 5;
 
 pub(super) async fn card(
     ctx: &RequestContext,
     report: &Report,
     skip: usize,
 ) -> Result<Markup, HttpError> {
-    let (saga, forks) = (&report.summary, &report.forks);
+    let Report { summary: saga, forks, .. } = report;
     let total: usize = forks.iter().map(|fork| fork.branches.len()).sum();
     if total == 0 {
         return Ok(html! {});
@@ -33,7 +34,7 @@ pub(super) async fn card(
     let shown: Vec<_> = all.skip(skip).take(PAGE).collect();
     let branches = summaries(&ctx.inspector, shown.iter().map(|(.., id)| *id)).await?;
     let root = saga.root.as_ref().unwrap_or(&saga.id).to_string();
-    let stuck = Search { root: root.clone(), ..Search::oldest(NEEDS_PERSON, 5) };
+    let stuck = Search { root: root.clone(), ..Search::oldest(NEEDS_PERSON, NEEDS_PERSON_SHOWN) };
     let mut stuck = stuck.run(&ctx.inspector).await?.sagas;
     stuck.retain(|branch| branch.id != saga.id && !branches.iter().any(|one| one.id == branch.id));
     let row = |label: String, branch: &Summary| {
@@ -55,7 +56,7 @@ pub(super) async fn card(
             }
         } }
         @if total > PAGE { footer {
-            a href=(search_url(ctx, &Search { root, ..Search::default() })) { "Search the branches" }
+            a href=(ctx.search_url(&Search { root, ..Search::default() })) { "Search the branches" }
             @if skip > 0 { a href=(page_url(skip.saturating_sub(PAGE))) { "Previous" } }
             @if skip + PAGE < total { a href=(page_url(skip + PAGE)) { "Next" } }
         } }

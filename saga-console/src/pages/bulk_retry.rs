@@ -1,24 +1,23 @@
-//! Retrying everything that a search finds: a dry run first, then the real one.
+//! The bulk retry page. It offers a dry run of a search first, then the retry, and shows progress.
 
 use axum::{Extension, Form, extract::Query, response::Redirect};
 use maud::{Markup, html};
 use saga_core::Printable;
 
-use super::{
-    Page, page,
-    widgets::{card, search_url},
+use super::components::{
+    document::{Page, page},
+    widgets::card,
 };
 use crate::{
-    bulk_retry::{BulkRetryRequest, DEFAULT_RATE, Progress},
+    context::RequestContext,
     error::{Extracted, ExtractedBody, HttpError},
-    format::{number, sentence},
-    middleware::RequestContext,
+    format::{capitalize, number},
     search::Search,
+    shared::bulk_retry::{BulkRetryRequest, DEFAULT_RATE, Progress},
 };
 
-fn url(ctx: &RequestContext, search: &Search) -> String {
-    ctx.url(&format!("/retry{}", search.query()))
-}
+/// How often the page reloads while a bulk retry runs.
+const REFRESH_SECONDS: u32 = 1;
 
 pub(super) async fn show(
     Extension(ctx): Extension<RequestContext>,
@@ -27,30 +26,30 @@ pub(super) async fn show(
     let Query(search) = search?;
     let progress = ctx.bulk_retry.progress().filter(|last| last.running || last.search == search);
     let running = progress.as_ref().is_some_and(|progress| progress.running);
-    let rehearsed =
+    let dry_run =
         progress.as_ref().filter(|last| last.dry_run && last.error.is_none() && last.retried > 0);
     let form = html! {
-        form.padded.stack method="post" action=(url(&ctx, &search)) {
+        form.padded.stack method="post" action=(ctx.bulk_retry_url(&search)) {
             (conditions(&search))
             p.muted {
                 "Each stopped or backing-off step, and each failing listener, is tried again with the same key. "
                 "Sagas that a person holds are left alone."
             }
-            @if let Some(rehearsed) = rehearsed {
+            @if let Some(dry_run) = dry_run {
                 label { "Reason, for the journal" input name="reason" required; }
                 label { "Sagas a second" input name="per_second" type="number" min="1" value=(DEFAULT_RATE) required; }
-                div.buttons { button.primary { "Retry " (number(rehearsed.retried)) " now" } }
+                div.buttons { button.primary { "Retry " (number(dry_run.retried)) " now" } }
             } @else {
                 input type="hidden" name="reason";
                 div.buttons { button.primary name="dry_run" value="true" { "Dry run" } span.muted { "It changes nothing." } }
             }
         }
     };
-    let back = html! { a href=(search_url(&ctx, &search)) { "See the sagas" } };
+    let back = html! { a href=(ctx.search_url(&search)) { "See the sagas" } };
     let body = html! {
         div.narrow {
-            div.heading data-live=[running.then_some(1)] { h1 { "Retry in bulk" } }
-            @if let Some(progress) = &progress { (report(&ctx, progress)) }
+            div.heading data-live=[running.then_some(REFRESH_SECONDS)] { h1 { "Retry in bulk" } }
+            @if let Some(progress) = &progress { (progress_card(&ctx, progress)) }
             @if ctx.may_act() && !running { (card("What to retry", back, form)) }
         }
     };
@@ -77,7 +76,7 @@ fn conditions(search: &Search) -> Markup {
     } }
 }
 
-fn report(ctx: &RequestContext, progress: &Progress) -> Markup {
+fn progress_card(ctx: &RequestContext, progress: &Progress) -> Markup {
     let Progress { by, search, dry_run, matched, retried, running, error } = progress;
     let body = html! {
         div.padded.stack {
@@ -87,7 +86,7 @@ fn report(ctx: &RequestContext, progress: &Progress) -> Markup {
                 @if *dry_run { "would be retried" } @else { "retried" }
                 @if *running { " so far" } "."
             }
-            @if let Some(error) = error { p.error { (Printable(&sentence(error))) "." } }
+            @if let Some(error) = error { p.error { (Printable(&capitalize(error))) "." } }
             @if *running && ctx.may_act() {
                 form method="post" action=(ctx.url("/retry/stop")) { button { "Stop" } }
             }
@@ -96,17 +95,19 @@ fn report(ctx: &RequestContext, progress: &Progress) -> Markup {
     card(if *dry_run { "Dry run" } else { "Retry" }, html! { "by " (Printable(by)) }, body)
 }
 
-pub(super) async fn begin(
+pub(super) async fn start(
     Extension(ctx): Extension<RequestContext>,
     search: Extracted<Query<Search>>,
     request: ExtractedBody<Form<BulkRetryRequest>>,
 ) -> Result<Redirect, HttpError> {
     let Query(search) = search?;
-    ctx.bulk_retry.begin(&ctx, search.clone(), request?.0).await?;
-    Ok(Redirect::to(&url(&ctx, &search)))
+    ctx.bulk_retry.start(&ctx.engine, ctx.caller_name(), search.clone(), request?.0).await?;
+    Ok(Redirect::to(&ctx.bulk_retry_url(&search)))
 }
 
 pub(super) async fn stop(Extension(ctx): Extension<RequestContext>) -> Redirect {
-    ctx.bulk_retry.stop(ctx.name());
-    Redirect::to(&url(&ctx, &ctx.bulk_retry.progress().map(|last| last.search).unwrap_or_default()))
+    ctx.bulk_retry.stop(ctx.caller_name());
+    Redirect::to(
+        &ctx.bulk_retry_url(&ctx.bulk_retry.progress().map(|last| last.search).unwrap_or_default()),
+    )
 }

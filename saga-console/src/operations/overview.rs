@@ -1,4 +1,5 @@
-//! The state of the whole store at a glance.
+//! Gathers the overview: the sagas that need a person, the oldest running ones, the live nodes and
+//! the counts.
 
 use std::sync::Arc;
 
@@ -6,13 +7,16 @@ use saga_core::store::Lease;
 use serde::Serialize;
 
 use crate::{
-    counts::Counts,
+    context::RequestContext,
     error::HttpError,
-    middleware::RequestContext,
     search::{Found, NEEDS_PERSON, Search},
+    shared::counts::Counts,
 };
 
+/// The `status` of a search for the sagas that are in progress.
 pub(crate) const ACTIVE: &str = "RUNNING,COMPENSATING";
+const NEEDS_PERSON_SHOWN: usize = 10;
+const ACTIVE_SHOWN: usize = 5;
 
 #[derive(Serialize)]
 pub(crate) struct Overview {
@@ -27,8 +31,8 @@ pub(crate) struct Overview {
 impl Overview {
     pub async fn read(ctx: &RequestContext) -> Result<Self, HttpError> {
         let inspector = &ctx.inspector;
-        let needs_person = Search::oldest(NEEDS_PERSON, 10).run(inspector).await?;
-        let oldest_running = Search::oldest(ACTIVE, 5).run(inspector).await?;
+        let needs_person = Search::oldest(NEEDS_PERSON, NEEDS_PERSON_SHOWN).run(inspector).await?;
+        let oldest_running = Search::oldest(ACTIVE, ACTIVE_SHOWN).run(inspector).await?;
         let nodes = inspector.nodes().await?;
         let (counts, counts_error) = match ctx.counts.recent(inspector).await.transpose() {
             Ok(counts) => (counts, None),

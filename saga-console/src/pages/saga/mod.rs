@@ -1,4 +1,9 @@
-//! One saga: where it stands, how it got there, and what can be done.
+//! The page of one saga, and the handler of its action form. Each submodule renders one section.
+
+mod actions;
+mod branches;
+mod diagnosis;
+mod timeline;
 
 use std::time::Duration;
 
@@ -13,28 +18,34 @@ use saga_core::{Printable, SagaId, Waiting, operate::Report};
 use serde::Deserialize;
 
 use super::{
-    Page, actions, branches, diagnosis, page, picture, timeline, versions,
-    widgets::{card, pairs, relative_time, status_tags, values},
+    components::{
+        document::{Page, page},
+        graph,
+        widgets::{card, pairs, relative_time, status_tags, values},
+    },
+    versions,
 };
 use crate::{
-    action::{ActionName, ActionRequest},
     auth::cookies,
     changes::Changes,
+    context::RequestContext,
     error::{Extracted, ExtractedBody, HttpError},
-    format::sentence,
-    middleware::RequestContext,
-    redact::Redactor,
+    format::capitalize,
+    operations::{
+        action::{ActionName, ActionRequest},
+        redact::Redactor,
+    },
 };
 
 /// Keeps a hold's token in the browser that took it, for that saga's page alone.
 const HOLD_COOKIE: &str = "saga_hold";
-const HOLD_COOKIE_LASTS: Duration = Duration::from_secs(30 * 24 * 3600);
+const HOLD_COOKIE_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const VALUES_SHOWN: usize = 100;
-/// A longer history is too dear to read again every few seconds.
+/// A page with this many entries does not reload itself, because each load reads the whole journal.
 const MAX_LIVE_ENTRIES: usize = 2000;
 
 #[derive(Default, Deserialize)]
-pub(super) struct View {
+pub(super) struct PageQuery {
     /// The timeline ends before this journal position.
     before: Option<u32>,
     /// How many branches to skip.
@@ -44,10 +55,10 @@ pub(super) struct View {
 pub(super) async fn show(
     Extension(ctx): Extension<RequestContext>,
     id: Extracted<Path<SagaId>>,
-    view: Extracted<Query<View>>,
+    query: Extracted<Query<PageQuery>>,
     headers: HeaderMap,
 ) -> Page {
-    render(&ctx, &id?.0, view?.0, &headers, None).await
+    render(&ctx, &id?.0, query?.0, &headers, None).await
 }
 
 pub(super) async fn act(
@@ -56,20 +67,22 @@ pub(super) async fn act(
     headers: HeaderMap,
     action: ExtractedBody<Form<ActionRequest>>,
 ) -> Result<Response, HttpError> {
-    let (Path(id), Form(action)) = (id?, action?);
+    let Path(id) = id?;
+    let Form(action) = action?;
     let done = match action.perform(&ctx, &id).await {
         Ok(done) => done,
         Err(error) if error.status.is_client_error() => {
-            let page = render(&ctx, &id, View::default(), &headers, Some(&error)).await?;
+            let page = render(&ctx, &id, PageQuery::default(), &headers, Some(&error)).await?;
             return Ok((error.status, page).into_response());
         }
         Err(error) => return Err(error),
     };
-    let keep = |token, lasts| ctx.cookie(HOLD_COOKIE, token, &format!("/sagas/{id}"), lasts);
+    let hold_cookie =
+        |token, max_age| ctx.cookie(HOLD_COOKIE, token, &format!("/sagas/{id}"), max_age);
     let cookie = match &done.hold_token {
-        Some(token) => Some(keep(token, HOLD_COOKIE_LASTS)),
+        Some(token) => Some(hold_cookie(token, HOLD_COOKIE_MAX_AGE)),
         None if matches!(action.action, ActionName::Cancel | ActionName::Dismiss) => None,
-        None => Some(keep("", Duration::ZERO)),
+        None => Some(hold_cookie("", Duration::ZERO)),
     };
     Ok((cookie, Redirect::to(&ctx.saga_url(&id))).into_response())
 }
@@ -77,36 +90,39 @@ pub(super) async fn act(
 async fn render(
     ctx: &RequestContext,
     id: &SagaId,
-    view: View,
+    query: PageQuery,
     headers: &HeaderMap,
     refused: Option<&HttpError>,
 ) -> Page {
     let mut report = ctx.inspector.report(id).await?;
     let redactor = Redactor::new(ctx, &mut report);
-    let (report, saga) = (&report, &report.summary);
-    let is_holder = report.held_by.as_deref() == Some(ctx.name());
-    let hold_token = cookies(headers, HOLD_COOKIE).next().filter(|_| is_holder);
-    let picture = picture::draw(ctx, &report.graph, Some(report)).await;
-    let timeline = timeline::card(ctx, report, view.before).await?;
-    let branches = branches::card(ctx, report, view.branch.unwrap_or(0)).await?;
+    let report = &report;
+    let saga = &report.summary;
+    let is_holder = report.held_by.as_deref() == Some(ctx.caller_name());
+    let hold_token = if is_holder { cookies(headers, HOLD_COOKIE).next() } else { None };
+    let graph = graph::draw(ctx, &report.graph, Some(report)).await;
+    let timeline = timeline::card(ctx, report, query.before).await?;
+    let branches = branches::card(ctx, report, query.branch.unwrap_or(0)).await?;
     let json = ctx.url(&format!("/api/sagas/{id}"));
     let state = html! { div.padded { @match &report.state {
         Some(state) => (values(&Changes::between(None, state, VALUES_SHOWN))),
         None => p.error { "The stored state is not JSON." },
     } } };
+    // Reloading would hide the reason for a refusal.
+    let refresh = if refused.is_some() { None } else { refresh_seconds(report) };
     let body = html! {
-        div.heading data-live=[refresh_seconds(report).filter(|_| refused.is_none())] {
+        div.heading data-live=[refresh] {
             h1.key { (Printable(&saga.business_key)) }
             span #status { (status_tags(saga)) }
         }
         (facts(ctx, report))
         @if let Some(error) = refused {
-            p.notice.bad role="alert" { "Nothing was done. " (Printable(&sentence(&error.message))) "." }
+            p.notice.bad role="alert" { "Nothing was done. " (Printable(&capitalize(&error.message))) "." }
         }
         (diagnosis::notices(ctx, report))
         div.columns {
             div.side {
-                (card("Graph", html! {}, picture))
+                (card("Graph", html! {}, graph))
                 (card("State", html! { a href=(json) { "JSON" } }, state))
                 @if !report.hints.is_empty() {
                     (card("Hints", html! {}, html! { div.padded { (pairs(report.hints.iter().take(VALUES_SHOWN))) } }))
@@ -122,6 +138,7 @@ async fn render(
     Ok(Html(redactor.apply(page(ctx, &saga.business_key, body).0)))
 }
 
+/// How often the page reloads, if at all: the sooner the saga may change, the more often.
 fn refresh_seconds(report: &Report) -> Option<u32> {
     let live = report.summary.status.is_active() && report.history.entries.len() < MAX_LIVE_ENTRIES;
     live.then_some(match report.waiting {
@@ -133,18 +150,18 @@ fn refresh_seconds(report: &Report) -> Option<u32> {
 
 fn facts(ctx: &RequestContext, report: &Report) -> Markup {
     let saga = &report.summary;
-    let relative = |id: &SagaId| html! { a href=(ctx.saga_url(id)) { code { (id) } } };
+    let link = |id: &SagaId| html! { a href=(ctx.saga_url(id)) { code { (id) } } };
     html! {
         dl.facts {
             div { dt { "Saga" } dd { (versions::link(ctx, &saga.saga, saga.version)) } }
             div { dt { "Id" } dd { code { (saga.id) } } }
-            @if let Some(parent) = &report.parent { div { dt { "Branch of" } dd { (relative(parent)) } } }
-            @if let Some(root) = saga.root.as_ref().filter(|_| saga.root != report.parent) {
-                div { dt { "Root" } dd { (relative(root)) } }
+            @if let Some(parent) = &report.parent { div { dt { "Branch of" } dd { (link(parent)) } } }
+            @if let Some(root) = &saga.root && saga.root != report.parent {
+                div { dt { "Root" } dd { (link(root)) } }
             }
             div { dt { "Started" } dd { (relative_time(ctx, saga.created_at)) } }
             div { dt { "Last change" } dd { (relative_time(ctx, saga.updated_at)) } }
-            @if let Some(deadline) = report.deadline.filter(|_| !saga.status.is_finished()) {
+            @if let Some(deadline) = report.deadline && !saga.status.is_finished() {
                 div { dt { "Deadline" } dd { (relative_time(ctx, deadline)) } }
             }
             @if let Some(node) = saga.owner { div { dt { "Node" } dd { code { (node) } } } }

@@ -1,17 +1,16 @@
-//! Pieces that several pages share.
+//! Small pieces of HTML: cards, status labels, times, the table of sagas and lists of values.
 
 use maud::{Markup, html};
 use saga_core::{Printable, Status, Timestamp, operate::Summary};
 
 use crate::{
     changes::Changes,
+    context::RequestContext,
     format::{age, relative},
-    middleware::RequestContext,
-    search::Search,
 };
 
-/// The class that colours a status.
-pub(super) fn tone(status: Status) -> &'static str {
+/// The CSS class that colours a status.
+pub(crate) fn tone(status: Status) -> &'static str {
     match status {
         Status::Running => "busy",
         Status::Compensating => "warn",
@@ -23,12 +22,12 @@ pub(super) fn tone(status: Status) -> &'static str {
     }
 }
 
-pub(super) fn pill(status: Status) -> Markup {
+pub(crate) fn pill(status: Status) -> Markup {
     html! { span.pill.(tone(status)) { (status) } }
 }
 
-/// The status, with the flags that stand beside it.
-pub(super) fn status_tags(saga: &Summary) -> Markup {
+/// The status, followed by a tag if the saga is waiting or flagged.
+pub(crate) fn status_tags(saga: &Summary) -> Markup {
     html! {
         (pill(saga.status))
         @if saga.waiting { " " span.tag { "waiting" } }
@@ -36,24 +35,20 @@ pub(super) fn status_tags(saga: &Summary) -> Markup {
     }
 }
 
-pub(super) fn relative_time(ctx: &RequestContext, at: Timestamp) -> Markup {
+pub(crate) fn relative_time(ctx: &RequestContext, at: Timestamp) -> Markup {
     html! { time datetime=(at) title=(at) { (relative(at, ctx.now)) } }
 }
 
 /// Stored text that may have several lines.
-pub(super) fn lines(text: &str) -> Markup {
+pub(crate) fn lines(text: &str) -> Markup {
     html! { @for (index, line) in text.lines().enumerate() { @if index > 0 { br; } (Printable(line)) } }
 }
 
-pub(super) fn search_url(ctx: &RequestContext, search: &Search) -> String {
-    ctx.url(&format!("/sagas{}", search.query()))
-}
-
-pub(super) fn card(title: &str, aside: Markup, body: Markup) -> Markup {
+pub(crate) fn card(title: &str, aside: Markup, body: Markup) -> Markup {
     html! { section.card { header { h2 { (title) } span.aside { (aside) } } (body) } }
 }
 
-pub(super) fn saga_table(ctx: &RequestContext, sagas: &[Summary], empty: &str) -> Markup {
+pub(crate) fn saga_table(ctx: &RequestContext, sagas: &[Summary], empty: &str) -> Markup {
     html! {
         @if sagas.is_empty() { p.empty { (empty) } } @else {
             table.sagas {
@@ -75,12 +70,12 @@ pub(super) fn saga_table(ctx: &RequestContext, sagas: &[Summary], empty: &str) -
     }
 }
 
-pub(super) fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Markup {
+pub(crate) fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)>) -> Markup {
     html! { dl.values { @for (name, value) in pairs { dt { (Printable(name)) } dd { (lines(value)) } } } }
 }
 
 /// Values by their paths. An old value is struck out before its new one.
-pub(super) fn values(changes: &Changes) -> Markup {
+pub(crate) fn values(changes: &Changes) -> Markup {
     html! {
         dl.values {
             @for change in &changes.listed {

@@ -1,4 +1,4 @@
-//! Reading a long history a page at a time.
+//! Selects one page of a saga's history, and works out how each entry on it changed the state.
 
 use std::{collections::HashMap, ops::Range};
 
@@ -10,7 +10,7 @@ use saga_core::{
 use crate::changes::Changes;
 
 /// One page stops reading states once it has read this many bytes.
-const STATE_BUDGET: usize = 2 << 20;
+const STATE_BUDGET: usize = 2 * 1024 * 1024;
 const STATES_AT_ONCE: usize = 8;
 const CHANGES_SHOWN: usize = 12;
 
@@ -18,10 +18,13 @@ const CHANGES_SHOWN: usize = 12;
 pub(crate) fn window(entries: &[HistoryEntry], before: Option<u32>, size: usize) -> Range<usize> {
     let position = |seq: u32| entries.partition_point(|entry| entry.seq < seq);
     let end = before.map_or(entries.len(), position);
-    entries.get(end.saturating_sub(size)).map_or(end, |first| position(first.seq))..end
+    let start = entries.get(end.saturating_sub(size)).map_or(end, |first| position(first.seq));
+    start..end
 }
 
-/// What each entry of the window did to the state, by position. Large states leave the older ones out.
+/// How each entry in the window changed the state, by journal position.
+///
+/// States are read newest first until [`STATE_BUDGET`] is spent, so older entries may be missing.
 pub(crate) async fn state_changes(
     inspector: &Inspector,
     report: &Report,
@@ -31,9 +34,11 @@ pub(crate) async fn state_changes(
     let stored = |range: Range<usize>| {
         entries[range].iter().rev().filter(|entry| entry.changed_state).map(|entry| entry.seq)
     };
+    // The last state before the window is read too, to compare the first one with.
     let newest_first: Vec<_> =
         stored(window.clone()).chain(stored(0..window.start).take(1)).collect();
-    let (mut states, mut bytes) = (Vec::new(), 0);
+    let mut states = Vec::new();
+    let mut bytes = 0;
     for positions in newest_first.chunks(STATES_AT_ONCE) {
         if bytes > STATE_BUDGET {
             break;

@@ -1,15 +1,18 @@
-//! Why a saga stands where it does, in a few sentences.
+//! The notices at the top of a saga's page, which say why it is held, stopped, waiting or undone.
 
 use maud::{Markup, html};
 use saga_core::{Failure, Happening, Printable, Status, Waiting, operate::Report};
 
-use super::widgets::{lines, pairs};
-use crate::{format, middleware::RequestContext};
+use crate::{
+    context::RequestContext,
+    format,
+    pages::components::widgets::{lines, pairs},
+};
 
 pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
     let saga = &report.summary;
     let step = html! { @if let Some(step) = &saga.step { " at " code { (Printable(step)) } } };
-    let last = report.history.entries.iter().rev().find_map(|entry| match &entry.what {
+    let last_failure = report.history.entries.iter().rev().find_map(|entry| match &entry.what {
         Happening::Failed { failure, .. } => Some(failure),
         _ => None,
     });
@@ -33,7 +36,7 @@ pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
             @let retrying = matches!(waiting, Waiting::Retry { .. });
             div.notice.(if retrying { "warn" } else { "busy" }) {
                 h2 { "Waiting" (step) " for " (format::waiting(waiting, ctx.now)) }
-                @if let Some(why) = last.filter(|_| retrying) { (error(why)) }
+                @if retrying && let Some(why) = last_failure { (error(why)) }
                 (turned_back(report))
             }
         } @else if let Some(why) = &report.failure {

@@ -1,4 +1,4 @@
-//! A graph as an SVG picture, coloured by what happened to one saga.
+//! Draws a saga's graph as SVG. With a report, it colours the steps by what happened to that saga.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -8,10 +8,16 @@ use std::{
 use maud::{Markup, html};
 use saga_core::{Graph, Printable, StepKind, StepStatus, StepView, Waiting, operate::Report};
 
-use super::layout::{Edge, GraphBox, Layout};
-use crate::{format::number, middleware::RequestContext};
+use crate::{
+    context::RequestContext,
+    format::number,
+    shared::graph_layout::{Edge, GraphBox, Layout},
+};
 
-pub(super) async fn draw(
+/// A wider graph gets the CSS class `large`.
+const LARGE_WIDTH: f64 = 560.0;
+
+pub(crate) async fn draw(
     ctx: &RequestContext,
     graph: &Arc<Graph>,
     report: Option<&Report>,
@@ -19,39 +25,40 @@ pub(super) async fn draw(
     let Some(layout) = ctx.layouts.of(graph).await else {
         return html! { p.empty { "This graph cannot be drawn." } };
     };
-    let Layout { nodes, edges, corner, size } = &*layout;
+    let Layout { boxes, edges, corner, size } = &*layout;
     let saga_path = SagaPath::of(graph, report);
     let view = format!("{:.0} {:.0} {:.0} {:.0}", corner.x, corner.y, size.x, size.y);
     html! {
         div.picture { svg role="img" aria-label="The saga's steps" viewBox=(view)
-            width=(size.x.round()) height=(size.y.round()) .large[size.x > 560.0] {
+            width=(size.x.round()) height=(size.y.round()) .large[size.x > LARGE_WIDTH] {
             defs { @for id in ["head", "head-taken"] {
                 marker #(id) viewBox="0 0 8 8" refX="7" refY="4" markerWidth="8" markerHeight="8"
                     markerUnits="userSpaceOnUse" orient="auto" { path d="M0,0L8,4L0,8z" {} }
             } }
             @for edge in edges {
-                @let taken = saga_path.took(edge, nodes);
+                @let taken = saga_path.took(edge, boxes);
                 path.edge.taken[taken].undo[edge.undoes] d=(edge.path)
                     marker-end=(if taken { "url(#head-taken)" } else { "url(#head)" }) {}
             }
-            @for node in nodes {
-                @let (tone, caption) = saga_path.describe(node);
-                g.node.(tone).branches[node.forked_by.is_some()].current[saga_path.is_at(node)]
-                    data-step=(node.name) transform=(format!("translate({:.1} {:.1})", node.corner.x, node.corner.y)) {
-                    rect width=(node.size.x) height=(node.size.y) rx="9" {}
-                    text.name x=(node.size.x / 2.0) y="20" { (Printable(&node.name)) }
-                    text.caption x=(node.size.x / 2.0) y="37" { (caption) }
+            @for item in boxes {
+                @let (tone, caption) = saga_path.describe(item);
+                g.node.(tone).branches[item.forked_by.is_some()].current[saga_path.is_at(item)]
+                    data-step=(item.name) transform=(format!("translate({:.1} {:.1})", item.corner.x, item.corner.y)) {
+                    rect width=(item.size.x) height=(item.size.y) rx="9" {}
+                    text.name x=(item.size.x / 2.0) y="20" { (Printable(&item.name)) }
+                    text.caption x=(item.size.x / 2.0) y="37" { (caption) }
                 }
             }
         } }
     }
 }
 
-/// The way that one saga took through its graph.
+/// The path that one saga took through its graph. Without a report, it is empty.
 struct SagaPath<'a> {
     graph: &'a Graph,
     report: Option<&'a Report>,
     last_visits: HashMap<&'a str, &'a StepView>,
+    /// Each pair of steps that ran one right after the other.
     moves: HashSet<(&'a str, &'a str)>,
 }
 
@@ -64,9 +71,9 @@ impl<'a> SagaPath<'a> {
         Self { graph, report, last_visits, moves }
     }
 
-    fn took(&self, edge: &Edge, nodes: &[GraphBox]) -> bool {
-        let (from, to) = (&nodes[edge.from], &nodes[edge.to]);
-        let reached = |node: &GraphBox| self.last_visits.contains_key(node.name.as_str());
+    fn took(&self, edge: &Edge, boxes: &[GraphBox]) -> bool {
+        let (from, to) = (&boxes[edge.from], &boxes[edge.to]);
+        let reached = |item: &GraphBox| self.last_visits.contains_key(item.name.as_str());
         match (&from.forked_by, &to.forked_by) {
             (_, Some(step)) => self.branches(step).is_some(),
             (Some(step), _) => self.branches(step).is_some() && reached(to),
@@ -81,17 +88,19 @@ impl<'a> SagaPath<'a> {
         Some((fork.branches.len(), fork.unfinished))
     }
 
-    fn is_at(&self, node: &GraphBox) -> bool {
+    /// Whether the saga is at this box now.
+    fn is_at(&self, item: &GraphBox) -> bool {
         self.report.is_some_and(|report| {
             let on_branches = report.waiting == Some(Waiting::Branches);
-            let step = if on_branches { node.forked_by.as_ref() } else { Some(&node.name) };
+            let step = if on_branches { item.forked_by.as_ref() } else { Some(&item.name) };
             step.is_some() && step == report.summary.step.as_ref()
         })
     }
 
-    fn describe(&self, node: &GraphBox) -> (&'static str, String) {
+    /// The box's CSS class and its caption.
+    fn describe(&self, item: &GraphBox) -> (&'static str, String) {
         let unvisited = if self.report.is_some() { "unvisited" } else { "plain" };
-        if let Some(step) = &node.forked_by {
+        if let Some(step) = &item.forked_by {
             let turned_back = self.report.is_some_and(|report| report.failure.is_some());
             return match self.branches(step) {
                 None => (unvisited, "branches".to_owned()),
@@ -102,14 +111,14 @@ impl<'a> SagaPath<'a> {
                 }
             };
         }
-        let step = self.graph.step(&node.name);
+        let step = self.graph.step(&item.name);
         let kind = step.map_or(StepKind::Query, |step| step.kind);
         let kind_name = kind.as_str().replace('_', " ");
-        let Some(view) = self.last_visits.get(node.name.as_str()) else {
+        let Some(view) = self.last_visits.get(item.name.as_str()) else {
             let ends = step.is_some_and(|step| step.ends && !step.next.is_empty());
             return (unvisited, if ends { format!("{kind_name} · may end") } else { kind_name });
         };
-        let waits = self.is_at(node) && self.report.is_some_and(|report| report.waiting.is_some());
+        let waits = self.is_at(item) && self.report.is_some_and(|report| report.waiting.is_some());
         let (tone, status) = match view.status {
             StepStatus::Pending | StepStatus::Executing if waits => ("busy", "waiting"),
             StepStatus::Executing => ("busy", "running"),

@@ -1,17 +1,19 @@
-//! Retrying everything that a search finds. It outlasts its request, and one runs at a time.
+//! Runs a bulk retry in the background, and keeps its progress for later requests to show.
+//!
+//! A console runs at most one at a time.
 
-use std::num::NonZeroU32;
+use std::{num::NonZeroU32, sync::Arc};
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 use saga_core::{
-    Error,
+    Engine, Error,
     operate::{BulkRetry, Filter, Operator},
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::{self, AbortHandle};
 
-use crate::{error::HttpError, middleware::RequestContext, search::Search};
+use crate::{error::HttpError, search::Search};
 
 /// Sagas a second, unless the operator says otherwise.
 pub const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(10).unwrap();
@@ -37,8 +39,14 @@ pub(crate) struct Progress {
     pub error: Option<String>,
 }
 
-#[derive(Default)]
-pub(crate) struct BulkRetryRunner(Mutex<Option<(Progress, AbortHandle)>>);
+/// The bulk retry that is running, or else the last one.
+#[derive(Clone, Default)]
+pub(crate) struct BulkRetryRunner(Arc<Mutex<Option<Job>>>);
+
+struct Job {
+    progress: Progress,
+    task: AbortHandle,
+}
 
 /// [`Operator::retry_all`] over the filters of one search.
 pub async fn retry_matching(
@@ -63,14 +71,15 @@ pub async fn retry_matching(
 }
 
 impl BulkRetryRunner {
-    /// The running or the last one.
     pub fn progress(&self) -> Option<Progress> {
-        self.0.lock().as_ref().map(|(progress, _)| progress.clone())
+        self.0.lock().as_ref().map(|job| job.progress.clone())
     }
 
-    pub async fn begin(
+    /// Starts to retry what `search` finds, in the name of `by`, unless a bulk retry is running.
+    pub async fn start(
         &self,
-        ctx: &RequestContext,
+        engine: &Engine,
+        by: &str,
         search: Search,
         request: BulkRetryRequest,
     ) -> Result<(), HttpError> {
@@ -78,42 +87,57 @@ impl BulkRetryRunner {
         if reason.trim().is_empty() && !dry_run {
             return Err(Error::Empty("reason").into());
         }
-        let filters = search.filters(&ctx.inspector).await?;
+        let filters = search.filters(&engine.inspector()).await?;
         let mut current = self.0.lock();
-        if let Some((progress, _)) = current.as_ref().filter(|(progress, _)| progress.running) {
+        if let Some(Job { progress, .. }) = &*current
+            && progress.running
+        {
             let message = format!("{} has a bulk retry running: wait, or stop it", progress.by);
             return Err(HttpError::new(StatusCode::CONFLICT, message));
         }
-        let (by, ctx) = (ctx.name().to_owned(), ctx.clone());
+        let operator = engine.operator(by);
+        let runner = self.clone();
         let task = tokio::spawn(async move {
-            let operator = ctx.engine.operator(ctx.name());
-            let rate = per_second.unwrap_or(DEFAULT_RATE);
-            let note = |done: BulkRetry| {
-                ctx.bulk_retry
-                    .update(|now| (now.matched, now.retried) = (done.matched, done.retried));
+            let record = |done: BulkRetry| {
+                runner.update(|progress| {
+                    progress.matched = done.matched;
+                    progress.retried = done.retried;
+                });
             };
-            let ended = retry_matching(&operator, &filters, &reason, rate, dry_run, note).await;
-            let error = ended.err().map(|error| error.to_string());
-            ctx.bulk_retry.update(|now| (now.running, now.error) = (false, error));
+            let rate = per_second.unwrap_or(DEFAULT_RATE);
+            let result = retry_matching(&operator, &filters, &reason, rate, dry_run, record).await;
+            runner.update(|progress| progress.end(result.err().map(|error| error.to_string())));
         });
+        let by = by.to_owned();
         let progress =
             Progress { by, search, dry_run, matched: 0, retried: 0, running: true, error: None };
-        *current = Some((progress, task.abort_handle()));
+        *current = Some(Job { progress, task: task.abort_handle() });
         Ok(())
     }
 
     pub fn stop(&self, by: &str) {
-        if let Some((progress, task)) = self.0.lock().as_mut().filter(|(now, _)| now.running) {
-            task.abort();
-            (progress.running, progress.error) = (false, Some(format!("stopped by {by}")));
+        if let Some(job) = &mut *self.0.lock()
+            && job.progress.running
+        {
+            job.task.abort();
+            job.progress.end(Some(format!("stopped by {by}")));
         }
     }
 
-    /// A task that was stopped must not write over its successor.
+    /// Changes the progress only if the calling task is the current job's. An aborted task runs on
+    /// to its next `await`, and must not overwrite the progress of the job that replaced it.
     fn update(&self, change: impl FnOnce(&mut Progress)) {
-        let mut current = self.0.lock();
-        if let Some((progress, _)) = current.as_mut().filter(|(_, task)| task.id() == task::id()) {
-            change(progress);
+        if let Some(job) = &mut *self.0.lock()
+            && job.task.id() == task::id()
+        {
+            change(&mut job.progress);
         }
+    }
+}
+
+impl Progress {
+    fn end(&mut self, error: Option<String>) {
+        self.running = false;
+        self.error = error;
     }
 }

@@ -1,4 +1,4 @@
-//! Choreographed flows, which have events but no graph and no actions.
+//! Reads choreographed flows for a caller, and hides the fields of their events from viewers.
 
 use std::time::Duration;
 
@@ -9,7 +9,7 @@ use saga_core::{
 };
 use serde::{Deserialize, Serialize};
 
-use crate::{error::HttpError, middleware::RequestContext, search::parse_age};
+use crate::{context::RequestContext, error::HttpError, search::parse_age};
 
 /// How long an unfinished flow may be quiet before it counts as stalled, unless a search says.
 pub const DEFAULT_QUIET: &str = "15m";

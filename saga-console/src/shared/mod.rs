@@ -1,0 +1,39 @@
+//! What all requests to one console share: its engine, its caches and its background bulk retry.
+//!
+//! Nothing here knows about a particular request.
+
+pub(crate) mod bulk_retry;
+pub(crate) mod counts;
+pub(crate) mod graph_layout;
+
+use saga_core::{
+    Engine,
+    operate::{FlowSource, Inspector},
+};
+
+use self::{bulk_retry::BulkRetryRunner, counts::CountCache, graph_layout::LayoutCache};
+use crate::auth::Authenticator;
+
+pub(crate) struct Shared {
+    pub engine: Engine,
+    pub inspector: Inspector,
+    pub auth: Authenticator,
+    pub flows: Option<Box<dyn FlowSource>>,
+    pub counts: CountCache,
+    pub bulk_retry: BulkRetryRunner,
+    pub layouts: LayoutCache,
+}
+
+impl Shared {
+    pub fn new(engine: Engine, auth: Authenticator, flows: Option<Box<dyn FlowSource>>) -> Self {
+        Self {
+            inspector: engine.inspector(),
+            engine,
+            auth,
+            flows,
+            counts: CountCache::default(),
+            bulk_retry: BulkRetryRunner::default(),
+            layouts: LayoutCache::default(),
+        }
+    }
+}
