@@ -1,4 +1,4 @@
-//! `cargo saga`: scaffolding and operator commands.
+//! `cargo saga`: the commands in `scaffold` write code, and those in `operate` work on a database.
 
 mod operate;
 mod scaffold;
@@ -25,10 +25,13 @@ enum Command {
 
 fn main() -> ExitCode {
     // Cargo runs `cargo saga list` as `cargo-saga saga list`.
-    let args = std::env::args_os().enumerate().filter(|(at, arg)| *at != 1 || arg != "saga");
-    let ran = match Cli::parse_from(args.map(|(_, arg)| arg)).command {
+    let mut args: Vec<_> = std::env::args_os().collect();
+    if args.get(1).is_some_and(|arg| arg == "saga") {
+        args.remove(1);
+    }
+    let result = match Cli::parse_from(args).command {
         Command::Scaffold(command) => command.run(),
         Command::Operate(command) => command.run(),
     };
-    ran.map_or_else(|error| operate::report(&error), |()| ExitCode::SUCCESS)
+    result.map_or_else(|error| operate::report(&error), |()| ExitCode::SUCCESS)
 }

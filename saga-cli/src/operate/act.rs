@@ -1,4 +1,6 @@
-//! Acting on one saga.
+//! The commands that act on one saga: `cancel`, `dismiss`, `hold`, `release`, `mark` and `resolve`.
+//!
+//! `retry` has a module of its own, which calls this one when it is given a single saga.
 
 use clap::{Args, ValueEnum};
 use saga_core::{
@@ -10,20 +12,20 @@ use serde::Serialize;
 use super::{
     database::Database,
     exit::Mistake,
-    find::{Target, standing},
+    find::{Target, status_text},
     output::Output,
     show::listed,
 };
 
 /// The name that the journal records.
 #[derive(Args)]
-pub struct Who {
+pub struct OperatorName {
     /// Who acts, for the journal. By default, the user who is logged in
     #[arg(long, env = "SAGA_OPERATOR", value_name = "NAME")]
     by: Option<String>,
 }
 
-impl Who {
+impl OperatorName {
     pub fn name(&self) -> Result<String, Mistake> {
         let logged_in = || ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
         let unknown = || Mistake::Usage("say who you are: give --by, or set SAGA_OPERATOR".into());
@@ -43,76 +45,80 @@ pub struct Act {
     #[arg(long, short)]
     pub reason: String,
     #[command(flatten)]
-    pub who: Who,
+    pub by: OperatorName,
     #[command(flatten)]
     pub output: Output,
     #[command(flatten)]
     pub database: Database,
 }
 
-/// What an action gave, besides a new status.
+/// What an action returned.
 #[derive(Default, Serialize)]
-struct Yield {
+struct ActionResult {
     #[serde(skip_serializing_if = "Option::is_none")]
     hold_token: Option<String>,
     #[serde(skip_serializing_if = "Vec::is_empty")]
     abandoned: Vec<String>,
 }
 
+/// What `--json` prints after an action.
 #[derive(Serialize)]
-struct Done {
+struct ActionJson {
     saga: Summary,
     #[serde(flatten)]
-    gave: Yield,
+    result: ActionResult,
 }
 
 impl Act {
     pub async fn cancel(self) -> anyhow::Result<()> {
-        self.simply("Cancelled", Operator::cancel).await
+        self.perform("Cancelled", Operator::cancel).await
     }
 
     pub async fn retry(self) -> anyhow::Result<()> {
-        self.simply("Retried", Operator::retry).await
+        self.perform("Retried", Operator::retry).await
     }
 
     pub async fn dismiss(self) -> anyhow::Result<()> {
-        self.simply("Dismissed the mismatch of", Operator::dismiss).await
+        self.perform("Dismissed the mismatch of", Operator::dismiss).await
     }
 
-    async fn simply(
+    async fn perform(
         self,
-        did: &str,
+        verb: &str,
         action: impl AsyncFnOnce(&Operator, &SagaId, &str) -> Result<(), saga_core::Error>,
     ) -> anyhow::Result<()> {
         let (engine, operator, id) = self.open().await?;
         action(&operator, &id, &self.reason).await?;
-        self.tell(&engine, &id, did, Yield::default()).await
+        self.print_result(&engine, &id, verb, ActionResult::default()).await
     }
 
+    /// Opens the database and finds the saga.
     async fn open(&self) -> anyhow::Result<(Engine, Operator, SagaId)> {
-        let (name, engine) = (self.who.name()?, self.database.engine().await?);
+        let name = self.by.name()?;
+        let engine = self.database.engine().await?;
         let id = self.target.find(&engine.inspector()).await?;
         Ok((engine.clone(), engine.operator(name), id))
     }
 
-    async fn tell(
+    async fn print_result(
         &self,
         engine: &Engine,
         id: &SagaId,
-        did: &str,
-        gave: Yield,
+        verb: &str,
+        result: ActionResult,
     ) -> anyhow::Result<()> {
         let inspector = engine.inspector();
         let report = inspector.report(id).await?;
         let saga = report.summary;
         let key = Printable(&saga.business_key);
-        let mut lines = vec![format!("{did} {key}. It is now {}.", standing(&saga))];
-        if let Some(steps) = listed(&gave.abandoned) {
+        let mut lines = vec![format!("{verb} {key}. It is now {}.", status_text(&saga))];
+        if let Some(steps) = listed(&result.abandoned) {
             lines.push(format!("Left in place: {}", Printable(&steps)));
         }
-        if let Some(token) = &gave.hold_token {
-            let effects = listed(&report.standing_effects);
-            lines.extend(effects.map(|steps| format!("In place: {}", Printable(&steps))));
+        if let Some(token) = &result.hold_token {
+            if let Some(steps) = listed(&report.standing_effects) {
+                lines.push(format!("In place: {}", Printable(&steps)));
+            }
             lines.push(format!(
                 "End the hold with retry, mark, resolve or release, and --token {token}"
             ));
@@ -120,7 +126,7 @@ impl Act {
         if saga.status.is_active() && inspector.nodes().await?.is_empty() {
             eprintln!("No node holds a lease: the saga goes on when the application runs.");
         }
-        self.output.print(&Done { saga, gave }, || lines.join("\n"))
+        self.output.print(&ActionJson { saga, result }, || lines.join("\n"))
     }
 }
 
@@ -135,19 +141,21 @@ pub struct Hold {
 
 impl Hold {
     pub async fn run(self) -> anyhow::Result<()> {
-        let ((engine, operator, id), reason) = (self.act.open().await?, &self.act.reason);
+        let (engine, operator, id) = self.act.open().await?;
+        let reason = &self.act.reason;
         let token = if self.take_over {
             operator.take_over(&id, reason).await?
         } else {
             operator.hold(&id, reason).await?
         };
-        let gave = Yield { hold_token: Some(token.as_str().to_owned()), ..Yield::default() };
-        self.act.tell(&engine, &id, "Took the hold on", gave).await
+        let result =
+            ActionResult { hold_token: Some(token.as_str().to_owned()), ..ActionResult::default() };
+        self.act.print_result(&engine, &id, "Took the hold on", result).await
     }
 }
 
 #[derive(Args)]
-pub struct Exit {
+pub struct EndHold {
     /// The token that `hold` printed
     #[arg(long)]
     pub token: String,
@@ -155,18 +163,18 @@ pub struct Exit {
     pub act: Act,
 }
 
-impl Exit {
+impl EndHold {
     pub async fn run(self, exit: HoldExit) -> anyhow::Result<()> {
         let (engine, operator, id) = self.act.open().await?;
         let token = self.token.as_str().into();
         let abandoned = operator.end_hold(&id, &token, exit, &self.act.reason).await?;
-        let gave = Yield { abandoned, ..Yield::default() };
-        self.act.tell(&engine, &id, "Ended the hold on", gave).await
+        let result = ActionResult { abandoned, ..ActionResult::default() };
+        self.act.print_result(&engine, &id, "Ended the hold on", result).await
     }
 }
 
 #[derive(Clone, Copy, ValueEnum)]
-enum Verdict {
+enum StepOutcome {
     /// The step happened
     Applied,
     /// The step did not happen, and the saga goes back without it
@@ -179,23 +187,23 @@ enum Verdict {
 #[derive(Args)]
 pub struct Mark {
     /// What became of the current step
-    #[arg(ignore_case = true)]
-    verdict: Verdict,
+    #[arg(ignore_case = true, value_name = "VERDICT")]
+    outcome: StepOutcome,
     /// What follows, if the step has several ways on: a step's name, or `end`
     #[arg(long, value_name = "STEP")]
     next: Option<String>,
     #[command(flatten)]
-    exit: Exit,
+    end_hold: EndHold,
 }
 
 impl Mark {
     pub async fn run(self) -> anyhow::Result<()> {
-        let Self { verdict, next, exit } = self;
-        exit.run(match verdict {
-            Verdict::Applied => HoldExit::MarkApplied { next },
-            Verdict::NotApplied => HoldExit::MarkNotApplied,
-            Verdict::Undone => HoldExit::MarkUndone { next },
-        })
-        .await
+        let Self { outcome, next, end_hold } = self;
+        let exit = match outcome {
+            StepOutcome::Applied => HoldExit::MarkApplied { next },
+            StepOutcome::NotApplied => HoldExit::MarkNotApplied,
+            StepOutcome::Undone => HoldExit::MarkUndone { next },
+        };
+        end_hold.run(exit).await
     }
 }

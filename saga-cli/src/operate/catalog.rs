@@ -1,4 +1,4 @@
-//! The stored versions and their graphs.
+//! `cargo saga graph` and `cargo saga versions`, which read the stored graphs.
 
 use clap::{Args, ValueEnum};
 use saga_console::__private::stored_saga;

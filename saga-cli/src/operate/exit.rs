@@ -1,4 +1,4 @@
-//! Errors, and the exit codes that tell them apart.
+//! Prints the error that ended a command, and chooses the exit code for it.
 
 use std::{io, process::ExitCode};
 
@@ -7,8 +7,13 @@ use saga_core::{Error, Printable};
 
 pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, \
     4 refused by the saga's rules, 5 database out of reach.";
+const FAILED: u8 = 1;
+const BAD_USAGE: u8 = 2;
+const NOT_FOUND: u8 = 3;
+const REFUSED: u8 = 4;
+const UNREACHABLE: u8 = 5;
 
-/// What is wrong with what was typed. Stored text in it has been made printable.
+/// A mistake in the command's arguments. Whoever makes one escapes any stored text in its message.
 #[derive(Debug, thiserror::Error)]
 pub enum Mistake {
     #[error("{0}")]
@@ -19,7 +24,7 @@ pub enum Mistake {
 
 /// Prints the error, and returns its exit code.
 pub fn report(error: &anyhow::Error) -> ExitCode {
-    // The reader has all it wants, as with `| head`.
+    // A closed pipe is no failure: the reader, such as `head`, has all that it wants.
     if error.downcast_ref::<io::Error>().is_some_and(|io| io.kind() == io::ErrorKind::BrokenPipe) {
         return ExitCode::SUCCESS;
     }
@@ -30,20 +35,33 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 }
 
 fn code(error: &anyhow::Error) -> u8 {
-    use saga_store_seaorm::Error as Store;
-    let of_engine = |error: &Error| match error {
-        Error::Empty(_) => 2,
-        Error::NotFound(_) => 3,
-        Error::Refused(_) => 4,
-        Error::Unavailable(_) | Error::Unconfirmed => 5,
-        _ => 1,
-    };
-    match (error.downcast_ref(), error.downcast_ref(), error.downcast_ref()) {
-        (Some(Mistake::Usage(_)), ..) | (_, Some(SearchError::Invalid { .. }), _) => 2,
-        (Some(Mistake::NotFound(_)), ..) => 3,
-        (_, Some(SearchError::Engine(error)), _) => of_engine(error),
-        (.., Some(Store::UnknownScheme | Store::InvalidOption(_))) => 2,
-        (.., Some(_)) => 5,
-        _ => error.downcast_ref().map_or(1, of_engine),
+    use saga_store_seaorm::Error as StoreError;
+    if let Some(mistake) = error.downcast_ref::<Mistake>() {
+        match mistake {
+            Mistake::Usage(_) => BAD_USAGE,
+            Mistake::NotFound(_) => NOT_FOUND,
+        }
+    } else if let Some(error) = error.downcast_ref::<SearchError>() {
+        match error {
+            SearchError::Engine(error) => engine_code(error),
+            _ => BAD_USAGE,
+        }
+    } else if let Some(error) = error.downcast_ref::<StoreError>() {
+        match error {
+            StoreError::UnknownScheme | StoreError::InvalidOption(_) => BAD_USAGE,
+            _ => UNREACHABLE,
+        }
+    } else {
+        error.downcast_ref().map_or(FAILED, engine_code)
+    }
+}
+
+fn engine_code(error: &Error) -> u8 {
+    match error {
+        Error::Empty(_) => BAD_USAGE,
+        Error::NotFound(_) => NOT_FOUND,
+        Error::Refused(_) => REFUSED,
+        Error::Unavailable(_) | Error::Unconfirmed => UNREACHABLE,
+        _ => FAILED,
     }
 }

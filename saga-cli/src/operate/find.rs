@@ -1,4 +1,5 @@
-//! Finding sagas: one by its id or business key, or many by conditions.
+//! `cargo saga list`, and the arguments with which other commands choose sagas: `Target` for one,
+//! and `Conditions` for many.
 
 use clap::Args;
 use saga_console::__private::{Search, age, lookup, stored_saga};
@@ -26,7 +27,8 @@ pub struct Target {
 impl Target {
     /// An id wins over a business key that is spelt the same.
     pub async fn find(&self, inspector: &Inspector) -> anyhow::Result<SagaId> {
-        let (mut found, text) = (lookup(inspector, &self.text).await?, Printable(&self.text));
+        let mut found = lookup(inspector, &self.text).await?;
+        let text = Printable(&self.text);
         if let Some(name) = &self.saga {
             let name = stored_saga(name, &inspector.graphs().await?)?;
             found.retain(|saga| saga.saga == name);
@@ -135,8 +137,8 @@ impl List {
     }
 }
 
-/// The status, with the flags that stand beside it.
-pub fn standing(saga: &Summary) -> String {
+/// The status, followed by whether the saga is waiting or flagged.
+pub fn status_text(saga: &Summary) -> String {
     let flag = |set, name| if set { name } else { "" };
     format!("{}{}{}", saga.status, flag(saga.waiting, ", waiting"), flag(saga.flagged, ", flagged"))
 }
@@ -145,7 +147,7 @@ pub fn saga_table(inspector: &Inspector, sagas: &[Summary]) -> String {
     let row = |saga: &Summary| {
         [
             format!("{}{}", saga.business_key, if saga.root.is_some() { " (branch)" } else { "" }),
-            standing(saga),
+            status_text(saga),
             format!("{} v{}", saga.saga, saga.version),
             saga.step.clone().unwrap_or_default(),
             age(inspector.now().since(saga.created_at)),

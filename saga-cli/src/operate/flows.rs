@@ -1,4 +1,4 @@
-//! `cargo saga flows`.
+//! `cargo saga flows`: lists the choreographed flows that have stalled, or prints the events of one.
 
 use clap::Args;
 use saga_console::__private::{
@@ -41,8 +41,8 @@ impl Flows {
                 _ => flow_table(&stalled),
             });
         };
-        let (found, text) =
-            (find_flows(&source, text).await.map_err(anyhow::Error::from_boxed)?, Printable(text));
+        let found = find_flows(&source, text).await.map_err(anyhow::Error::from_boxed)?;
+        let text = Printable(text);
         let flow = match found.items.as_slice() {
             [] => Err(Mistake::NotFound(format!("no flow has the id or business key `{text}`")))?,
             [only] => only,

@@ -29,11 +29,11 @@ pub enum Command {
     /// Keep retries and other people away from a saga, and print the hold's token
     Hold(act::Hold),
     /// End a hold, changing nothing
-    Release(act::Exit),
+    Release(act::EndHold),
     /// End a hold by saying what became of the current step
     Mark(act::Mark),
     /// End a hold by closing the saga for good, with its effects left in place
-    Resolve(act::Exit),
+    Resolve(act::EndHold),
     /// Clear the mismatch that a reconciliation found
     Dismiss(act::Act),
     /// List the choreographed flows that have stalled, or show the events of one
@@ -60,9 +60,9 @@ impl Command {
             Self::Cancel(act) => act.cancel().await,
             Self::Retry(retry) => retry.run().await,
             Self::Hold(hold) => hold.run().await,
-            Self::Release(exit) => exit.run(HoldExit::Release).await,
+            Self::Release(end) => end.run(HoldExit::Release).await,
             Self::Mark(mark) => mark.run().await,
-            Self::Resolve(exit) => exit.run(HoldExit::Resolve).await,
+            Self::Resolve(end) => end.run(HoldExit::Resolve).await,
             Self::Dismiss(act) => act.dismiss().await,
             Self::Flows(flows) => flows.run().await,
             Self::Graph(graph) => graph.run().await,

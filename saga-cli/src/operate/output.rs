@@ -1,4 +1,6 @@
-//! Tables, JSON and progress. Stored text cannot drive the terminal through any of them.
+//! Prints tables, JSON and progress.
+//!
+//! Control characters in stored text are escaped, so that it cannot send commands to the terminal.
 
 use std::{
     fmt::Display,
@@ -10,6 +12,8 @@ use clap::Args;
 use comfy_table::{ContentArrangement, presets};
 use saga_core::Printable;
 use serde::Serialize;
+
+const COLUMN_GAP: u16 = 2;
 
 #[derive(Args, Clone, Copy)]
 pub struct Output {
@@ -30,7 +34,10 @@ impl Output {
     }
 }
 
-/// JSON escapes only the controls below a space. The rest can be nowhere but in strings.
+/// Pretty JSON, in which everything that [`Printable`] would escape is escaped.
+///
+/// `serde_json` escapes only the characters below a space. The other control characters can occur
+/// only inside strings, so replacing them in the finished text keeps it valid.
 fn json(value: &impl Serialize) -> serde_json::Result<String> {
     let text = serde_json::to_string_pretty(value)?;
     let mut safe = String::with_capacity(text.len());
@@ -56,11 +63,17 @@ pub fn table<const N: usize>(
         table.set_header(header);
     }
     table.add_rows(rows.into_iter().map(|row| row.map(|cell| Printable(&cell).to_string())));
-    table.column_iter_mut().for_each(|column| _ = column.set_padding((0, 2)));
+    for column in table.column_iter_mut() {
+        column.set_padding((0, COLUMN_GAP));
+    }
     table.trim_fmt()
 }
 
-/// Says on standard error how far long work has come: in place on a terminal, else a line at a time.
+const TERMINAL_INTERVAL: Duration = Duration::from_millis(100);
+const LOG_INTERVAL: Duration = Duration::from_secs(1);
+const ERASE_LINE: &str = "\r\x1b[K";
+
+/// Reports progress on standard error: on one line of a terminal, or else in a new line each time.
 pub struct Progress {
     last: Instant,
     terminal: bool,
@@ -72,7 +85,8 @@ impl Progress {
     }
 
     pub fn show(&mut self, text: impl FnOnce() -> String) {
-        if self.last.elapsed() >= Duration::from_millis(if self.terminal { 100 } else { 1000 }) {
+        let interval = if self.terminal { TERMINAL_INTERVAL } else { LOG_INTERVAL };
+        if self.last.elapsed() >= interval {
             self.last = Instant::now();
             if self.terminal { eprint!("\r{}", text()) } else { eprintln!("{}", text()) }
         }
@@ -82,7 +96,7 @@ impl Progress {
 impl Drop for Progress {
     fn drop(&mut self) {
         if self.terminal {
-            eprint!("\r\x1b[K");
+            eprint!("{ERASE_LINE}");
         }
     }
 }

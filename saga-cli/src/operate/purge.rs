@@ -1,4 +1,4 @@
-//! `cargo saga purge`.
+//! `cargo saga purge`: deletes the sagas that ended long ago, a batch at a time.
 
 use clap::Args;
 use saga_console::__private::parse_age;
@@ -27,15 +27,17 @@ impl Purge {
     pub async fn run(self) -> anyhow::Result<()> {
         let age = parse_age(&self.older_than)?;
         let engine = self.database.engine().await?;
-        let (inspector, operator) = (engine.inspector(), engine.operator("purge"));
+        let inspector = engine.inspector();
+        let operator = engine.operator("purge");
         let cutoff = inspector.now() - age;
         if !self.yes {
             Err(Mistake::Usage(format!(
                 "this deletes, for good, every saga that ended before {cutoff}: add --yes to go ahead"
             )))?;
         }
-        let (mut progress, mut purged) = (Progress::new(), 0);
-        // The cut-off stays where it was, so that a busy store cannot keep this going.
+        let mut progress = Progress::new();
+        let mut purged = 0;
+        // Every batch has the same cut-off. If it moved with the clock, the loop might never end.
         while let batch @ 1.. = operator.purge(inspector.now().since(cutoff)).await? {
             purged += batch;
             progress.show(|| format!("Purged {purged} sagas so far"));

@@ -7,7 +7,7 @@ use saga_console::__private::{DEFAULT_RATE, retry_matching};
 use saga_core::operate::{BulkRetry, HoldExit};
 
 use super::{
-    act::{Act, Exit, Who},
+    act::{Act, EndHold, OperatorName},
     database::Database,
     find::{Conditions, Target},
     output::{Output, Progress},
@@ -37,7 +37,7 @@ pub struct Retry {
     #[arg(long, short, required_unless_present = "dry_run")]
     reason: Option<String>,
     #[command(flatten)]
-    who: Who,
+    by: OperatorName,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -50,28 +50,28 @@ impl Retry {
     pub async fn run(mut self) -> anyhow::Result<()> {
         let reason = self.reason.take().unwrap_or_default();
         let Some(text) = self.text else { return self.all(&reason).await };
-        let Self { who, output, database, conditions, .. } = self;
+        let Self { by, output, database, conditions, .. } = self;
         let target = Target { text, saga: conditions.saga };
-        let act = Act { target, reason, who, output, database };
+        let act = Act { target, reason, by, output, database };
         match self.token {
-            Some(token) => Exit { token, act }.run(HoldExit::Retry).await,
+            Some(token) => EndHold { token, act }.run(HoldExit::Retry).await,
             None => act.retry().await,
         }
     }
 
     async fn all(self, reason: &str) -> anyhow::Result<()> {
         let search = self.conditions.search()?;
-        let name = if self.dry_run { String::new() } else { self.who.name()? };
+        let name = if self.dry_run { String::new() } else { self.by.name()? };
         let engine = self.database.engine().await?;
-        let (operator, filters) =
-            (engine.operator(name), search.filters(&engine.inspector()).await?);
+        let operator = engine.operator(name);
+        let filters = search.filters(&engine.inspector()).await?;
         let verb = if self.dry_run { "Would retry" } else { "Retried" };
-        let words =
+        let summary =
             |done: BulkRetry| format!("{verb} {} of {} matching sagas", done.retried, done.matched);
         let mut progress = Progress::new();
-        let show = move |done| progress.show(|| words(done) + " so far");
+        let show = move |done| progress.show(|| summary(done) + " so far");
         let done =
             retry_matching(&operator, &filters, reason, self.rate, self.dry_run, show).await?;
-        self.output.print(&done, || words(done) + ".")
+        self.output.print(&done, || summary(done) + ".")
     }
 }

@@ -1,4 +1,4 @@
-//! `cargo saga serve`: the console on its own.
+//! `cargo saga serve`: runs the web console on a database, without the application.
 
 use std::{env, io::Write, net::SocketAddr};
 
@@ -8,12 +8,12 @@ use saga_console::{Caller, Console, random_token};
 use tokio::net::TcpListener;
 
 use super::{
-    act::Who,
+    act::OperatorName,
     database::{Database, client},
     exit::Mistake,
 };
 
-/// Tokens are not flags, which other users of the machine can read.
+/// Tokens come from the environment, because other users of the machine can read a command's flags.
 const TOKENS: &str = "Tokens:
   SAGA_CONSOLE_TOKEN         an operator's, who acts under the name of --by
   SAGA_CONSOLE_VIEWER_TOKEN  a viewer's
@@ -29,7 +29,7 @@ pub struct Serve {
     #[arg(long)]
     behind_tls: bool,
     #[command(flatten)]
-    who: Who,
+    by: OperatorName,
     #[command(flatten)]
     database: Database,
 }
@@ -53,11 +53,11 @@ impl Serve {
         }
         let viewer = env::var("SAGA_CONSOLE_VIEWER_TOKEN").ok();
         let operator = env::var("SAGA_CONSOLE_TOKEN").ok();
-        let made_up = (viewer.is_none() && operator.is_none()).then(random_token);
+        let generated = (viewer.is_none() && operator.is_none()).then(random_token);
         let store = self.database.store().await?;
         let mut console = Console::new(&client(store.clone()).await?).flows(store.flows());
-        if let Some(token) = operator.as_ref().or(made_up.as_ref()) {
-            console = console.token(Caller::operator(self.who.name()?), token);
+        if let Some(token) = operator.as_ref().or(generated.as_ref()) {
+            console = console.token(Caller::operator(self.by.name()?), token);
         }
         if let Some(token) = viewer {
             console = console.token(Caller::viewer("viewer"), token);
@@ -65,7 +65,7 @@ impl Serve {
         let router = console.router().map_err(|error| Mistake::Usage(error.to_string()))?;
         let listening = TcpListener::bind(self.listen).await;
         let listener = listening.with_context(|| format!("cannot listen on {}", self.listen))?;
-        let token = made_up.map(|token| format!("#token={token}")).unwrap_or_default();
+        let token = generated.map(|token| format!("#token={token}")).unwrap_or_default();
         writeln!(std::io::stdout(), "Open http://{}/{token}", listener.local_addr()?)?;
         let interrupted = async { drop(tokio::signal::ctrl_c().await) };
         Ok(axum::serve(listener, router).with_graceful_shutdown(interrupted).await?)

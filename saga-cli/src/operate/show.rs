@@ -1,4 +1,4 @@
-//! `cargo saga show`.
+//! `cargo saga show`: prints one saga's status, timeline, state and hints.
 
 use clap::Args;
 use saga_console::__private::{Changes, age, clip, waiting};
@@ -6,12 +6,13 @@ use saga_core::{Failure, HistoryEntry, Timestamp, operate::Report};
 
 use super::{
     database::Database,
-    find::{Target, standing},
+    find::{Target, status_text},
     output::{Output, table},
 };
 
 const ENTRIES_SHOWN: usize = 50;
 const VALUES_SHOWN: usize = 50;
+const MAX_LIST_CHARS: usize = 500;
 
 #[derive(Args)]
 pub struct Show {
@@ -49,7 +50,7 @@ impl Show {
 /// The names as one short line, unless there are none.
 pub fn listed(names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
     let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
-    (!names.is_empty()).then(|| clip(&names.join(", "), 500))
+    (!names.is_empty()).then(|| clip(&names.join(", "), MAX_LIST_CHARS))
 }
 
 fn facts(report: &Report, now: Timestamp) -> String {
@@ -64,12 +65,13 @@ fn facts(report: &Report, now: Timestamp) -> String {
     let forked = || format!("{unfinished} of {branches} unfinished: cargo saga list --root {root}");
     let actions = report.actions.iter().map(|action| action.to_string().replace('_', " "));
     let is_held = report.held_by.is_some();
+    let must_choose = is_held && report.choices.len() > 1;
     let facts = [
         ("Key", Some(saga.business_key.clone())),
         ("Saga", Some(format!("{} v{}", saga.saga, saga.version))),
         ("Id", Some(saga.id.to_string())),
         ("Branch of", report.parent.as_ref().map(ToString::to_string)),
-        ("Status", Some(standing(saga))),
+        ("Status", Some(status_text(saga))),
         ("Step", saga.step.clone()),
         ("Started", Some(format!("{} ({} ago)", saga.created_at, age(now.since(saga.created_at))))),
         ("Deadline", report.deadline.map(|deadline| deadline.to_string())),
@@ -83,8 +85,8 @@ fn facts(report: &Report, now: Timestamp) -> String {
         ("Step key", report.key.as_ref().map(ToString::to_string)),
         ("Forward key", report.forward_key.as_ref().map(ToString::to_string)),
         ("Resume token", report.resume_token.as_ref().map(ToString::to_string)),
-        ("In place", listed(&report.standing_effects).filter(|_| is_held)),
-        ("Ways on", listed(&report.choices).filter(|_| is_held && report.choices.len() > 1)),
+        ("In place", if is_held { listed(&report.standing_effects) } else { None }),
+        ("Ways on", if must_choose { listed(&report.choices) } else { None }),
         ("Actions", listed(actions)),
     ];
     table(None, facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))

@@ -1,4 +1,5 @@
-//! `cargo saga add`.
+//! `cargo saga add`: writes one executor into an existing crate, and prints the lines that the user
+//! must add to wire it in.
 
 use std::{
     env,
@@ -11,18 +12,18 @@ use heck::ToSnakeCase;
 use saga_core::StepKind;
 
 use super::{
-    executor::{Executor, Surroundings, chain_attribute},
+    crate_index::{CrateIndex, TypeDef},
+    executor::{CrateContext, Executor, chain_attribute},
     files,
-    kind::{Form, check_edge},
+    kind::{ExecutorKind, check_edge},
     name::Name,
     package::Package,
-    survey::{Found, Survey},
 };
 
 #[derive(Args)]
 pub struct Add {
     /// query, command, pivot, retriable, revert_before or revert_after
-    kind: Form,
+    kind: ExecutorKind,
     /// The step's name, in any case style
     name: Name,
     /// Write plain `fn`s, which run on tokio's blocking pool
@@ -43,53 +44,55 @@ pub struct Add {
 }
 
 /// A type, and the library or program that has it.
-type Located<'a> = (&'a Survey, &'a Found);
+type Located<'a> = (&'a CrateIndex, &'a TypeDef);
 
 impl Add {
     pub fn run(self) -> anyhow::Result<String> {
-        let form = Form { blocking: self.blocking || self.kind.blocking, ..self.kind };
-        let mut executor = Executor::new(form, self.name.clone())?;
-        let package = Package::around(&self.dir)?;
-        let surveys = package.roots().map(Survey::of).collect::<Result<Vec<_>, _>>()?;
-        let (command, next) = self.neighbours(&surveys)?;
-        let (survey, state) = self
-            .find_state(&surveys, command.or(next))
+        let kind = ExecutorKind { blocking: self.blocking || self.kind.blocking, ..self.kind };
+        let mut executor = Executor::new(kind, self.name.clone())?;
+        let package = Package::containing(&self.dir)?;
+        let indexes = package.roots().map(CrateIndex::of).collect::<Result<Vec<_>, _>>()?;
+        let (command, next) = self.neighbours(&indexes)?;
+        let (index, state) = self
+            .find_state(&indexes, command.or(next))
             .with_context(|| format!("cannot tell which state of `{}` to use", package.name))?;
-        self.check_unique(survey)?;
-        let event = find_event(survey, state)?;
+        self.check_unique(index)?;
+        let event = find_event(index, state)?;
 
         executor.of = command.map(|(_, command)| command.path.clone());
         executor.next = next.map(|(_, next)| next.path.clone());
-        let around = Surroundings {
+        let context = CrateContext {
             state: state.path.clone(),
             event: event.map(|event| event.path.clone()),
             participant: None,
             visibility: if state.is_public { "pub" } else { "pub(crate)" },
         };
-        let file = survey.steps_folder.join(format!("{}.rs", self.name.snake));
-        files::create(&[(file.clone(), executor.source(&around)?)], &package.edition)?;
+        let file = index.steps_folder.join(format!("{}.rs", self.name.snake));
+        files::create(&[(file.clone(), executor.source(&context)?)], &package.edition)?;
 
-        let mut told = format!("Wrote {}. These lines wire it in.\n", shown(&file));
+        let mut output = format!("Wrote {}. These lines wire it in.\n", display_path(&file));
         let command = command.map(|(_, command)| command);
-        for (place, lines) in wiring(&executor, around.visibility, survey, event, command) {
-            told += &format!("\n{place}:\n    {}\n", lines.join("\n    "));
+        for (place, lines) in wiring(&executor, context.visibility, index, event, command) {
+            output += &format!("\n{place}:\n    {}\n", lines.join("\n    "));
         }
-        Ok(told)
+        Ok(output)
     }
 
-    /// What `--of` and `--next` name, if the compiler would accept them.
+    /// The command that `--of` names and the step that `--next` names. Fails if the compiler would
+    /// refuse the new step between them.
     fn neighbours<'a>(
         &self,
-        surveys: &'a [Survey],
+        indexes: &'a [CrateIndex],
     ) -> anyhow::Result<(Option<Located<'a>>, Option<Located<'a>>)> {
-        let (kind, name) = (self.kind.kind, &self.name.snake);
+        let kind = self.kind.step;
+        let name = &self.name.snake;
         match (kind.is_chained(), &self.of) {
             (true, None) => bail!("a {kind} step belongs to a command: name it with --of"),
             (false, Some(_)) => bail!("--of is for revert_before and revert_after steps"),
             _ => {}
         }
-        let find = |typed: Option<&str>, what, fits: fn(&Found) -> bool| {
-            typed.map(|typed| choose(all(surveys, fits), what, Some(typed))).transpose()
+        let find = |typed: Option<&str>, what, fits: fn(&TypeDef) -> bool| {
+            typed.map(|typed| choose(types_where(indexes, fits), what, Some(typed))).transpose()
         };
         let command =
             find(self.of.as_deref(), "command", |one| one.kind() == Some(StepKind::Command))?;
@@ -112,57 +115,58 @@ impl Add {
 
     fn find_state<'a>(
         &self,
-        surveys: &'a [Survey],
+        indexes: &'a [CrateIndex],
         neighbour: Option<Located<'a>>,
     ) -> anyhow::Result<Located<'a>> {
-        let mut states = all(surveys, |one| one.derives("SagaState"));
+        let mut states = types_where(indexes, |one| one.derives("SagaState"));
         ensure!(!states.is_empty(), "none of its types has #[derive(SagaState)]");
-        if let Some((survey, step)) = neighbour {
-            let theirs = step.value("saga_executor", "state");
-            states.retain(|(at, _)| at.root == survey.root);
-            // It may go by an alias there, which only `--state` can see through.
-            if states.iter().any(|(_, state)| Some(&state.path.name) == theirs.as_ref()) {
-                states.retain(|(_, state)| Some(&state.path.name) == theirs.as_ref());
+        if let Some((index, step)) = neighbour {
+            let neighbour_state = step.value("saga_executor", "state");
+            states.retain(|(other, _)| other.root == index.root);
+            // The neighbour may name its state by an alias. Then none matches, and `--state` decides.
+            if states.iter().any(|(_, state)| Some(&state.path.name) == neighbour_state.as_ref()) {
+                states.retain(|(_, state)| Some(&state.path.name) == neighbour_state.as_ref());
             }
         }
         choose(states, "--state", self.state.as_deref())
     }
 
-    fn check_unique(&self, survey: &Survey) -> anyhow::Result<()> {
+    fn check_unique(&self, index: &CrateIndex) -> anyhow::Result<()> {
         let stored = Some(self.name.stored());
-        let is_twin = |one: &&Found| {
+        let has_same_name = |one: &&TypeDef| {
             one.stored() == stored || (one.kind().is_some() && one.path.name == self.name.camel)
         };
-        match survey.types.iter().find(is_twin) {
-            Some(twin) => bail!(
+        match index.types.iter().find(has_same_name) {
+            Some(other) => bail!(
                 "the step `{}` in {} already has that name: choose another",
-                twin.path.name,
-                shown(&twin.file)
+                other.path.name,
+                display_path(&other.file)
             ),
             None => Ok(()),
         }
     }
 }
 
-fn all(surveys: &[Survey], fits: fn(&Found) -> bool) -> Vec<Located<'_>> {
-    let types = surveys.iter().flat_map(|survey| survey.types.iter().map(move |one| (survey, one)));
+fn types_where(indexes: &[CrateIndex], fits: fn(&TypeDef) -> bool) -> Vec<Located<'_>> {
+    let types = indexes.iter().flat_map(|index| index.types.iter().map(move |one| (index, one)));
     types.filter(|(_, one)| fits(one)).collect()
 }
 
-/// The one that `typed` names, by the end of its path or its stored name, in any case style.
+/// The type that the user means by `typed`: the end of its path or its stored name, in any case
+/// style. If nothing was typed, there must be exactly one to choose from.
 fn choose<'a>(
     among: Vec<Located<'a>>,
     what: &str,
     typed: Option<&str>,
 ) -> anyhow::Result<Located<'a>> {
     let words = |path: &str| path.split("::").map(|word| word.to_snake_case()).collect::<Vec<_>>();
-    let is_named = |(survey, one): &&Located<'_>| {
+    let is_named = |(index, one): &&Located<'_>| {
         let mut names =
-            [full_name(survey, one), one.path.to_string()].into_iter().chain(one.stored());
+            [full_name(index, one), one.path.to_string()].into_iter().chain(one.stored());
         typed.is_none_or(|typed| names.any(|name| words(&name).ends_with(&words(typed))))
     };
     let list = |types: &[&Located<'_>]| {
-        let names: Vec<_> = types.iter().map(|(survey, one)| full_name(survey, one)).collect();
+        let names: Vec<_> = types.iter().map(|(index, one)| full_name(index, one)).collect();
         if names.is_empty() { "none".to_owned() } else { names.join(", ") }
     };
     match &*Vec::from_iter(among.iter().filter(is_named)) {
@@ -177,19 +181,20 @@ fn choose<'a>(
 }
 
 /// Its path, with `crate` replaced by a word that tells a package's library and programs apart.
-fn full_name(survey: &Survey, one: &Found) -> String {
-    let root = survey.root.with_extension("");
+fn full_name(index: &CrateIndex, one: &TypeDef) -> String {
+    let root = index.root.with_extension("");
     let is_in_own_folder = root.ends_with("main") && !root.ends_with("src/main");
-    let root = root.iter().rev().nth(is_in_own_folder.into()).unwrap_or_default();
+    // `src/bin/tool/main.rs` is named after its folder, and any other root after its file.
+    let skip = if is_in_own_folder { 1 } else { 0 };
+    let root = root.iter().rev().nth(skip).unwrap_or_default();
     one.path.to_string().replacen("crate", &root.to_string_lossy(), 1)
 }
 
-fn find_event<'a>(survey: &'a Survey, state: &Found) -> anyhow::Result<Option<&'a Found>> {
+fn find_event<'a>(index: &'a CrateIndex, state: &TypeDef) -> anyhow::Result<Option<&'a TypeDef>> {
     let Some(name) = state.value("saga_state", "event").filter(|name| name != "String") else {
         return Ok(None);
     };
-    let events =
-        survey.types.iter().filter(|one| one.derives("SagaEvent") && one.path.name == name);
+    let events = index.types.iter().filter(|one| one.derives("SagaEvent") && one.path.name == name);
     let nearest = events.max_by_key(|event| event.path.shared_modules(&state.path));
     nearest.map(Some).with_context(|| {
         format!(
@@ -203,24 +208,27 @@ fn find_event<'a>(survey: &'a Survey, state: &Found) -> anyhow::Result<Option<&'
 fn wiring(
     executor: &Executor,
     visibility: &str,
-    survey: &Survey,
-    event: Option<&Found>,
-    command: Option<&Found>,
+    index: &CrateIndex,
+    event: Option<&TypeDef>,
+    command: Option<&TypeDef>,
 ) -> Vec<(String, Vec<String>)> {
     let Name { snake, camel } = &executor.name;
-    let (kind, path) = (executor.form.kind, format!("crate::steps::{camel}"));
+    let kind = executor.kind.step;
+    let path = format!("crate::steps::{camel}");
     let declared = [format!("mod {snake};"), format!("{visibility} use self::{snake}::{camel};")];
-    let module = match &survey.steps_file {
-        Some(file) => (format!("In the module `steps`, in {}", shown(file)), declared.into()),
+    let module = match &index.steps_file {
+        Some(file) => {
+            (format!("In the module `steps`, in {}", display_path(file)), declared.into())
+        }
         None => {
             let [module, export] = declared.map(|line| format!("    {line}"));
             let lines = vec![format!("{visibility} mod steps {{"), module, export, "}".to_owned()];
-            (format!("In {}", shown(&survey.root)), lines)
+            (format!("In {}", display_path(&index.root)), lines)
         }
     };
     let variants = event.map(|event| {
         let lines = executor.variants().into_iter().map(|variant| variant + ",");
-        (format!("In `{}`, in {}", event.path.name, shown(&event.file)), lines.collect())
+        (format!("In `{}`, in {}", event.path.name, display_path(&event.file)), lines.collect())
     });
     let field = (
         "In the saga's struct, and where it is built".to_owned(),
@@ -228,20 +236,21 @@ fn wiring(
     );
     let edge = vec![format!("next({path})"), format!("Ok(step.next::<{path}>(event))")];
     let first = command.and_then(|command| command.chain_start(kind));
-    let way_in = match command {
+    let incoming_edge = match command {
         Some(command)
             if first.is_none() || first == executor.next.clone().map(|next| next.name) =>
         {
             let instead = if first.is_some() { ", in place of the one it has" } else { "" };
-            let place = format!("On `{}`, in {}{instead}", command.path.name, shown(&command.file));
+            let place =
+                format!("On `{}`, in {}{instead}", command.path.name, display_path(&command.file));
             (place, vec![chain_attribute(kind, path)])
         }
         _ => ("In the step before it, as its edge and its way out".to_owned(), edge),
     };
-    [Some(module), variants, Some(field), Some(way_in)].into_iter().flatten().collect()
+    [Some(module), variants, Some(field), Some(incoming_edge)].into_iter().flatten().collect()
 }
 
-fn shown(path: &Path) -> String {
+fn display_path(path: &Path) -> String {
     let here = env::current_dir().unwrap_or_default();
     path.strip_prefix(here).unwrap_or(path).display().to_string()
 }

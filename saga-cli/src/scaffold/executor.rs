@@ -1,4 +1,4 @@
-//! The source file of one executor.
+//! Generates the source file of one executor from the templates.
 
 use std::{collections::BTreeSet, fmt};
 
@@ -7,12 +7,14 @@ use heck::ToShoutySnakeCase;
 use saga_core::StepKind;
 
 use super::{
-    kind::{Form, KINDS},
+    kind::{ExecutorKind, KINDS},
     name::Name,
 };
 
-/// With the kinds' traits, what an executor's file takes from the preludes.
-const TAKEN: [&str; 7] = ["End", "Ok", "Revert", "RevertResult", "Step", "StepResult", "SubStep"];
+/// The names that an executor's file takes from the preludes, besides the traits of the kinds.
+/// A step with one of these names would shadow it.
+const RESERVED: [&str; 7] =
+    ["End", "Ok", "Revert", "RevertResult", "Step", "StepResult", "SubStep"];
 
 /// A type of the user's crate. Displays as its path from `crate`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -27,7 +29,7 @@ impl TypePath {
         Self { modules, name: name.to_owned() }
     }
 
-    /// How many modules the two paths begin with in common.
+    /// How many leading modules the two paths have in common.
     pub fn shared_modules(&self, other: &Self) -> usize {
         self.modules.iter().zip(&other.modules).take_while(|(ours, theirs)| ours == theirs).count()
     }
@@ -41,12 +43,12 @@ impl fmt::Display for TypePath {
     }
 }
 
-/// What the crate around an executor offers it.
-pub struct Surroundings {
+/// The types of the user's crate that a generated executor refers to.
+pub struct CrateContext {
     pub state: TypePath,
     /// Without one, events are strings.
     pub event: Option<TypePath>,
-    /// The stand-in for services that a new crate has.
+    /// The fake participant that `cargo saga new` generates. `add` has none.
     pub participant: Option<TypePath>,
     /// An executor may be no more visible than its state.
     pub visibility: &'static str,
@@ -54,7 +56,7 @@ pub struct Surroundings {
 
 #[derive(Clone)]
 pub struct Executor {
-    pub form: Form,
+    pub kind: ExecutorKind,
     pub name: Name,
     pub next: Option<TypePath>,
     /// The command of a chained step.
@@ -64,25 +66,25 @@ pub struct Executor {
 }
 
 impl Executor {
-    pub fn new(form: Form, name: Name) -> anyhow::Result<Self> {
-        let forms = KINDS.map(|kind| [false, true].map(|blocking| Form { kind, blocking }));
-        let is_trait = forms.as_flattened().iter().any(|form| form.trait_name() == name.camel);
+    pub fn new(kind: ExecutorKind, name: Name) -> anyhow::Result<Self> {
+        let kinds = KINDS.map(|step| [false, true].map(|blocking| ExecutorKind { step, blocking }));
+        let is_trait = kinds.as_flattened().iter().any(|kind| kind.trait_name() == name.camel);
         ensure!(
-            !is_trait && !TAKEN.contains(&&*name.camel) && name.snake != "steps",
+            !is_trait && !RESERVED.contains(&&*name.camel) && name.snake != "steps",
             "`{}` already means something in a saga's code: choose another name",
             name.snake
         );
-        Ok(Self { form, name, next: None, of: None, chains: Vec::new() })
+        Ok(Self { kind, name, next: None, of: None, chains: Vec::new() })
     }
 
     /// Whether it has an effect on the way forward.
     pub fn has_effect(&self) -> bool {
-        self.form.kind == StepKind::Command || self.form.kind.is_irreversible()
+        self.kind.step == StepKind::Command || self.kind.step.is_irreversible()
     }
 
     /// The variants that it needs in the enum of events.
     pub fn variants(&self) -> Vec<String> {
-        let undone = (self.form.kind == StepKind::Command).then(|| self.variant("Undone"));
+        let undone = (self.kind.step == StepKind::Command).then(|| self.variant("Undone"));
         [self.variant("Done")].into_iter().chain(undone).collect()
     }
 
@@ -90,14 +92,16 @@ impl Executor {
         format!("{}{suffix}", self.name.camel)
     }
 
-    pub fn source(&self, around: &Surroundings) -> anyhow::Result<String> {
-        let (kind, name, state) = (self.form.kind, &self.name.camel, &around.state.name);
-        let asyncness = if self.form.blocking { "" } else { "async " };
-        let event = |suffix| match &around.event {
+    pub fn source(&self, context: &CrateContext) -> anyhow::Result<String> {
+        let kind = self.kind.step;
+        let name = &self.name.camel;
+        let state = &context.state.name;
+        let asyncness = if self.kind.blocking { "" } else { "async " };
+        let event = |suffix| match &context.event {
             Some(event) => format!("{}::{}", event.name, self.variant(suffix)),
             None => format!("{:?}", self.variant(suffix).to_shouty_snake_case()),
         };
-        let call = |call: String| match &around.participant {
+        let call = |call: String| match &context.participant {
             Some(_) if self.has_effect() => format!("        self.participant.{call}?;\n"),
             _ => String::new(),
         };
@@ -133,23 +137,23 @@ impl Executor {
         }
         Ok(format!(
             include_str!("templates/executor.rs.tmpl"),
-            imports = self.imports(around)?,
+            imports = self.imports(context)?,
             attributes = self.attributes(state),
-            visibility = around.visibility,
+            visibility = context.visibility,
             name = name,
-            fields = around.participant.as_ref().map_or(";".to_owned(), |participant| {
+            fields = context.participant.as_ref().map_or(";".to_owned(), |participant| {
                 format!(" {{\n    pub participant: {},\n}}", participant.name)
             }),
-            trait_name = self.form.trait_name(),
+            trait_name = self.kind.trait_name(),
             methods = methods,
         ))
     }
 
-    fn imports(&self, around: &Surroundings) -> anyhow::Result<String> {
-        let optional = [&around.event, &around.participant, &self.next, &self.of];
+    fn imports(&self, context: &CrateContext) -> anyhow::Result<String> {
+        let optional = [&context.event, &context.participant, &self.next, &self.of];
         let chains = self.chains.iter().map(|(_, first)| first);
         let paths: BTreeSet<_> =
-            optional.into_iter().flatten().chain([&around.state]).chain(chains).collect();
+            optional.into_iter().flatten().chain([&context.state]).chain(chains).collect();
         if let Some(taken) = paths.iter().find(|path| path.name == self.name.camel) {
             anyhow::bail!("a step cannot have the name of `{taken}`: choose another");
         }
@@ -158,15 +162,15 @@ impl Executor {
 
     fn attributes(&self, state: &str) -> String {
         let arguments = [
-            Some(self.form.kind.to_string()),
-            self.form.blocking.then(|| "blocking".to_owned()),
+            Some(self.kind.step.to_string()),
+            self.kind.blocking.then(|| "blocking".to_owned()),
             Some(
                 self.of
                     .as_ref()
                     .map_or(format!("state = {state}"), |of| format!("of = {}", of.name)),
             ),
             self.next.as_ref().map(|next| format!("next({})", next.name)),
-            match self.form.kind {
+            match self.kind.step {
                 StepKind::Command => Some("in_doubt = revert".to_owned()),
                 StepKind::Pivot => Some("in_doubt = manual".to_owned()),
                 _ => None,

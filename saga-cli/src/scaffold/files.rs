@@ -1,4 +1,4 @@
-//! Writes a set of new files: all of them or none, and over nothing.
+//! Creates a set of files: either all of them or none, and never over an existing file.
 
 use std::{
     fs::{self, File},
@@ -26,6 +26,7 @@ pub fn create(files: &[(PathBuf, String)], edition: &str) -> anyhow::Result<()> 
     written.map(|()| format(files, edition))
 }
 
+/// Adds each folder and file that it makes to `created`, so that a failure can remove them again.
 fn write(path: &Path, text: &str, created: &mut Vec<PathBuf>) -> io::Result<()> {
     let is_missing = |folder: &&Path| !folder.as_os_str().is_empty() && !folder.exists();
     let missing: Vec<_> = path.ancestors().skip(1).take_while(is_missing).collect();
@@ -36,7 +37,8 @@ fn write(path: &Path, text: &str, created: &mut Vec<PathBuf>) -> io::Result<()> 
     file.write_all(text.as_bytes())
 }
 
-/// Where lines break depends on the names and on the user's `rustfmt.toml`.
+/// Runs rustfmt. The templates cannot be formatted in advance, because line breaks depend on the
+/// length of the names and on the user's `rustfmt.toml`.
 fn format(files: &[(PathBuf, String)], edition: &str) {
     let paths = files.iter().map(|(path, _)| path);
     let formatted = Command::new("rustfmt")

@@ -1,4 +1,4 @@
-//! A kind of executor, async or blocking, and the orders in which kinds may come.
+//! Parses a kind of executor, such as `blocking-command`, and checks which kinds may follow which.
 
 use std::str::FromStr;
 
@@ -8,20 +8,21 @@ use saga_core::StepKind::{self, *};
 
 pub const KINDS: [StepKind; 6] = [Query, Command, Pivot, Retriable, RevertBefore, RevertAfter];
 
+/// A kind of step, and whether its methods are plain `fn`s. It decides which trait to implement.
 #[derive(Clone, Copy)]
-pub struct Form {
-    pub kind: StepKind,
+pub struct ExecutorKind {
+    pub step: StepKind,
     pub blocking: bool,
 }
 
-impl Form {
+impl ExecutorKind {
     pub fn trait_name(self) -> String {
         let prefix = if self.blocking { "Blocking" } else { "" };
-        format!("{prefix}{}", self.kind.as_str().to_upper_camel_case())
+        format!("{prefix}{}", self.step.as_str().to_upper_camel_case())
     }
 }
 
-impl FromStr for Form {
+impl FromStr for ExecutorKind {
     type Err = anyhow::Error;
 
     fn from_str(typed: &str) -> anyhow::Result<Self> {
@@ -31,7 +32,7 @@ impl FromStr for Form {
             let kinds = KINDS.map(StepKind::as_str).join(", ");
             format!("{:?} is not a kind of step. The kinds are {kinds}", typed.trim())
         })?;
-        Ok(Self { kind, blocking: word != words })
+        Ok(Self { step: kind, blocking: word != words })
     }
 }
 

@@ -1,6 +1,9 @@
-//! The commands that write code. They create files, and never change one that was there.
+//! `cargo saga new` and `cargo saga add`, which generate code.
+//!
+//! They create files, and never change one that already exists.
 
 mod add;
+mod crate_index;
 mod executor;
 mod files;
 mod kind;
@@ -9,7 +12,6 @@ mod new;
 mod package;
 mod plan;
 mod sdk;
-mod survey;
 
 use std::io::{self, Write};
 
@@ -26,10 +28,10 @@ pub enum Command {
 
 impl Command {
     pub fn run(self) -> anyhow::Result<()> {
-        let told = match self {
+        let output = match self {
             Self::New(new) => new.run()?,
             Self::Add(add) => add.run()?,
         };
-        Ok(told.lines().try_for_each(|line| writeln!(io::stdout(), "{}", Printable(line)))?)
+        Ok(output.lines().try_for_each(|line| writeln!(io::stdout(), "{}", Printable(line)))?)
     }
 }

@@ -1,4 +1,4 @@
-//! A name as it was typed, in each spelling that the generated code needs.
+//! Checks a name that the user typed, and converts it to the cases that the generated code needs.
 
 use std::str::FromStr;
 
@@ -9,14 +9,14 @@ const MAX_LENGTH: usize = 60;
 
 #[derive(Clone)]
 pub struct Name {
-    /// Of its module and its field.
+    /// In `snake_case`, for its module and its field.
     pub snake: String,
-    /// Of its type.
+    /// In `UpperCamelCase`, for its type.
     pub camel: String,
 }
 
 impl Name {
-    /// What the macros store its type as.
+    /// The name that the macros will store the type under.
     pub fn stored(&self) -> String {
         self.camel.to_kebab_case()
     }

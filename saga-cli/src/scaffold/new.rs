@@ -1,4 +1,4 @@
-//! `cargo saga new`.
+//! `cargo saga new`: writes a whole crate with one saga, from the templates.
 
 use std::{
     collections::BTreeSet,
@@ -11,7 +11,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::{
-    executor::{Executor, Surroundings, TypePath},
+    executor::{CrateContext, Executor, TypePath},
     files,
     name::Name,
     package::Package,
@@ -21,8 +21,9 @@ use super::{
 
 const EDITION: &str = "2024";
 
-/// Crates that the new one uses, names that Cargo keeps for itself, and the types beside the saga's.
-const TAKEN: &str = "alloc core proc_macro saga_core saga_macros saga_store_seaorm serde std test \
+/// Names that the new crate cannot have: those of its dependencies, those that Cargo reserves, and
+/// those of other types in the generated code.
+const RESERVED: &str = "alloc core proc_macro saga_core saga_macros saga_store_seaorm serde std test \
     tokio build deps examples incremental box duration engine error event participant \
     result sea_orm_store state status sweep";
 
@@ -53,13 +54,13 @@ impl New {
     pub fn run(self) -> anyhow::Result<String> {
         let name = self.name().context("cannot name the crate (--name gives it another name)")?;
         let mut files = self.files(&name)?;
-        // A fresh clone often has one of its own.
+        // The folder may be a fresh clone that already has a `.gitignore`. Keep that one.
         if self.dir.join(".gitignore").symlink_metadata().is_err() {
             files.push((".gitignore".into(), include_str!("templates/gitignore.tmpl").to_owned()));
         }
         let files = Vec::from_iter(files.into_iter().map(|(to, text)| (self.dir.join(to), text)));
         files::create(&files, EDITION)?;
-        if Package::around(&self.dir).is_err() {
+        if Package::containing(&self.dir).is_err() {
             let mut manifest = File::options().append(true).open(self.dir.join("Cargo.toml"))?;
             manifest.write_all(OWN_WORKSPACE.as_bytes())?;
         }
@@ -75,7 +76,7 @@ impl New {
         let folder = folder.file_name().unwrap_or_default().to_string_lossy();
         let name: Name = self.name.as_deref().unwrap_or(&folder).parse()?;
         ensure!(
-            !TAKEN.split(' ').any(|taken| taken == name.snake),
+            !RESERVED.split(' ').any(|taken| taken == name.snake),
             "`{}` already means something to Cargo or in the crate's code",
             name.snake
         );
@@ -83,8 +84,11 @@ impl New {
     }
 
     fn files(&self, name: &Name) -> anyhow::Result<Vec<(PathBuf, String)>> {
-        let (Plan(steps), [core, store]) = (&self.steps, self.sdk.sources()?);
-        let (package, library, saga) = (name.snake.replace('_', "-"), &name.snake, &name.camel);
+        let Plan(steps) = &self.steps;
+        let [core, store] = self.sdk.sources()?;
+        let package = name.snake.replace('_', "-");
+        let library = &name.snake;
+        let saga = &name.camel;
         let each = |line: fn(&str, &str) -> String| -> String {
             steps.iter().map(|step| line(&step.name.snake, &step.name.camel)).collect()
         };
@@ -138,14 +142,15 @@ impl New {
             ("src/steps/mod.rs".into(), modules),
             ("tests/sweep.rs".into(), sweep),
         ];
-        let around = Surroundings {
+        let context = CrateContext {
             state: TypePath::new(&["state"], "State"),
             event: Some(TypePath::new(&["state"], "Event")),
             participant: Some(TypePath::new(&["participant"], "Participant")),
             visibility: "pub",
         };
         for step in steps {
-            files.push((format!("src/steps/{}.rs", step.name.snake).into(), step.source(&around)?));
+            files
+                .push((format!("src/steps/{}.rs", step.name.snake).into(), step.source(&context)?));
         }
         Ok(files)
     }

@@ -1,4 +1,6 @@
-//! A package as Cargo reads it, so that every manifest that builds is understood.
+//! Finds the user's package and its targets.
+//!
+//! It asks `cargo metadata` and parses no manifest itself, so any manifest that Cargo accepts works.
 
 use std::{
     env,
@@ -30,7 +32,7 @@ struct Target {
 
 impl Package {
     /// The package that `folder` is in.
-    pub fn around(folder: &Path) -> anyhow::Result<Self> {
+    pub fn containing(folder: &Path) -> anyhow::Result<Self> {
         ensure!(folder.is_dir(), "{} is not a folder", folder.display());
         let folder = folder.canonicalize()?;
         let output = Command::new(env::var_os("CARGO").unwrap_or("cargo".into()))
@@ -38,8 +40,8 @@ impl Package {
             .current_dir(&folder)
             .output()
             .context("cannot run cargo")?;
-        let complaint = String::from_utf8_lossy(&output.stderr);
-        ensure!(output.status.success(), "{}", complaint.trim().trim_start_matches("error: "));
+        let stderr = String::from_utf8_lossy(&output.stderr);
+        ensure!(output.status.success(), "{}", stderr.trim().trim_start_matches("error: "));
         let Metadata { packages } = serde_json::from_slice(&output.stdout)?;
         let depth = |package: &Self| {
             let root = package.manifest_path.parent()?.canonicalize().ok()?;
@@ -57,9 +59,10 @@ impl Package {
 
     /// The first file of its library and of each of its programs.
     pub fn roots(&self) -> impl Iterator<Item = &Path> {
-        let is_aside =
+        let is_auxiliary =
             |kind: &String| matches!(&**kind, "test" | "bench" | "example" | "custom-build");
-        let targets = self.targets.iter().filter(move |target| !target.kind.iter().any(is_aside));
+        let targets =
+            self.targets.iter().filter(move |target| !target.kind.iter().any(is_auxiliary));
         targets.map(|target| &*target.src_path)
     }
 }

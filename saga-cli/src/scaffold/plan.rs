@@ -1,4 +1,4 @@
-//! The steps of a new saga: `--steps`, checked and linked.
+//! Parses the `--steps` of `cargo saga new`, checks their order and links each step to the next.
 
 use std::str::FromStr;
 
@@ -23,10 +23,10 @@ impl FromStr for Plan {
         let entries = typed.split([',', '\n']).map(str::trim).filter(|entry| !entry.is_empty());
         let mut plan = Self(Vec::new());
         for entry in entries {
-            let (form, name) = entry.split_once(':').with_context(|| {
+            let (kind, name) = entry.split_once(':').with_context(|| {
                 format!("{entry:?} is not KIND:NAME, such as `command:reserve_stock`")
             })?;
-            plan.push(Executor::new(form.parse()?, name.parse()?)?)?;
+            plan.push(Executor::new(kind.parse()?, name.parse()?)?)?;
         }
         ensure!(!plan.0.is_empty(), "a saga needs at least one step");
         Ok(plan)
@@ -35,19 +35,22 @@ impl FromStr for Plan {
 
 impl Plan {
     fn push(&mut self, mut step: Executor) -> anyhow::Result<()> {
-        let (kind, name, stored) = (step.form.kind, &step.name.snake, step.name.stored());
+        let kind = step.kind.step;
+        let name = &step.name.snake;
+        let stored = step.name.stored();
         ensure!(self.0.len() < MAX_STEPS, "a new saga has at most {MAX_STEPS} steps");
         if self.0.iter().any(|earlier| earlier.name.stored() == stored) {
             bail!("two steps would be stored as \"{stored}\": give one another name");
         }
         let path = Some(path_of(&step));
-        let forward = self.0.iter().rposition(|earlier| !earlier.form.kind.is_chained());
+        // Link it to the last forward step, or to one of the chained steps listed after that.
+        let forward = self.0.iter().rposition(|earlier| !earlier.kind.step.is_chained());
         match &mut self.0[forward.unwrap_or_default()..] {
             [command, chained @ ..]
-                if kind.is_chained() && command.form.kind == StepKind::Command =>
+                if kind.is_chained() && command.kind.step == StepKind::Command =>
             {
                 step.of = Some(path_of(command));
-                match chained.iter_mut().rfind(|earlier| earlier.form.kind == kind) {
+                match chained.iter_mut().rfind(|earlier| earlier.kind.step == kind) {
                     Some(earlier) => earlier.next = path,
                     None => command.chains.extend(path.map(|first| (kind, first))),
                 }
@@ -56,7 +59,7 @@ impl Plan {
                 bail!("the {kind} `{name}` belongs to a command: list it right after one")
             }
             [previous, ..] => {
-                check_edge((previous.form.kind, &previous.name.snake), (kind, name))?;
+                check_edge((previous.kind.step, &previous.name.snake), (kind, name))?;
                 previous.next = path;
             }
             [] => {}

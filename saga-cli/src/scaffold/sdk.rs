@@ -1,4 +1,4 @@
-//! Where a new crate gets the SDK from.
+//! Decides where a new crate's manifest gets the SDK from: a local checkout or a git repository.
 
 use std::path::{Path, PathBuf};
 
@@ -54,7 +54,7 @@ fn checkout(root: &Path) -> anyhow::Result<PathBuf> {
 }
 
 fn entry(key: &str, value: &str) -> anyhow::Result<String> {
-    // Without these, a JSON string is a TOML string.
+    // A JSON string is also a valid TOML string, as long as it has no control characters.
     ensure!(!value.contains(char::is_control), "the SDK's location has a control character");
     Ok(format!("{key} = {}", serde_json::to_string(value)?))
 }

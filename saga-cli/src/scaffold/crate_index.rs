@@ -1,4 +1,5 @@
-//! The states, events and executors of a crate, read from its module tree.
+//! Parses the user's crate and lists its structs and enums with their attributes, so that
+//! `cargo saga add` can find its states, events and executors.
 
 use std::{
     fs,
@@ -19,15 +20,15 @@ use super::{executor::TypePath, kind::KINDS};
 const STEPS: &str = "steps";
 
 /// A struct or an enum.
-pub struct Found {
-    /// As a file in `steps` can name it.
+pub struct TypeDef {
+    /// The path by which a file in `steps` can refer to it.
     pub path: TypePath,
     pub file: PathBuf,
     pub is_public: bool,
     attributes: Vec<Attribute>,
 }
 
-impl Found {
+impl TypeDef {
     pub fn derives(&self, name: &str) -> bool {
         self.flags("derive").any(|derived| derived == name)
     }
@@ -51,13 +52,13 @@ impl Found {
     /// The text, or the last word of the path, in `#[attribute(key = ...)]`.
     pub fn value(&self, attribute: &str, key: &str) -> Option<String> {
         arguments(&self.attributes, attribute).find_map(|argument| match argument {
-            Expr::Assign(given) if word(&given.left)? == key => word(&given.right),
+            Expr::Assign(given) if text_of(&given.left)? == key => text_of(&given.right),
             _ => None,
         })
     }
 
     fn flags(&self, attribute: &str) -> impl Iterator<Item = String> {
-        arguments(&self.attributes, attribute).filter_map(|argument| word(&argument))
+        arguments(&self.attributes, attribute).filter_map(|argument| text_of(&argument))
     }
 }
 
@@ -69,7 +70,8 @@ fn arguments(attributes: &[Attribute], name: &str) -> impl Iterator<Item = Expr>
     attributes.iter().filter(is_named).flat_map(parse).flatten()
 }
 
-fn word(expression: &Expr) -> Option<String> {
+/// The last segment of a path, or the value of a string literal.
+fn text_of(expression: &Expr) -> Option<String> {
     match expression {
         Expr::Path(named) => Some(named.path.segments.last()?.ident.to_string()),
         Expr::Lit(ExprLit { lit: Lit::Str(text), .. }) => Some(text.value()),
@@ -77,15 +79,16 @@ fn word(expression: &Expr) -> Option<String> {
     }
 }
 
-/// One library or program.
-pub struct Survey {
+/// The types of one library or program.
+pub struct CrateIndex {
     pub root: PathBuf,
-    pub types: Vec<Found>,
+    pub types: Vec<TypeDef>,
     /// Where the files of `steps` are, or would be.
     pub steps_folder: PathBuf,
     /// The file with the body of `steps`, if there is such a module.
     pub steps_file: Option<PathBuf>,
-    read: Vec<PathBuf>,
+    /// Each file is read once, so that a cycle of `#[path]` attributes ends.
+    files_read: Vec<PathBuf>,
 }
 
 #[derive(Clone)]
@@ -96,27 +99,39 @@ struct Module {
     /// What `#[path]` starts from.
     base: PathBuf,
     names: Vec<String>,
-    /// Whether `steps` cannot see into it. Its types are then taken to be re-exported at `names`.
+    /// Whether it is private, and so out of reach from `steps`. Its types are then assumed to be
+    /// re-exported by the nearest visible ancestor, whose path is in `names`.
     is_hidden: bool,
 }
 
-impl Survey {
+impl CrateIndex {
     pub fn of(root: &Path) -> anyhow::Result<Self> {
-        let (file, folder) = (root.to_owned(), folder_of(root));
-        let (types, steps_file, read, names, is_hidden) = Default::default();
-        let steps_folder = folder.join(STEPS);
-        let mut survey = Self { root: file.clone(), types, steps_folder, steps_file, read };
-        survey.read_file(&Module { file, base: folder.clone(), folder, names, is_hidden })?;
-        Ok(survey)
+        let folder = folder_of(root);
+        let mut index = Self {
+            root: root.to_owned(),
+            types: Vec::new(),
+            steps_folder: folder.join(STEPS),
+            steps_file: None,
+            files_read: Vec::new(),
+        };
+        let module = Module {
+            file: root.to_owned(),
+            base: folder.clone(),
+            folder,
+            names: Vec::new(),
+            is_hidden: false,
+        };
+        index.read_file(&module)?;
+        Ok(index)
     }
 
     fn read_file(&mut self, module: &Module) -> anyhow::Result<()> {
         let unreadable = || format!("cannot read {}", module.file.display());
         let real = module.file.canonicalize().with_context(unreadable)?;
-        if self.read.contains(&real) {
+        if self.files_read.contains(&real) {
             return Ok(());
         }
-        self.read.push(real);
+        self.files_read.push(real);
         let text = fs::read_to_string(&module.file).with_context(unreadable)?;
         let parsed = syn::parse_file(&text).with_context(|| {
             format!("{} is not valid Rust (`cargo check` shows where)", module.file.display())
@@ -127,8 +142,8 @@ impl Survey {
     fn read_items(&mut self, items: Vec<Item>, module: &Module) -> anyhow::Result<()> {
         for item in items {
             match item {
-                Item::Struct(one) => self.note(one.attrs, &one.vis, &one.ident, module),
-                Item::Enum(one) => self.note(one.attrs, &one.vis, &one.ident, module),
+                Item::Struct(one) => self.add_type(one.attrs, &one.vis, &one.ident, module),
+                Item::Enum(one) => self.add_type(one.attrs, &one.vis, &one.ident, module),
                 Item::Mod(inner) => self.read_module(inner, module)?,
                 _ => {}
             }
@@ -136,15 +151,22 @@ impl Survey {
         Ok(())
     }
 
-    fn note(&mut self, attributes: Vec<Attribute>, seen: &Visibility, name: &Ident, at: &Module) {
-        let modules: Vec<_> = at.names.iter().map(String::as_str).collect();
+    fn add_type(
+        &mut self,
+        attributes: Vec<Attribute>,
+        visibility: &Visibility,
+        name: &Ident,
+        module: &Module,
+    ) {
+        let modules: Vec<_> = module.names.iter().map(String::as_str).collect();
         let path = TypePath::new(&modules, &name.to_string());
-        let is_public = matches!(seen, Visibility::Public(_));
-        self.types.push(Found { path, file: at.file.clone(), is_public, attributes });
+        let is_public = matches!(visibility, Visibility::Public(_));
+        self.types.push(TypeDef { path, file: module.file.clone(), is_public, attributes });
     }
 
     fn read_module(&mut self, declared: ItemMod, parent: &Module) -> anyhow::Result<()> {
-        if arguments(&declared.attrs, "cfg").any(|one| word(&one).is_some_and(|on| on == "test")) {
+        if arguments(&declared.attrs, "cfg").any(|one| text_of(&one).is_some_and(|on| on == "test"))
+        {
             return Ok(());
         }
         // A module with no file may be for another platform, or be the one that is being added.
@@ -163,13 +185,15 @@ impl Survey {
 impl Module {
     fn child(&self, declared: &ItemMod) -> Option<Self> {
         let name = declared.ident.unraw().to_string();
-        let moved = declared.attrs.iter().find(|one| one.path().is_ident("path"));
-        let moved = moved.and_then(|one| word(&one.meta.require_name_value().ok()?.value));
+        let path_attribute = declared.attrs.iter().find(|one| one.path().is_ident("path"));
+        let path_attribute =
+            path_attribute.and_then(|one| text_of(&one.meta.require_name_value().ok()?.value));
         let mut child = self.clone();
-        child.folder = moved.as_ref().map_or(self.folder.join(&name), |to| self.base.join(to));
+        child.folder =
+            path_attribute.as_ref().map_or(self.folder.join(&name), |to| self.base.join(to));
         child.base = child.folder.clone();
         if declared.content.is_none() {
-            if moved.is_some() {
+            if path_attribute.is_some() {
                 child.file = Some(child.folder).filter(|file| file.is_file())?;
                 child.folder = folder_of(&child.file);
             } else {
@@ -178,8 +202,8 @@ impl Module {
             }
             child.base = folder_of(&child.file);
         }
-        let is_in_sight = self.names.is_empty() || self.names == [STEPS];
-        child.is_hidden |= !is_in_sight && matches!(declared.vis, Visibility::Inherited);
+        let is_visible_from_steps = self.names.is_empty() || self.names == [STEPS];
+        child.is_hidden |= !is_visible_from_steps && matches!(declared.vis, Visibility::Inherited);
         if !child.is_hidden {
             child.names.push(declared.ident.to_string());
         }
