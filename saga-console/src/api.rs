@@ -9,7 +9,7 @@ use axum::{
 };
 use saga_core::{
     Graph, SagaId,
-    operate::{FlowSummary, Report},
+    operate::{Capped, FlowSummary, Report, Search, SearchPage},
 };
 use serde::{Deserialize, Serialize};
 
@@ -18,12 +18,11 @@ use crate::{
     error::{Extracted, ExtractedBody, HttpError},
     operations::{
         action::{ActionRequest, ActionResponse},
-        flows::{Capped, Flow, FlowSearch},
+        flows::{Flow, FlowSearch},
         history,
         overview::Overview,
         redact::Redactor,
     },
-    search::{Found, Search},
     shared::bulk_retry::{BulkRetryRequest, Progress},
 };
 
@@ -60,8 +59,8 @@ async fn graphs(Extension(ctx): Extension<RequestContext>) -> JsonResult<Vec<Gra
 async fn search(
     Extension(ctx): Extension<RequestContext>,
     search: Extracted<Query<Search>>,
-) -> JsonResult<Found> {
-    Ok(Json(search?.run(&ctx.inspector).await?))
+) -> JsonResult<SearchPage> {
+    Ok(Json(ctx.inspector.search(&search?.0).await?))
 }
 
 #[derive(Deserialize)]

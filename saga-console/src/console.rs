@@ -7,7 +7,10 @@ use axum::{
     http::request::Parts,
     middleware::{from_fn, from_fn_with_state},
 };
-use saga_core::{Engine, operate::FlowSource};
+use saga_core::{
+    Engine,
+    operate::{FlowInspector, FlowSource},
+};
 use tower_http::csrf::CsrfLayer;
 
 use crate::{
@@ -29,7 +32,7 @@ pub struct Console {
     engine: Engine,
     tokens: Vec<(Caller, String)>,
     auth: Authenticator,
-    flows: Option<Box<dyn FlowSource>>,
+    flows: Option<FlowInspector>,
 }
 
 /// The console would be unsafe or useless as configured.
@@ -79,7 +82,7 @@ impl Console {
 
     /// Shows choreographed flows too, such as those of `SeaOrmStore::flows`.
     pub fn flows(mut self, source: impl FlowSource) -> Self {
-        self.flows = Some(Box::new(source));
+        self.flows = Some(FlowInspector::new(source));
         self
     }
 

@@ -3,11 +3,10 @@
 use std::{ops::Deref, sync::Arc, time::Duration};
 
 use axum::http::{HeaderName, Uri, header, request::Parts};
-use saga_core::{SagaId, Timestamp};
+use saga_core::{SagaId, Timestamp, operate::Search};
 
 use crate::{
     auth::{Caller, random_token},
-    search::Search,
     shared::Shared,
 };
 

@@ -6,9 +6,7 @@ use axum::{
     http::StatusCode,
     response::{IntoResponse, Response},
 };
-use saga_core::Error;
-
-use crate::search::SearchError;
+use saga_core::{Error, operate::SearchError};
 
 /// Why a request failed. It travels in the response's extensions to the `with_context` middleware,
 /// which renders it as a page or as JSON.

@@ -23,7 +23,6 @@
 //   auth, error, format
 mod api;
 mod auth;
-mod changes;
 mod console;
 mod context;
 mod error;
@@ -31,7 +30,6 @@ mod format;
 mod middleware;
 mod operations;
 mod pages;
-mod search;
 mod shared;
 mod webhook;
 
@@ -40,15 +38,3 @@ pub use crate::{
     console::{ConfigError, Console},
     webhook::{Callback, WebhookRequest, webhook},
 };
-
-/// What `cargo saga` shares with the console. It may change in any release.
-#[doc(hidden)]
-pub mod __private {
-    pub use crate::{
-        changes::Changes,
-        format::{age, clip, waiting},
-        operations::flows::{Capped, DEFAULT_QUIET, find_flows, flow_events, stalled_flows},
-        search::{Found, Search, SearchError, lookup, parse_age, stored_saga},
-        shared::bulk_retry::{DEFAULT_RATE, retry_matching},
-    };
-}

@@ -1,6 +1,7 @@
 //! The two layers around the routes.
 //!
-//! `with_context` wraps every route. `authorize` runs inside it, and wraps all but signing in and out.
+//! `with_context` wraps every route. `authorize` runs inside it, and wraps all but signing in
+//! and out.
 
 use std::sync::Arc;
 

@@ -1,8 +1,10 @@
 //! `cargo saga graph` and `cargo saga versions`, which read the stored graphs.
 
 use clap::{Args, ValueEnum};
-use saga_console::__private::stored_saga;
-use saga_core::{Printable, operate::VersionCount};
+use saga_core::{
+    Printable,
+    operate::{SearchError, VersionCount},
+};
 
 use super::{
     database::Database,
@@ -35,9 +37,12 @@ pub struct Graph {
 
 impl Graph {
     pub async fn run(self) -> anyhow::Result<()> {
-        let mut graphs = self.database.engine().await?.inspector().graphs().await?;
-        let name =
-            stored_saga(&self.saga, &graphs).map_err(|e| Mistake::NotFound(e.to_string()))?;
+        let inspector = self.database.engine().await?.inspector();
+        let name = match inspector.saga_name(&self.saga).await {
+            Err(error @ SearchError::Invalid { .. }) => Err(Mistake::NotFound(error.to_string()))?,
+            result => result?,
+        };
+        let mut graphs = inspector.graphs().await?;
         graphs.retain(|graph| graph.name == name);
         let version = self.version.or(graphs.last().map(|graph| graph.version)).unwrap_or_default();
         graphs.retain(|graph| graph.version == version);

@@ -2,8 +2,7 @@
 
 use std::{io, process::ExitCode};
 
-use saga_console::__private::SearchError;
-use saga_core::{Error, Printable};
+use saga_core::{Error, Printable, operate::SearchError};
 
 pub const EXIT_CODES: &str = "Exit codes: 0 done, 1 failed, 2 bad usage, 3 not found, \
     4 refused by the saga's rules, 5 database out of reach.";

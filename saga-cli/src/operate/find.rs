@@ -2,10 +2,9 @@
 //! and `Conditions` for many.
 
 use clap::Args;
-use saga_console::__private::{Search, age, lookup, stored_saga};
 use saga_core::{
     Printable, SagaId,
-    operate::{Inspector, Summary},
+    operate::{Inspector, Search, Summary, format::age},
 };
 
 use super::{
@@ -27,10 +26,10 @@ pub struct Target {
 impl Target {
     /// An id wins over a business key that is spelt the same.
     pub async fn find(&self, inspector: &Inspector) -> anyhow::Result<SagaId> {
-        let mut found = lookup(inspector, &self.text).await?;
+        let mut found = inspector.lookup(&self.text).await?;
         let text = Printable(&self.text);
         if let Some(name) = &self.saga {
-            let name = stored_saga(name, &inspector.graphs().await?)?;
+            let name = inspector.saga_name(name).await?;
             found.retain(|saga| saga.saga == name);
         }
         match found.as_slice() {
@@ -81,16 +80,15 @@ impl Conditions {
             }
             value => Ok(value.clone().unwrap_or_default()),
         };
-        Ok(Search {
-            saga: given("saga", &self.saga)?,
-            status: given("status", &self.status.first().map(|_| self.status.join(",")))?,
-            step: given("step", &self.step)?,
-            version: given("version", &self.version)?,
-            older_than: given("older-than", &self.older_than)?,
-            newer_than: given("newer-than", &self.newer_than)?,
-            root: given("root", &self.root)?,
-            ..Search::default()
-        })
+        let statuses = if self.status.is_empty() { None } else { Some(self.status.join(",")) };
+        Ok(Search::default()
+            .saga(given("saga", &self.saga)?)
+            .status(given("status", &statuses)?)
+            .step(given("step", &self.step)?)
+            .version(given("version", &self.version)?)
+            .older_than(given("older-than", &self.older_than)?)
+            .newer_than(given("newer-than", &self.newer_than)?)
+            .root(given("root", &self.root)?))
     }
 }
 
@@ -118,15 +116,17 @@ pub struct List {
 
 impl List {
     pub async fn run(self) -> anyhow::Result<()> {
-        let search = Search {
-            q: self.text.unwrap_or_default(),
-            order: if self.oldest { "oldest" } else { "newest" }.to_owned(),
-            limit: self.limit,
-            after: self.after.unwrap_or_default(),
-            ..self.conditions.search()?
-        };
+        let mut search = self
+            .conditions
+            .search()?
+            .id_or_key(self.text.unwrap_or_default())
+            .limit(self.limit)
+            .after(self.after.unwrap_or_default());
+        if self.oldest {
+            search = search.oldest_first();
+        }
         let inspector = self.database.engine().await?.inspector();
-        let found = search.run(&inspector).await?;
+        let found = inspector.search(&search).await?;
         self.output.print(&found, || match &found.next {
             _ if found.sagas.is_empty() => "No saga matches.".to_owned(),
             None => saga_table(&inspector, &found.sagas),

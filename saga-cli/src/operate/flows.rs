@@ -1,12 +1,9 @@
 //! `cargo saga flows`: lists the choreographed flows that have stalled, or prints the events of one.
 
 use clap::Args;
-use saga_console::__private::{
-    Capped, DEFAULT_QUIET, find_flows, flow_events, parse_age, stalled_flows,
-};
 use saga_core::{
     Printable,
-    operate::{FlowEvent, FlowSummary},
+    operate::{Capped, FlowEvent, FlowInspector, FlowSummary, format::age, parse_age},
 };
 
 use super::{
@@ -21,7 +18,7 @@ pub struct Flows {
     #[arg(value_name = "ID_OR_KEY", conflicts_with = "quiet_for")]
     text: Option<String>,
     /// List the unfinished flows that have had no event for this long
-    #[arg(long, default_value = DEFAULT_QUIET, value_name = "AGE")]
+    #[arg(long, default_value_t = age(FlowInspector::DEFAULT_QUIET_FOR), value_name = "AGE")]
     quiet_for: String,
     #[command(flatten)]
     output: Output,
@@ -32,16 +29,15 @@ pub struct Flows {
 impl Flows {
     pub async fn run(self) -> anyhow::Result<()> {
         let quiet_for = parse_age(&self.quiet_for)?;
-        let source = self.database.store().await?.flows();
+        let flows = FlowInspector::new(self.database.store().await?.flows());
         let Some(text) = &self.text else {
-            let stalled =
-                stalled_flows(&source, quiet_for).await.map_err(anyhow::Error::from_boxed)?;
+            let stalled = flows.stalled(quiet_for).await.map_err(anyhow::Error::from_boxed)?;
             return self.output.print(&stalled, || match stalled.items.as_slice() {
                 [] => "No flow has stalled.".to_owned(),
                 _ => flow_table(&stalled),
             });
         };
-        let found = find_flows(&source, text).await.map_err(anyhow::Error::from_boxed)?;
+        let found = flows.lookup(text).await.map_err(anyhow::Error::from_boxed)?;
         let text = Printable(text);
         let flow = match found.items.as_slice() {
             [] => Err(Mistake::NotFound(format!("no flow has the id or business key `{text}`")))?,
@@ -51,8 +47,7 @@ impl Flows {
                 flow_table(&found)
             )))?,
         };
-        let events =
-            flow_events(&source, &flow.last.saga_id).await.map_err(anyhow::Error::from_boxed)?;
+        let events = flows.events(&flow.last.saga_id).await.map_err(anyhow::Error::from_boxed)?;
         let row = |record: &FlowEvent| {
             [record.at.to_string(), record.service.clone(), record.event.name().to_owned()]
         };

@@ -1,7 +1,7 @@
 //! `cargo saga purge`: deletes the sagas that ended long ago, a batch at a time.
 
 use clap::Args;
-use saga_console::__private::parse_age;
+use saga_core::operate::parse_age;
 
 use super::{
     database::Database,

@@ -3,8 +3,7 @@
 use std::num::NonZeroU32;
 
 use clap::Args;
-use saga_console::__private::{DEFAULT_RATE, retry_matching};
-use saga_core::operate::{BulkRetry, HoldExit};
+use saga_core::operate::{BulkRetry, BulkRetryOptions, HoldExit};
 
 use super::{
     act::{Act, EndHold, OperatorName},
@@ -13,6 +12,7 @@ use super::{
     output::{Output, Progress},
 };
 
+const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(BulkRetryOptions::DEFAULT_PER_SECOND).unwrap();
 const BULK_ONLY: [&str; 9] =
     ["all", "dry_run", "rate", "status", "step", "version", "older_than", "newer_than", "root"];
 
@@ -64,14 +64,17 @@ impl Retry {
         let name = if self.dry_run { String::new() } else { self.by.name()? };
         let engine = self.database.engine().await?;
         let operator = engine.operator(name);
-        let filters = search.filters(&engine.inspector()).await?;
+        let selection = engine.inspector().select(&search).await?;
         let verb = if self.dry_run { "Would retry" } else { "Retried" };
         let summary =
             |done: BulkRetry| format!("{verb} {} of {} matching sagas", done.retried, done.matched);
         let mut progress = Progress::new();
         let show = move |done| progress.show(|| summary(done) + " so far");
-        let done =
-            retry_matching(&operator, &filters, reason, self.rate, self.dry_run, show).await?;
+        let options = BulkRetryOptions::new(reason)
+            .per_second(self.rate.get())
+            .dry_run(self.dry_run)
+            .on_progress(show);
+        let done = operator.retry_all(selection, options).await?;
         self.output.print(&done, || summary(done) + ".")
     }
 }

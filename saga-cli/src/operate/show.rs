@@ -1,8 +1,13 @@
 //! `cargo saga show`: prints one saga's status, timeline, state and hints.
 
 use clap::Args;
-use saga_console::__private::{Changes, age, clip, waiting};
-use saga_core::{Failure, HistoryEntry, Timestamp, operate::Report};
+use saga_core::{
+    Failure, HistoryEntry, Timestamp,
+    operate::{
+        JsonDiff, Report,
+        format::{age, truncate, waiting},
+    },
+};
 
 use super::{
     database::Database,
@@ -50,7 +55,7 @@ impl Show {
 /// The names as one short line, unless there are none.
 pub fn listed(names: impl IntoIterator<Item = impl ToString>) -> Option<String> {
     let names: Vec<_> = names.into_iter().map(|name| name.to_string()).collect();
-    (!names.is_empty()).then(|| clip(&names.join(", "), MAX_LIST_CHARS))
+    (!names.is_empty()).then(|| truncate(&names.join(", "), MAX_LIST_CHARS))
 }
 
 fn facts(report: &Report, now: Timestamp) -> String {
@@ -104,8 +109,9 @@ fn timeline(entries: &[HistoryEntry], limit: usize) -> String {
 
 fn state(report: &Report, limit: usize) -> String {
     let Some(state) = &report.state else { return "The stored state is not JSON.".to_owned() };
-    let values = Changes::between(None, state, limit);
-    let rows = values.listed.into_iter().map(|value| [value.path, value.after.unwrap_or_default()]);
+    let values = JsonDiff::between(None, state, limit);
+    let rows =
+        values.changes.into_iter().map(|value| [value.path, value.after.unwrap_or_default()]);
     let table = table(Some(["STATE", "VALUE"]), rows);
     if values.more { format!("{table}\n(more values: add --all or --json)") } else { table }
 }

@@ -4,10 +4,8 @@ use std::{collections::HashMap, ops::Range};
 
 use saga_core::{
     Error, HistoryEntry,
-    operate::{Inspector, Report},
+    operate::{Inspector, JsonDiff, Report},
 };
-
-use crate::changes::Changes;
 
 /// One page stops reading states once it has read this many bytes.
 const STATE_BUDGET: usize = 2 * 1024 * 1024;
@@ -29,7 +27,7 @@ pub(crate) async fn state_changes(
     inspector: &Inspector,
     report: &Report,
     window: Range<usize>,
-) -> Result<HashMap<u32, Changes>, Error> {
+) -> Result<HashMap<u32, JsonDiff>, Error> {
     let entries = &report.history.entries;
     let stored = |range: Range<usize>| {
         entries[range].iter().rev().filter(|entry| entry.changed_state).map(|entry| entry.seq)
@@ -51,7 +49,7 @@ pub(crate) async fn state_changes(
         }
     }
     let compare = |[(seq, after), (_, before)]: &[(u32, Option<_>); 2]| {
-        Some((*seq, Changes::between(before.as_ref(), after.as_ref()?, CHANGES_SHOWN)))
+        Some((*seq, JsonDiff::between(before.as_ref(), after.as_ref()?, CHANGES_SHOWN)))
     };
     Ok(states.array_windows().filter_map(compare).collect())
 }

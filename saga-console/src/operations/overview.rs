@@ -3,15 +3,13 @@
 
 use std::sync::Arc;
 
-use saga_core::store::Lease;
+use saga_core::{
+    operate::{Search, SearchPage},
+    store::Lease,
+};
 use serde::Serialize;
 
-use crate::{
-    context::RequestContext,
-    error::HttpError,
-    search::{Found, NEEDS_PERSON, Search},
-    shared::counts::Counts,
-};
+use crate::{context::RequestContext, error::HttpError, shared::counts::Counts};
 
 /// The `status` of a search for the sagas that are in progress.
 pub(crate) const ACTIVE: &str = "RUNNING,COMPENSATING";
@@ -20,8 +18,8 @@ const ACTIVE_SHOWN: usize = 5;
 
 #[derive(Serialize)]
 pub(crate) struct Overview {
-    pub needs_person: Found,
-    pub oldest_running: Found,
+    pub needs_person: SearchPage,
+    pub oldest_running: SearchPage,
     pub nodes: Vec<Lease>,
     /// Absent while the first count is under way, or if the last one failed.
     pub counts: Option<Arc<Counts>>,
@@ -31,8 +29,10 @@ pub(crate) struct Overview {
 impl Overview {
     pub async fn read(ctx: &RequestContext) -> Result<Self, HttpError> {
         let inspector = &ctx.inspector;
-        let needs_person = Search::oldest(NEEDS_PERSON, NEEDS_PERSON_SHOWN).run(inspector).await?;
-        let oldest_running = Search::oldest(ACTIVE, ACTIVE_SHOWN).run(inspector).await?;
+        let oldest = |status, limit| Search::default().status(status).oldest_first().limit(limit);
+        let needs_person =
+            inspector.search(&oldest(Search::NEEDS_PERSON, NEEDS_PERSON_SHOWN)).await?;
+        let oldest_running = inspector.search(&oldest(ACTIVE, ACTIVE_SHOWN)).await?;
         let nodes = inspector.nodes().await?;
         let (counts, counts_error) = match ctx.counts.recent(inspector).await.transpose() {
             Ok(counts) => (counts, None),

@@ -2,7 +2,10 @@
 
 use axum::{Extension, Form, extract::Query, response::Redirect};
 use maud::{Markup, html};
-use saga_core::Printable;
+use saga_core::{
+    Printable,
+    operate::{BulkRetryOptions, Search},
+};
 
 use super::components::{
     document::{Page, page},
@@ -12,8 +15,7 @@ use crate::{
     context::RequestContext,
     error::{Extracted, ExtractedBody, HttpError},
     format::{capitalize, number},
-    search::Search,
-    shared::bulk_retry::{BulkRetryRequest, DEFAULT_RATE, Progress},
+    shared::bulk_retry::{BulkRetryRequest, Progress},
 };
 
 /// How often the page reloads while a bulk retry runs.
@@ -37,7 +39,7 @@ pub(super) async fn show(
             }
             @if let Some(dry_run) = dry_run {
                 label { "Reason, for the journal" input name="reason" required; }
-                label { "Sagas a second" input name="per_second" type="number" min="1" value=(DEFAULT_RATE) required; }
+                label { "Sagas a second" input name="per_second" type="number" min="1" value=(BulkRetryOptions::DEFAULT_PER_SECOND) required; }
                 div.buttons { button.primary { "Retry " (number(dry_run.retried)) " now" } }
             } @else {
                 input type="hidden" name="reason";
@@ -57,9 +59,10 @@ pub(super) async fn show(
 }
 
 fn conditions(search: &Search) -> Markup {
-    let Search { q, saga, status, step, version, older_than, newer_than, root, .. } = search;
+    let Search { id_or_key, saga, status, step, version, older_than, newer_than, root, .. } =
+        search;
     let all = [
-        ("key or id", q),
+        ("key or id", id_or_key),
         ("saga", saga),
         ("status", status),
         ("step", step),

@@ -11,7 +11,10 @@ use axum::{
 use maud::{Markup, html};
 use saga_core::{
     Printable, SagaId,
-    operate::{FlowEvent, FlowSummary},
+    operate::{
+        Capped, FlowEvent, FlowSummary,
+        format::{age, truncate},
+    },
 };
 
 use super::components::{
@@ -22,8 +25,8 @@ use super::components::{
 use crate::{
     context::RequestContext,
     error::{Extracted, HttpError},
-    format::{age, capitalize, clip, number},
-    operations::flows::{Capped, Flow, FlowSearch},
+    format::{capitalize, number},
+    operations::flows::{Flow, FlowSearch},
 };
 
 /// Names come from other services, which may send any length.
@@ -132,7 +135,7 @@ fn status_tags(flow: &FlowSummary) -> Markup {
 }
 
 fn name(text: &str) -> Markup {
-    html! { (Printable(&clip(text, MAX_NAME))) }
+    html! { (Printable(&truncate(text, MAX_NAME))) }
 }
 
 fn count<T>(list: &Capped<T>) -> Markup {

@@ -3,7 +3,11 @@
 
 use axum::Extension;
 use maud::{Markup, html};
-use saga_core::{Status, store::Lease};
+use saga_core::{
+    Status,
+    operate::{Search, SearchPage, format::age},
+    store::Lease,
+};
 
 use super::{
     components::{
@@ -14,9 +18,8 @@ use super::{
 };
 use crate::{
     context::RequestContext,
-    format::{age, number},
+    format::number,
     operations::overview::{ACTIVE, Overview},
-    search::{Found, NEEDS_PERSON, Search},
     shared::counts::Counts,
 };
 
@@ -33,8 +36,8 @@ const TILES: [(Status, &str); 7] = [
 pub(super) async fn show(Extension(ctx): Extension<RequestContext>) -> Page {
     let Overview { needs_person, oldest_running, nodes, counts, counts_error } =
         Overview::read(&ctx).await?;
-    let queue = |title, status: &str, found: &Found, empty| {
-        let all = Search { limit: String::new(), ..Search::oldest(status, 0) };
+    let queue = |title, status: &str, found: &SearchPage, empty| {
+        let all = Search::default().status(status).oldest_first();
         let link = html! { a href=(ctx.search_url(&all)) {
             @if found.next.is_some() { "More than these: see all" } @else { "See in search" }
         } };
@@ -50,7 +53,7 @@ pub(super) async fn show(Extension(ctx): Extension<RequestContext>) -> Page {
             } }
         }
         (tiles(&ctx, counts.as_deref()))
-        (queue("Needs a person", NEEDS_PERSON, &needs_person, "No saga needs a person."))
+        (queue("Needs a person", Search::NEEDS_PERSON, &needs_person, "No saga needs a person."))
         (queue("Oldest running", ACTIVE, &oldest_running, "No saga is running."))
         div.split {
             (versions::outcomes(&ctx, counts.as_deref()))
@@ -64,7 +67,7 @@ fn tiles(ctx: &RequestContext, counts: Option<&Counts>) -> Markup {
     html! {
         div.tiles { @for (status, label) in TILES {
             @let count = counts.map(|counts| counts.in_status(status));
-            @let search = Search { status: status.to_string(), ..Search::default() };
+            @let search = Search::default().status(status);
             a.tile.(tone(status)).urgent[status == Status::FailedManual && count > Some(0)]
                 href=(ctx.search_url(&search)) title=(status) {
                 span { (label) }

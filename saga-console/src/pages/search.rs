@@ -9,7 +9,10 @@ use axum::{
     response::{IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
-use saga_core::{Graph, Printable, Status, operate::FlowSummary};
+use saga_core::{
+    Graph, Printable, Status,
+    operate::{Capped, FlowSummary, Search, SearchError},
+};
 
 use super::{
     components::{document::page, widgets::saga_table},
@@ -19,11 +22,7 @@ use crate::{
     context::RequestContext,
     error::{Extracted, HttpError},
     format::capitalize,
-    operations::{
-        flows::{Capped, FlowSearch},
-        overview::ACTIVE,
-    },
-    search::{NEEDS_PERSON, Search, SearchError, lookup},
+    operations::{flows::FlowSearch, overview::ACTIVE},
 };
 
 /// Goes straight to the saga or the flow if only one has the key or id.
@@ -32,7 +31,7 @@ pub(super) async fn find(
     search: Extracted<Query<Search>>,
 ) -> Result<Redirect, HttpError> {
     let Query(search) = search?;
-    let sagas = lookup(&ctx.inspector, &search.q).await?;
+    let sagas = ctx.inspector.lookup(&search.id_or_key).await?;
     let flows = flows_with_key(&ctx, &search).await?.map(|flows| flows.items).unwrap_or_default();
     Ok(Redirect::to(&match (sagas.as_slice(), flows.as_slice()) {
         ([only], []) => ctx.saga_url(&only.id),
@@ -46,10 +45,11 @@ async fn flows_with_key(
     ctx: &RequestContext,
     search: &Search,
 ) -> Result<Option<Capped<FlowSummary>>, HttpError> {
-    if search.q.is_empty() || ctx.flows.is_none() {
+    if search.id_or_key.is_empty() || ctx.flows.is_none() {
         return Ok(None);
     }
-    let found = FlowSearch { q: search.q.clone(), ..FlowSearch::default() }.run(ctx).await?;
+    let found =
+        FlowSearch { q: search.id_or_key.clone(), ..FlowSearch::default() }.run(ctx).await?;
     Ok(if found.items.is_empty() { None } else { Some(found) })
 }
 
@@ -58,14 +58,14 @@ pub(super) async fn show(
     search: Extracted<Query<Search>>,
 ) -> Result<Response, HttpError> {
     let Query(search) = search?;
-    let found = match search.run(&ctx.inspector).await {
+    let found = match ctx.inspector.search(&search).await {
         Err(SearchError::Engine(error)) => return Err(error.into()),
         found => found,
     };
     let graphs = ctx.inspector.graphs().await?;
     let flows = flows_with_key(&ctx, &search).await?;
-    let first = Search { after: String::new(), ..search.clone() };
-    let empty = if search.q.is_empty() {
+    let first = search.clone().after("");
+    let empty = if search.id_or_key.is_empty() {
         "No saga matches."
     } else {
         "No saga matches. A business key must be whole, and in the same letter case."
@@ -84,8 +84,8 @@ pub(super) async fn show(
                 (saga_table(&ctx, &found.sagas, empty))
                 @if found.next.is_some() || !search.after.is_empty() { footer {
                     @if !search.after.is_empty() { a href=(ctx.search_url(&first)) { "First page" } }
-                    @if let Some(after) = found.next.clone() {
-                        a rel="next" href=(ctx.search_url(&Search { after, ..first })) { "Next page" }
+                    @if let Some(next) = &found.next {
+                        a rel="next" href=(ctx.search_url(&first.after(next))) { "Next page" }
                     }
                 } }
             },
@@ -100,14 +100,17 @@ fn form(ctx: &RequestContext, search: &Search, graphs: &[Graph]) -> Markup {
     let sagas: BTreeSet<_> = graphs.iter().map(|graph| graph.name.as_str()).collect();
     let steps: BTreeSet<_> =
         graphs.iter().flat_map(|graph| &graph.steps).map(|step| step.name.as_str()).collect();
-    let groups =
-        [("", "Any"), (NEEDS_PERSON, "Needs a person"), (ACTIVE, "Running or compensating")];
+    let groups = [
+        ("", "Any"),
+        (Search::NEEDS_PERSON, "Needs a person"),
+        (ACTIVE, "Running or compensating"),
+    ];
     let statuses =
         groups.into_iter().chain(Status::ALL.iter().map(|one| (one.as_str(), one.as_str())));
     let orders = [("", "Newest first"), ("oldest", "Oldest first")];
     html! {
         form.card.filters action=(ctx.url("/sagas")) {
-            label.span { "Business key or id" input name="q" value=(search.q) autocomplete="off"; }
+            label.span { "Business key or id" input name="q" value=(search.id_or_key) autocomplete="off"; }
             label { "Status" (select("status", &search.status, statuses.collect())) }
             label { "Saga" (select("saga", &search.saga, any_of(sagas))) }
             label { "Step" (select("step", &search.step, any_of(steps))) }

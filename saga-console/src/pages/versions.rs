@@ -5,7 +5,10 @@ use std::sync::Arc;
 use axum::{Extension, extract::Path, http::StatusCode};
 use maud::{Markup, html};
 use percent_encoding::{NON_ALPHANUMERIC, utf8_percent_encode};
-use saga_core::{Graph, Printable, Status, operate::VersionCount};
+use saga_core::{
+    Graph, Printable, Status,
+    operate::{Search, VersionCount},
+};
 
 use super::components::{
     document::{Page, page},
@@ -16,7 +19,6 @@ use crate::{
     context::RequestContext,
     error::{Extracted, HttpError},
     format::number,
-    search::Search,
     shared::counts::Counts,
 };
 
@@ -29,12 +31,7 @@ pub(super) fn link(ctx: &RequestContext, saga: &str, version: u32) -> Markup {
 }
 
 fn count_link(ctx: &RequestContext, version: &VersionCount, status: Status) -> Markup {
-    let search = Search {
-        saga: version.saga.clone(),
-        version: version.version.to_string(),
-        status: status.to_string(),
-        ..Search::default()
-    };
+    let search = Search::default().saga(&version.saga).version(version.version).status(status);
     html! { @match version.by_status.get(&status) {
         Some(count) => a href=(ctx.search_url(&search)) { (number(count)) },
         None => span.muted { "0" },

@@ -8,15 +8,12 @@ use axum::http::StatusCode;
 use parking_lot::Mutex;
 use saga_core::{
     Engine, Error,
-    operate::{BulkRetry, Filter, Operator},
+    operate::{BulkRetry, BulkRetryOptions, Search},
 };
 use serde::{Deserialize, Serialize};
 use tokio::task::{self, AbortHandle};
 
-use crate::{error::HttpError, search::Search};
-
-/// Sagas a second, unless the operator says otherwise.
-pub const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(10).unwrap();
+use crate::error::HttpError;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -48,28 +45,6 @@ struct Job {
     task: AbortHandle,
 }
 
-/// [`Operator::retry_all`] over the filters of one search.
-pub async fn retry_matching(
-    operator: &Operator,
-    filters: &[Filter],
-    reason: &str,
-    per_second: NonZeroU32,
-    dry_run: bool,
-    mut progress: impl FnMut(BulkRetry),
-) -> Result<BulkRetry, Error> {
-    let mut total = BulkRetry::default();
-    for filter in filters {
-        let before = total;
-        let add = |part: BulkRetry| {
-            total.matched = before.matched + part.matched;
-            total.retried = before.retried + part.retried;
-            progress(total);
-        };
-        operator.retry_all(filter, reason, per_second.get(), dry_run, add).await?;
-    }
-    Ok(total)
-}
-
 impl BulkRetryRunner {
     pub fn progress(&self) -> Option<Progress> {
         self.0.lock().as_ref().map(|job| job.progress.clone())
@@ -87,7 +62,7 @@ impl BulkRetryRunner {
         if reason.trim().is_empty() && !dry_run {
             return Err(Error::Empty("reason").into());
         }
-        let filters = search.filters(&engine.inspector()).await?;
+        let selection = engine.inspector().select(&search).await?;
         let mut current = self.0.lock();
         if let Some(Job { progress, .. }) = &*current
             && progress.running
@@ -104,8 +79,11 @@ impl BulkRetryRunner {
                     progress.retried = done.retried;
                 });
             };
-            let rate = per_second.unwrap_or(DEFAULT_RATE);
-            let result = retry_matching(&operator, &filters, &reason, rate, dry_run, record).await;
+            let mut options = BulkRetryOptions::new(reason).dry_run(dry_run).on_progress(record);
+            if let Some(rate) = per_second {
+                options = options.per_second(rate.get());
+            }
+            let result = operator.retry_all(selection, options).await;
             runner.update(|progress| progress.end(result.err().map(|error| error.to_string())));
         });
         let by = by.to_owned();
@@ -124,7 +102,7 @@ impl BulkRetryRunner {
         }
     }
 
-    /// Changes the progress only if the calling task is the current job's. An aborted task runs on
+    /// JsonDiff the progress only if the calling task is the current job's. An aborted task runs on
     /// to its next `await`, and must not overwrite the progress of the job that replaced it.
     fn update(&self, change: impl FnOnce(&mut Progress)) {
         if let Some(job) = &mut *self.0.lock()

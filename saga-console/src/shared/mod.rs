@@ -8,7 +8,7 @@ pub(crate) mod graph_layout;
 
 use saga_core::{
     Engine,
-    operate::{FlowSource, Inspector},
+    operate::{FlowInspector, Inspector},
 };
 
 use self::{bulk_retry::BulkRetryRunner, counts::CountCache, graph_layout::LayoutCache};
@@ -18,14 +18,14 @@ pub(crate) struct Shared {
     pub engine: Engine,
     pub inspector: Inspector,
     pub auth: Authenticator,
-    pub flows: Option<Box<dyn FlowSource>>,
+    pub flows: Option<FlowInspector>,
     pub counts: CountCache,
     pub bulk_retry: BulkRetryRunner,
     pub layouts: LayoutCache,
 }
 
 impl Shared {
-    pub fn new(engine: Engine, auth: Authenticator, flows: Option<Box<dyn FlowSource>>) -> Self {
+    pub fn new(engine: Engine, auth: Authenticator, flows: Option<FlowInspector>) -> Self {
         Self {
             inspector: engine.inspector(),
             engine,

@@ -2,27 +2,23 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use serde::Serialize;
-use tokio::time::{Instant, sleep_until};
 use uuid::Uuid;
 
-use super::pages::Pages;
 use crate::{
     engine::{api::Engine, append::append, background::retention, error::Error, node::Node},
-    machine::{instance::Instance, operator::ActionKind, refusal::Refusal},
+    machine::instance::Instance,
     model::{
         Name,
         entry::{APPLICATION, Action, Change},
         failure::clip,
         ids::SagaId,
     },
-    store::filter::Filter,
 };
 
 /// Acts on sagas in one person's name. It needs only the stored graphs, not the sagas' code.
 #[derive(Clone)]
 pub struct Operator {
-    node: Arc<Node>,
+    pub(super) node: Arc<Node>,
     name: String,
 }
 
@@ -75,16 +71,6 @@ pub enum HoldExit {
     },
     /// The saga is closed as `RESOLVED`, and nothing more is done or undone.
     Resolve,
-}
-
-/// How far a bulk retry has come.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, Serialize)]
-#[non_exhaustive]
-pub struct BulkRetry {
-    /// The sagas that matched the filter.
-    pub matched: u64,
-    /// Those that were retried or, in a dry run, would be. The rest had nothing to retry, or are held.
-    pub retried: u64,
 }
 
 impl Engine {
@@ -163,51 +149,6 @@ impl Operator {
             (Some(action), listed)
         })
         .await
-    }
-
-    /// Retries every saga that matches `filter`, oldest first and at most `per_second` a second.
-    ///
-    /// The filter's `limit` plays no part. `progress` is called after each saga. A dry run changes nothing.
-    pub async fn retry_all(
-        &self,
-        filter: &Filter,
-        reason: &str,
-        per_second: u32,
-        dry_run: bool,
-        mut progress: impl FnMut(BulkRetry),
-    ) -> Result<BulkRetry, Error> {
-        let mut pages = Pages::new(&self.node, filter.clone());
-        let gap = Duration::from_secs(1) / per_second.max(1);
-        let mut done = BulkRetry::default();
-        while let Some(page) = pages.next().await? {
-            for row in page {
-                let began = Instant::now();
-                let result = if dry_run {
-                    self.could_retry(&row.id).await
-                } else {
-                    self.retry(&row.id, reason).await
-                };
-                match result {
-                    Ok(()) if dry_run => done.retried += 1,
-                    Ok(()) => {
-                        done.retried += 1;
-                        sleep_until(began + gap).await;
-                    }
-                    Err(Error::Refused(_) | Error::NotFound(_) | Error::Corrupt { .. }) => {}
-                    Err(error) => return Err(error),
-                }
-                done.matched += 1;
-                progress(done);
-            }
-        }
-        Ok(done)
-    }
-
-    async fn could_retry(&self, id: &SagaId) -> Result<(), Error> {
-        let saga = &self.node.with_store_timeout(self.node.journals.load(id)).await?.instance;
-        let legal = saga.hold.is_none()
-            && saga.legal_actions(&self.node.journals.graphs()).contains(&ActionKind::Retry);
-        legal.then_some(()).ok_or(Refusal::NothingToRetry.into())
     }
 
     /// Deletes one batch of sagas that settled more than `older_than` ago, with their branches.

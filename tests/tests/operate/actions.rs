@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use saga_core::{
     Engine, Error, Happening, Json, Refusal, RetryPolicy, Status,
-    operate::{ActionKind, Filter, HoldExit},
+    operate::{ActionKind, BulkRetryOptions, Filter, HoldExit},
 };
 use saga_tests::{
     TestDb,
@@ -132,10 +132,12 @@ async fn bulk_retry_has_a_dry_run_and_a_rate(db: TestDb) {
     let (ada, stuck) =
         (kiosk.engine.operator("ada"), Filter::default().status(Status::FailedManual));
 
-    let dry = ada.retry_all(&stuck, "the bank is back", 10, true, drop).await.unwrap();
+    let options = || BulkRetryOptions::new("the bank is back").per_second(10);
+
+    let dry = ada.retry_all(&stuck, options().dry_run(true)).await.unwrap();
     assert_eq!((dry.matched, dry.retried, kiosk.bank.refunds().len()), (21, 20, 0));
     let began = Instant::now();
-    let done = ada.retry_all(&stuck, "the bank is back", 10, false, drop).await.unwrap();
+    let done = ada.retry_all(&stuck, options()).await.unwrap();
 
     assert_eq!((done, began.elapsed()), (dry, Duration::from_secs(2)));
     assert_eq!(kiosk.bank.refunds().len(), 20);

@@ -5,6 +5,7 @@ mod actions;
 mod api;
 mod browser;
 mod retention;
+mod search;
 mod site;
 mod telemetry;
 mod webhook;

@@ -3,10 +3,9 @@
 use std::ops::Range;
 
 use maud::{Markup, html};
-use saga_core::{Json, Timestamp};
+use saga_core::{Json, Timestamp, operate::JsonDiff};
 
 use super::widgets::values;
-use crate::changes::Changes;
 
 const PAYLOAD_VALUES: usize = 12;
 /// Where the date and the time are in a displayed [`Timestamp`], such as `2026-03-01T12:30:00.000Z`.
@@ -33,6 +32,6 @@ impl TimelineItems {
 
 /// The first values of an event or a callback, under a label.
 pub(crate) fn payload(label: &str, json: &Json) -> Markup {
-    let fields = values(&Changes::between(None, json, PAYLOAD_VALUES));
+    let fields = values(&JsonDiff::between(None, json, PAYLOAD_VALUES));
     html! { div.change { span.label { (label) } (fields) } }
 }

@@ -1,13 +1,15 @@
 //! Small pieces of HTML: cards, status labels, times, the table of sagas and lists of values.
 
 use maud::{Markup, html};
-use saga_core::{Printable, Status, Timestamp, operate::Summary};
-
-use crate::{
-    changes::Changes,
-    context::RequestContext,
-    format::{age, relative},
+use saga_core::{
+    Printable, Status, Timestamp,
+    operate::{
+        JsonDiff, Summary,
+        format::{age, relative},
+    },
 };
+
+use crate::context::RequestContext;
 
 /// The CSS class that colours a status.
 pub(crate) fn tone(status: Status) -> &'static str {
@@ -75,10 +77,10 @@ pub(crate) fn pairs<'a>(pairs: impl IntoIterator<Item = (&'a String, &'a String)
 }
 
 /// Values by their paths. An old value is struck out before its new one.
-pub(crate) fn values(changes: &Changes) -> Markup {
+pub(crate) fn values(diff: &JsonDiff) -> Markup {
     html! {
         dl.values {
-            @for change in &changes.listed {
+            @for change in &diff.changes {
                 dt { @if change.path.is_empty() { "value" } @else { (Printable(&change.path)) } }
                 dd {
                     @if let Some(before) = &change.before { del { (Printable(before)) } " " }
@@ -89,7 +91,7 @@ pub(crate) fn values(changes: &Changes) -> Markup {
                     }
                 }
             }
-            @if changes.more { dt { "…" } dd.muted { "and more" } }
+            @if diff.more { dt { "…" } dd.muted { "and more" } }
         }
     }
 }

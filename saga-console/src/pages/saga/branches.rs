@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use saga_core::{
     Printable,
-    operate::{Report, Summary},
+    operate::{Report, Search, Summary},
 };
 
 use crate::{
@@ -11,7 +11,6 @@ use crate::{
     error::HttpError,
     format::number,
     pages::components::widgets::{self, status_tags},
-    search::{NEEDS_PERSON, Search, summaries},
 };
 
 const PAGE: usize = 20;
@@ -32,10 +31,12 @@ pub(super) async fn card(
         fork.branches.iter().enumerate().map(|(index, id)| (fork.step.as_str(), index, id))
     });
     let shown: Vec<_> = all.skip(skip).take(PAGE).collect();
-    let branches = summaries(&ctx.inspector, shown.iter().map(|(.., id)| *id)).await?;
-    let root = saga.root.as_ref().unwrap_or(&saga.id).to_string();
-    let stuck = Search { root: root.clone(), ..Search::oldest(NEEDS_PERSON, NEEDS_PERSON_SHOWN) };
-    let mut stuck = stuck.run(&ctx.inspector).await?.sagas;
+    let ids: Vec<_> = shown.iter().map(|&(.., id)| id.clone()).collect();
+    let branches = ctx.inspector.summaries(&ids).await?;
+    let all_branches = Search::default().root(saga.root.as_ref().unwrap_or(&saga.id));
+    let needs_person =
+        all_branches.clone().status(Search::NEEDS_PERSON).oldest_first().limit(NEEDS_PERSON_SHOWN);
+    let mut stuck = ctx.inspector.search(&needs_person).await?.sagas;
     stuck.retain(|branch| branch.id != saga.id && !branches.iter().any(|one| one.id == branch.id));
     let row = |label: String, branch: &Summary| {
         html! { tr {
@@ -56,7 +57,7 @@ pub(super) async fn card(
             }
         } }
         @if total > PAGE { footer {
-            a href=(ctx.search_url(&Search { root, ..Search::default() })) { "Search the branches" }
+            a href=(ctx.search_url(&all_branches)) { "Search the branches" }
             @if skip > 0 { a href=(page_url(skip.saturating_sub(PAGE))) { "Previous" } }
             @if skip + PAGE < total { a href=(page_url(skip + PAGE)) { "Next" } }
         } }

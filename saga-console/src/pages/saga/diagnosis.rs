@@ -1,11 +1,13 @@
 //! The notices at the top of a saga's page, which say why it is held, stopped, waiting or undone.
 
 use maud::{Markup, html};
-use saga_core::{Failure, Happening, Printable, Status, Waiting, operate::Report};
+use saga_core::{
+    Failure, Happening, Printable, Status, Waiting,
+    operate::{Report, format},
+};
 
 use crate::{
     context::RequestContext,
-    format,
     pages::components::widgets::{lines, pairs},
 };
 

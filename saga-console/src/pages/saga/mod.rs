@@ -14,7 +14,10 @@ use axum::{
     response::{Html, IntoResponse, Redirect, Response},
 };
 use maud::{Markup, html};
-use saga_core::{Printable, SagaId, Waiting, operate::Report};
+use saga_core::{
+    Printable, SagaId, Waiting,
+    operate::{JsonDiff, Report},
+};
 use serde::Deserialize;
 
 use super::{
@@ -27,7 +30,6 @@ use super::{
 };
 use crate::{
     auth::cookies,
-    changes::Changes,
     context::RequestContext,
     error::{Extracted, ExtractedBody, HttpError},
     format::capitalize,
@@ -105,7 +107,7 @@ async fn render(
     let branches = branches::card(ctx, report, query.branch.unwrap_or(0)).await?;
     let json = ctx.url(&format!("/api/sagas/{id}"));
     let state = html! { div.padded { @match &report.state {
-        Some(state) => (values(&Changes::between(None, state, VALUES_SHOWN))),
+        Some(state) => (values(&JsonDiff::between(None, state, VALUES_SHOWN))),
         None => p.error { "The stored state is not JSON." },
     } } };
     // Reloading would hide the reason for a refusal.

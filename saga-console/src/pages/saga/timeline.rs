@@ -3,14 +3,17 @@
 use maud::{Markup, html};
 use saga_core::{
     Direction, Happening, HistoryEntry, Printable, Timestamp,
-    operate::{ActionKind, Report},
+    operate::{
+        ActionKind, Report,
+        format::{age, truncate},
+    },
 };
 
 use super::diagnosis::error;
 use crate::{
     context::RequestContext,
     error::HttpError,
-    format::{age, capitalize, clip, number},
+    format::{capitalize, number},
     operations::history::{state_changes, window},
     pages::components::{
         timeline::{TimelineItems, payload},
@@ -47,15 +50,15 @@ pub(super) async fn card(
                     " " code { (Printable(step)) }
                     @if entry.visit > 0 { " " span.muted { "visit " (number(entry.visit + 1)) } }
                 }
-                @if let Some(event) = entry.what.event() { " " span.tag { (Printable(&clip(event.name(), MAX_EVENT_NAME))) } }
+                @if let Some(event) = entry.what.event() { " " span.tag { (Printable(&truncate(event.name(), MAX_EVENT_NAME))) } }
                 @if run.len() > 1 { " " span.muted { "attempts " (first.attempt) " to " (entry.attempt) } }
                 @else if entry.attempt > 1 && is_attempt(&entry.what) { " " span.muted { "attempt " (entry.attempt) } }
             }
             (detail(entry))
             @if entry.changed_state {
                 @match changes.get(&entry.seq) {
-                    Some(changes) if changes.listed.is_empty() => {},
-                    Some(changes) => div.change { a.label href=(state) { "state" } (values(changes)) },
+                    Some(diff) if diff.changes.is_empty() => {},
+                    Some(diff) => div.change { a.label href=(state) { "state" } (values(diff)) },
                     None => a.muted href=(state) { "State as JSON" },
                 }
             }
@@ -149,7 +152,7 @@ fn detail(entry: &HistoryEntry) -> Markup {
             Happening::Callback { payload: json, .. } => (payload("payload", json)),
             Happening::Operated { reason, abandoned, .. } => {
                 p { (lines(reason)) }
-                @if !abandoned.is_empty() { p.muted { "Left in place: " (Printable(&clip(&abandoned.join(", "), MAX_STEP_LIST))) } }
+                @if !abandoned.is_empty() { p.muted { "Left in place: " (Printable(&truncate(&abandoned.join(", "), MAX_STEP_LIST))) } }
             },
             _ => {},
         }
