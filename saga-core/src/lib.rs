@@ -57,6 +57,7 @@ pub mod operate;
 pub mod store;
 #[cfg(feature = "testing")]
 pub mod testing;
+pub mod transport;
 
 pub use saga_macros::{SagaEvent, SagaState, revert_after, revert_before, saga, saga_executor};
 

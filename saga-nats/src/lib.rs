@@ -32,8 +32,10 @@ use async_nats::{
 };
 use async_trait::async_trait;
 use percent_encoding::percent_decode_str;
-use saga_core::Message;
-use saga_store_seaorm::{Subscription, Transport, TransportError};
+use saga_core::{
+    Message,
+    transport::{Subscription, Transport, TransportError},
+};
 
 use crate::streams::Place;
 

@@ -4,8 +4,10 @@ use std::time::Duration;
 
 use async_nats::jetstream::consumer::PullConsumer;
 use futures_util::{StreamExt, TryStreamExt, stream};
-use saga_core::Message;
-use saga_store_seaorm::{Incoming, Subscription};
+use saga_core::{
+    Message,
+    transport::{Incoming, Subscription},
+};
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 

@@ -2,7 +2,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_nats::jetstream::{self, AckKind, message::Acker};
 use async_trait::async_trait;
-use saga_store_seaorm::Receipt;
+use saga_core::transport::Receipt;
 use tokio::time::sleep;
 use tokio_util::task::AbortOnDropHandle;
 

@@ -7,8 +7,10 @@ use async_nats::jetstream::{
     consumer::{AckPolicy, PullConsumer, pull},
     stream::{Config, DiscardPolicy, RetentionPolicy, Stream},
 };
-use saga_core::Message;
-use saga_store_seaorm::{EVENTS, TransportError};
+use saga_core::{
+    Message,
+    transport::{EVENTS, TransportError},
+};
 
 use crate::{receipt::ACK_WAIT, rejected, unavailable};
 

@@ -2,8 +2,7 @@
 
 use async_nats::{HeaderMap, HeaderName, HeaderValue, header::NATS_MESSAGE_ID, jetstream};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use saga_core::Message;
-use saga_store_seaorm::TransportError;
+use saga_core::{Message, transport::TransportError};
 
 use crate::rejected;
 

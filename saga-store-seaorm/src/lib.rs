@@ -37,6 +37,9 @@ mod schema;
 mod sql;
 mod store;
 
+pub use saga_core::transport::{
+    EVENTS, Incoming, Receipt, Subscription, Transport, TransportError,
+};
 pub use sea_orm;
 
 pub use crate::{
@@ -46,7 +49,6 @@ pub use crate::{
     messaging::{
         Messaging, MessagingBuilder, Participant,
         error::{MessagingError, SetAside},
-        transport::{EVENTS, Incoming, Receipt, Subscription, Transport, TransportError},
     },
     options::StoreOptions,
     outbox::dead_letters::DeadLetter,

@@ -5,7 +5,9 @@ pub(crate) mod projection;
 use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
-use saga_core::{BoxError, Json, Message, SagaEvent, SagaId, operate::FlowEvent};
+use saga_core::{
+    BoxError, Json, Message, SagaEvent, SagaId, operate::FlowEvent, transport::EVENTS,
+};
 use sea_orm::DatabaseTransaction;
 
 use crate::{
@@ -16,7 +18,6 @@ use crate::{
         check_name,
         consumer::{Handler, Settings},
         error::Setback,
-        transport::EVENTS,
     },
 };
 

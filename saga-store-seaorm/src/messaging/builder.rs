@@ -1,6 +1,9 @@
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
-use saga_core::{Engine, Message, RetryPolicy};
+use saga_core::{
+    Engine, Message, RetryPolicy,
+    transport::{EVENTS, Transport},
+};
 use tokio::time::sleep;
 
 use super::{
@@ -8,10 +11,9 @@ use super::{
     consumer::{Consumer, Handler, Route, Settings},
     participant::Serving,
     replies::{self, REPLIES, Replies},
-    transport::EVENTS,
 };
 use crate::{
-    Choreography, MessagingError, SeaOrmStore, Subscriber, Transport,
+    Choreography, MessagingError, SeaOrmStore, Subscriber,
     flow::{self, Subscribed},
     outbox::relay::Relay,
 };

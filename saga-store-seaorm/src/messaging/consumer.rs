@@ -10,18 +10,17 @@ use std::{
 
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt, stream};
-use saga_core::{Message, Printable, RetryPolicy};
+use saga_core::{
+    Message, Printable, RetryPolicy,
+    transport::{Incoming, Subscription, Transport},
+};
 use tokio::{
     task::JoinSet,
     time::{sleep, timeout},
 };
 use tokio_util::sync::CancellationToken;
 
-use super::{
-    count,
-    error::Setback,
-    transport::{Incoming, Subscription, Transport},
-};
+use super::{count, error::Setback};
 use crate::{
     error::DatabaseError,
     outbox::dead_letters::{self, ONLY_FOR},
@@ -126,7 +125,7 @@ impl Consumer {
 
     /// Returns the message's ordering key.
     async fn settle(self: Arc<Self>, incoming: Incoming) -> String {
-        let Incoming { message, deliveries, receipt } = incoming;
+        let Incoming { message, deliveries, receipt, .. } = incoming;
         let again = match self.handle(&message).await {
             Ok(()) => {
                 count("handled");

@@ -1,6 +1,5 @@
-use saga_core::{BoxError, InvalidSubject, JsonError};
+use saga_core::{BoxError, InvalidSubject, JsonError, transport::TransportError};
 
-use super::transport::TransportError;
 use crate::{BarrierError, error::DatabaseError};
 
 /// Why messaging could not start, or a message could not be queued.

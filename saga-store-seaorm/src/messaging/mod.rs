@@ -5,15 +5,15 @@ pub(crate) mod consumer;
 pub(crate) mod error;
 mod participant;
 pub(crate) mod replies;
-pub(crate) mod transport;
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use saga_core::transport::Transport;
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
 pub use self::{builder::MessagingBuilder, participant::Participant};
-use crate::{SeaOrmStore, Transport, outbox::relay::Relay};
+use crate::{SeaOrmStore, outbox::relay::Relay};
 
 /// Relays a service's outbox to a broker, and hands the broker's messages to its handlers.
 ///

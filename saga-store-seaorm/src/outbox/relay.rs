@@ -7,7 +7,10 @@
 use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
-use saga_core::Message;
+use saga_core::{
+    Message,
+    transport::{Transport, TransportError},
+};
 use tokio::{
     sync::{Mutex, Semaphore},
     time::{sleep, timeout},
@@ -15,7 +18,7 @@ use tokio::{
 
 use super::{MESSAGE, dead_letters, read_message};
 use crate::{
-    MessagingError, Transport, TransportError,
+    MessagingError,
     error::DatabaseError,
     messaging::{count, replies::address_reply},
     sql::{Db, Fields},

@@ -8,7 +8,7 @@ use super::{
 };
 use crate::{
     model::{failure::Printable, graph::Graph, ids::SagaId, status::Status, time::Timestamp},
-    store::query::Filter,
+    store::filter::Filter,
 };
 
 const DEFAULT_PAGE: usize = 50;

@@ -14,7 +14,7 @@ use crate::{
     engine::error::Error,
     model::ids::SagaId,
     operate::{inspector::Inspector, report::Summary},
-    store::query::Filter,
+    store::filter::Filter,
 };
 
 /// Reads by id go this many at a time, to leave connections for the application.

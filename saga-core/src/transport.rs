@@ -1,10 +1,14 @@
-//! What a broker must do.
+//! The interface to a message broker. Implement [`Transport`] to use a broker other than NATS.
+//!
+//! Delivery is at least once: a transport may repeat a message, but must not lose one that it has
+//! accepted. The relay and the consumers that call it are in the `saga-store-seaorm` crate.
 
 use std::{fmt, time::Duration};
 
 use async_trait::async_trait;
 use futures_util::stream::BoxStream;
-use saga_core::Message;
+
+use crate::model::message::Message;
 
 /// A durable broker. `saga-nats` has one for JetStream.
 ///
@@ -39,7 +43,7 @@ pub enum TransportError {
     /// It may work later.
     #[error("the broker is unavailable: {0}")]
     Unavailable(String),
-    /// It will never work. A message is set aside.
+    /// It will never work. A message that is rejected becomes a dead letter.
     #[error("the broker refuses: {0}")]
     Rejected(String),
 }
@@ -51,7 +55,7 @@ pub struct Incoming {
     pub message: Message,
     /// How often it has been delivered, this time included.
     pub deliveries: u32,
-    /// Settles the delivery. If it is dropped, the message comes again.
+    /// Acknowledges the delivery, or asks for another. If it is dropped, the message comes again.
     pub receipt: Box<dyn Receipt>,
 }
 
@@ -68,12 +72,12 @@ impl fmt::Debug for Incoming {
     }
 }
 
-/// Tells the broker what became of a delivery. If that is lost, the message comes again.
+/// Tells the broker what became of a delivery. A broker that is never told delivers it again.
 #[async_trait]
 pub trait Receipt: Send + Sync + 'static {
     /// The consumer is done with the message.
     async fn ack(self: Box<Self>);
 
-    /// The consumer wants it again after `delay`, and the following messages meanwhile.
+    /// Asks for the message again after `delay`. Later messages must keep coming meanwhile.
     async fn retry(self: Box<Self>, delay: Duration);
 }
