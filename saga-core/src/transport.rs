@@ -22,7 +22,7 @@ pub trait Transport: Send + Sync + 'static {
     /// The messages on `subject` that `consumer` has not acknowledged, earlier ones included.
     ///
     /// Processes that name the same consumer share its messages. After a fault the stream may end,
-    /// and is then asked for again.
+    /// and is then asked for again. `subject` is the text of a [`Subject`](crate::Subject).
     async fn subscribe(
         &self,
         consumer: &str,

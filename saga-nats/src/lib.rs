@@ -33,7 +33,7 @@ use async_nats::{
 use async_trait::async_trait;
 use percent_encoding::percent_decode_str;
 use saga_core::{
-    Message,
+    Message, Subject,
     transport::{Subscription, Transport, TransportError},
 };
 
@@ -74,10 +74,7 @@ impl Nats {
 
     /// What streams and subjects begin with, to keep systems on one server apart. `saga` by default.
     pub fn namespace(mut self, namespace: &str) -> Result<Self, TransportError> {
-        if namespace.len() > 64
-            || namespace.contains('.')
-            || Message::new(namespace, "", "").is_err()
-        {
+        if !Subject::is_name(namespace) {
             let rule = "a namespace has 1 to 64 ASCII letters, digits, `-` or `_`";
             return Err(TransportError::Rejected(rule.to_owned()));
         }
@@ -104,7 +101,7 @@ impl Nats {
 #[async_trait]
 impl Transport for Nats {
     async fn publish(&self, message: &Message) -> Result<(), TransportError> {
-        let place = Place::new(&self.namespace, &message.subject)?;
+        let place = Place::new(&self.namespace, &message.subject);
         let mut failure = self.send(&place, message).await?;
         if failure.as_ref().is_some_and(|error| error.kind() == PublishErrorKind::StreamNotFound) {
             place.stream(&self.jetstream).await?;
@@ -122,9 +119,10 @@ impl Transport for Nats {
         consumer: &str,
         subject: &str,
     ) -> Result<Subscription, TransportError> {
-        let place = Place::new(&self.namespace, subject)?;
+        let subject: Subject = subject.parse().map_err(rejected)?;
+        let place = Place::new(&self.namespace, &subject);
         let consumer = place.consumer(&self.jetstream, consumer).await?;
-        Ok(prefetch::subscription(consumer, Message::new(subject, "", "").map_err(rejected)?))
+        Ok(prefetch::subscription(consumer, subject))
     }
 }
 

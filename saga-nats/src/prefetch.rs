@@ -5,7 +5,7 @@ use std::time::Duration;
 use async_nats::jetstream::consumer::PullConsumer;
 use futures_util::{StreamExt, TryStreamExt, stream};
 use saga_core::{
-    Message,
+    Subject,
     transport::{Incoming, Subscription},
 };
 use tokio::{sync::mpsc, time::timeout};
@@ -19,11 +19,11 @@ const EXPIRY: Duration = Duration::from_secs(5);
 /// A request that lasts longer has been lost, perhaps with its consumer.
 const SILENCE: Duration = Duration::from_secs(8);
 
-/// `blank` has the subject that the messages are given.
-pub(crate) fn subscription(consumer: PullConsumer, blank: Message) -> Subscription {
+/// The messages of `consumer`, each of which is given `subject`.
+pub(crate) fn subscription(consumer: PullConsumer, subject: Subject) -> Subscription {
     let (queue, mut waiting) = mpsc::channel(2 * BATCH);
     let fetching = AbortOnDropHandle::new(tokio::spawn(async move {
-        if let Err(error) = fetch(&consumer, &blank, &queue).await {
+        if let Err(error) = fetch(&consumer, &subject, &queue).await {
             tracing::warn!(%error, "a NATS subscription broke");
         }
     }));
@@ -37,7 +37,7 @@ pub(crate) fn subscription(consumer: PullConsumer, blank: Message) -> Subscripti
 /// It asks only for what the queue has room for, so each message is held from the moment it arrives.
 async fn fetch(
     consumer: &PullConsumer,
-    blank: &Message,
+    subject: &Subject,
     queue: &mpsc::Sender<Incoming>,
 ) -> Result<(), async_nats::Error> {
     while let Ok(places) = queue.reserve_many(BATCH).await {
@@ -45,7 +45,7 @@ async fn fetch(
             let mut batch = consumer.batch().max_messages(BATCH).expires(EXPIRY).messages().await?;
             for place in places {
                 let Some(delivery) = batch.try_next().await? else { break };
-                let (message, deliveries) = wire::read(&delivery, blank.clone());
+                let (message, deliveries) = wire::read(&delivery, subject.clone());
                 place.send(Incoming::new(message, deliveries, Held::new(delivery)));
             }
             Ok::<_, async_nats::Error>(())

@@ -8,11 +8,11 @@ use async_nats::jetstream::{
     stream::{Config, DiscardPolicy, RetentionPolicy, Stream},
 };
 use saga_core::{
-    Message,
+    Subject,
     transport::{EVENTS, TransportError},
 };
 
-use crate::{receipt::ACK_WAIT, rejected, unavailable};
+use crate::{receipt::ACK_WAIT, unavailable};
 
 const EVENTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
 
@@ -23,11 +23,10 @@ pub(crate) struct Place {
 }
 
 impl Place {
-    pub fn new(namespace: &str, subject: &str) -> Result<Self, TransportError> {
-        Message::new(subject, "", "").map_err(rejected)?;
+    pub fn new(namespace: &str, subject: &Subject) -> Self {
         let (kind, rest, retention, max_age) = match subject.strip_prefix(EVENTS) {
             Some(flow) => ("events", flow, RetentionPolicy::Limits, EVENTS_KEPT),
-            None => ("queue", subject, RetentionPolicy::WorkQueue, Duration::ZERO),
+            None => ("queue", subject.as_str(), RetentionPolicy::WorkQueue, Duration::ZERO),
         };
         let stream = Config {
             name: format!("{namespace}-{kind}"),
@@ -38,7 +37,7 @@ impl Place {
             discard: DiscardPolicy::New,
             ..Config::default()
         };
-        Ok(Self { subject: format!("{namespace}.{kind}.{rest}"), stream })
+        Self { subject: format!("{namespace}.{kind}.{rest}"), stream }
     }
 
     pub async fn stream(&self, jetstream: &Context) -> Result<Stream, TransportError> {

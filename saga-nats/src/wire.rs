@@ -2,7 +2,7 @@
 
 use async_nats::{HeaderMap, HeaderName, HeaderValue, header::NATS_MESSAGE_ID, jetstream};
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
-use saga_core::{Message, transport::TransportError};
+use saga_core::{Headers, Message, Subject, transport::TransportError};
 
 use crate::rejected;
 
@@ -25,23 +25,25 @@ pub(crate) fn headers(message: &Message) -> Result<HeaderMap, TransportError> {
     Ok(headers)
 }
 
-/// Fills in `message`, and says how often it has been delivered.
-pub(crate) fn read(delivery: &jetstream::Message, mut message: Message) -> (Message, u32) {
+/// The message in `delivery`, and how often it has been delivered.
+pub(crate) fn read(delivery: &jetstream::Message, subject: Subject) -> (Message, u32) {
     let headers = delivery.headers.iter().flat_map(HeaderMap::iter);
     let first = |(name, values): (&HeaderName, &Vec<HeaderValue>)| {
         Some((name.to_string().to_ascii_lowercase(), values.first()?.to_string()))
     };
-    message.headers = headers.filter_map(first).collect();
+    let mut headers: Headers = headers.filter_map(first).collect();
     let mut take = |name| {
-        let value = message.headers.remove(name).filter(|value| !value.is_empty())?;
+        let value = headers.remove(name).filter(|value| !value.is_empty())?;
         Some(percent_decode_str(&value).decode_utf8_lossy().into_owned())
     };
     let (sequence, deliveries) =
         delivery.info().map_or((0, 1), |info| (info.stream_sequence, info.delivered));
-    // Another client may have set neither.
+    // A client other than this crate may have set no id and no ordering key.
     let id = take("nats-msg-id").unwrap_or_else(|| sequence.to_string());
-    message.ordering_key = take(ORDERING_KEY).unwrap_or_else(|| id.clone());
-    message.headers.retain(|name, _| !name.starts_with("nats-"));
-    (message.id, message.payload) = (id, delivery.payload.clone());
+    let ordering_key = take(ORDERING_KEY).unwrap_or_else(|| id.clone());
+    headers.retain(|name, _| !name.starts_with("nats-"));
+    let mut message = Message::with_subject(subject, &ordering_key, delivery.payload.clone());
+    message.id = id;
+    message.headers = headers;
     (message, deliveries.try_into().unwrap_or(u32::MAX))
 }

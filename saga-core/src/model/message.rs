@@ -1,6 +1,10 @@
+//! A message, as steps send it, the outbox stores it and a transport carries it.
+
 use std::{collections::BTreeMap, fmt};
 
 use bytes::Bytes;
+
+use super::subject::{InvalidSubject, Subject};
 
 /// Headers by lower-case name. Values are printable ASCII.
 pub type Headers = BTreeMap<String, String>;
@@ -12,7 +16,7 @@ pub struct Message {
     /// Unique, and the same on every redelivery.
     pub id: String,
     /// Where it goes, such as `stock.reserve`.
-    pub subject: String,
+    pub subject: Subject,
     /// Messages with the same ordering key, usually a saga's id, leave in the order they were queued.
     pub ordering_key: String,
     /// The envelope, or whatever else describes the payload.
@@ -21,35 +25,27 @@ pub struct Message {
     pub payload: Bytes,
 }
 
-/// The text cannot be a [`Message`]'s subject.
-#[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
-#[error(
-    "a subject has at most 255 bytes: words of ASCII letters, digits, `-` or `_`, joined by `.`"
-)]
-#[non_exhaustive]
-pub struct InvalidSubject;
-
 impl Message {
     /// A message with a new id and no headers.
     ///
-    /// Wildcards and white space are refused, so text in a subject cannot address anything else.
+    /// It fails if the text is not a [`Subject`].
     pub fn new(
         subject: &str,
         ordering_key: &str,
         payload: impl Into<Bytes>,
     ) -> Result<Self, InvalidSubject> {
-        let allowed = |byte: u8| byte.is_ascii_alphanumeric() || b"-_".contains(&byte);
-        let is_word = |word: &str| !word.is_empty() && word.bytes().all(allowed);
-        if subject.len() > 255 || !subject.split('.').all(is_word) {
-            return Err(InvalidSubject);
-        }
-        Ok(Self {
+        Ok(Self::with_subject(subject.parse()?, ordering_key, payload))
+    }
+
+    /// Like [`new`](Self::new), for a subject that is already parsed.
+    pub fn with_subject(subject: Subject, ordering_key: &str, payload: impl Into<Bytes>) -> Self {
+        Self {
             id: uuid::Uuid::now_v7().to_string(),
-            subject: subject.to_owned(),
+            subject,
             ordering_key: ordering_key.to_owned(),
             headers: Headers::new(),
             payload: payload.into(),
-        })
+        }
     }
 }
 

@@ -23,6 +23,7 @@ pub(crate) mod notice;
 pub(crate) mod patch;
 pub(crate) mod retry;
 pub(crate) mod status;
+pub(crate) mod subject;
 pub(crate) mod time;
 
 pub use self::name::Name;

@@ -6,7 +6,7 @@ use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use saga_core::{
-    BoxError, Json, Message, SagaEvent, SagaId, operate::FlowEvent, transport::EVENTS,
+    BoxError, Json, Message, SagaEvent, SagaId, Subject, operate::FlowEvent, transport::EVENTS,
 };
 use sea_orm::DatabaseTransaction;
 
@@ -87,8 +87,9 @@ async fn publish<E: Choreography>(
     store.send_in(transaction, &message(cause.next(service, event.to_stored()?), event)?).await
 }
 
-pub(crate) fn subject<E: Choreography>() -> Result<String, MessagingError> {
-    check_name("flow", E::FLOW).map(|()| format!("{EVENTS}{}", E::FLOW))
+pub(crate) fn subject<E: Choreography>() -> Result<Subject, MessagingError> {
+    check_name("flow", E::FLOW)?;
+    Ok(format!("{EVENTS}{}", E::FLOW).parse()?)
 }
 
 fn check_business_key(key: &str) -> Result<(), MessagingError> {
@@ -99,7 +100,7 @@ fn check_business_key(key: &str) -> Result<(), MessagingError> {
 fn message<E: Choreography>(mut record: FlowEvent, event: &E) -> Result<Message, MessagingError> {
     (record.flow, record.ends_flow) = (E::FLOW.to_owned(), event.ends_flow());
     let body = Json::new(&record)?.as_str().to_owned();
-    let mut message = Message::new(&subject::<E>()?, record.saga_id.as_str(), body)?;
+    let mut message = Message::with_subject(subject::<E>()?, record.saga_id.as_str(), body);
     message.id = record.id;
     Ok(message)
 }

@@ -1,16 +1,13 @@
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
-use saga_core::{
-    Engine, Message, RetryPolicy,
-    transport::{EVENTS, Transport},
-};
+use saga_core::{Engine, RetryPolicy, Subject, transport::Transport};
 use tokio::time::sleep;
 
 use super::{
     Messaging, Participant, Tasks, check_name,
     consumer::{Consumer, Handler, Route, Settings},
-    participant::Serving,
-    replies::{self, REPLIES, Replies},
+    participant::{self, Serving},
+    replies::{self, Replies},
 };
 use crate::{
     Choreography, MessagingError, SeaOrmStore, Subscriber,
@@ -53,16 +50,8 @@ impl MessagingBuilder {
 
     /// Answers the requests on the participant's subject, and their undos, behind a barrier.
     pub fn serve<P: Participant>(self, participant: P) -> Self {
-        let subject = match Message::new(P::SUBJECT, "", "") {
-            Ok(_) if [EVENTS, REPLIES].iter().any(|ours| P::SUBJECT.starts_with(ours)) => {
-                let rule =
-                    format!("a participant's subject cannot begin with `{EVENTS}` or `{REPLIES}`");
-                Err(MessagingError::Misconfigured(rule))
-            }
-            valid => valid.map(|message| message.subject).map_err(Into::into),
-        };
         let barrier = self.store.barrier(P::SUBJECT);
-        self.route("", subject, Serving { participant, barrier })
+        self.route("", participant::subject::<P>(), Serving { participant, barrier })
     }
 
     /// Hands each event of the subscriber's flow to it, once.
@@ -112,7 +101,7 @@ impl MessagingBuilder {
     fn route(
         mut self,
         suffix: &str,
-        subject: Result<String, MessagingError>,
+        subject: Result<Subject, MessagingError>,
         handler: impl Handler,
     ) -> Self {
         let (consumer, handler) = (format!("{}{suffix}", self.service), Arc::new(handler));

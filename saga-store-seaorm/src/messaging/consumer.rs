@@ -11,7 +11,7 @@ use std::{
 use async_trait::async_trait;
 use futures_util::{FutureExt, StreamExt, stream};
 use saga_core::{
-    Message, Printable, RetryPolicy,
+    Message, Printable, RetryPolicy, Subject,
     transport::{Incoming, Subscription, Transport},
 };
 use tokio::{
@@ -45,7 +45,7 @@ pub(crate) trait Handler: Send + Sync + 'static {
 
 pub(crate) struct Route {
     pub consumer: String,
-    pub subject: String,
+    pub subject: Subject,
     pub handler: Arc<dyn Handler>,
 }
 
@@ -118,7 +118,9 @@ impl Consumer {
             sleep(OUTAGE_PAUSE).await;
             match self.transport.subscribe(consumer, subject).await {
                 Ok(messages) => return messages,
-                Err(error) => tracing::warn!(subject, %error, "a consumer is not subscribed"),
+                Err(error) => {
+                    tracing::warn!(subject = subject.as_str(), %error, "a consumer is not subscribed")
+                }
             }
         }
     }
@@ -138,7 +140,7 @@ impl Consumer {
                 }
                 delay => {
                     let (id, cause) = (Printable(&message.id), Printable(&cause));
-                    tracing::warn!(%id, subject = self.route.subject, %cause, "a message will be tried again");
+                    tracing::warn!(%id, subject = self.route.subject.as_str(), %cause, "a message will be tried again");
                     count("retried");
                     delay
                 }

@@ -8,7 +8,7 @@ pub(crate) mod replies;
 
 use std::{fmt, sync::Arc, time::Duration};
 
-use saga_core::transport::Transport;
+use saga_core::{Subject, transport::Transport};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
@@ -73,7 +73,7 @@ pub(crate) fn count(outcome: &'static str) {
 
 /// Whether `name` is one word of a subject, short enough to leave room for the others.
 pub(crate) fn check_name(what: &str, name: &str) -> Result<(), error::MessagingError> {
-    if name.len() > 64 || name.contains('.') || saga_core::Message::new(name, "", "").is_err() {
+    if !Subject::is_name(name) {
         let rule = format!("the name of a {what} has 1 to 64 ASCII letters, digits, `-` or `_`");
         return Err(error::MessagingError::Misconfigured(rule));
     }

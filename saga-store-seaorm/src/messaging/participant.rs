@@ -3,14 +3,14 @@
 use std::time::Duration;
 
 use async_trait::async_trait;
-use saga_core::{BoxError, Envelope, Json, Message};
+use saga_core::{BoxError, Envelope, Json, Message, Subject, transport::EVENTS};
 use sea_orm::DatabaseTransaction;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
     consumer::{Handler, Settings},
-    error::Setback,
-    replies,
+    error::{MessagingError, Setback},
+    replies::{self, REPLIES},
 };
 use crate::{Barrier, BarrierError, Reply, barrier::call::Entry, error::DatabaseError};
 
@@ -43,6 +43,16 @@ pub trait Participant: Send + Sync + 'static {
         envelope: &Envelope,
         done: Self::Output,
     ) -> impl Future<Output = Result<(), BoxError>> + Send;
+}
+
+/// The participant's subject, unless it is malformed or reserved.
+pub(super) fn subject<P: Participant>() -> Result<Subject, MessagingError> {
+    let subject: Subject = P::SUBJECT.parse()?;
+    if subject.starts_with(EVENTS) || subject.starts_with(REPLIES) {
+        let rule = format!("a participant's subject cannot begin with `{EVENTS}` or `{REPLIES}`");
+        return Err(MessagingError::Misconfigured(rule));
+    }
+    Ok(subject)
 }
 
 pub(super) struct Serving<P> {

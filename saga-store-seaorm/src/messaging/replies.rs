@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use saga_core::{Delivery, Engine, Envelope, Error, Json, Message};
+use saga_core::{Delivery, Engine, Envelope, Error, Json, Message, Subject};
 
 use super::{
     consumer::{Handler, Route, Settings},
@@ -33,22 +33,24 @@ pub(crate) const REPLY_SUBJECT: Table = Table {
     indexes: &[],
 };
 
-pub(super) async fn subject(db: &Arc<Db>, service: &str) -> Result<String, DatabaseError> {
+pub(super) async fn subject(db: &Arc<Db>, service: &str) -> Result<Subject, DatabaseError> {
     let settle = async |db: Arc<Db>, proposed: String| {
         let insert = db.sql("INSERT INTO {reply_subject} (id, subject) VALUES (1, ?) ");
         let unless_there = db.names.dialect.on_conflict("id", &["id"]);
         db.write(insert.bind(proposed).push(&unless_there).build()).await?;
         let row = db.read(db.sql("SELECT subject FROM {reply_subject}")).await?.pop();
-        Fields::of(&row.ok_or_else(|| DatabaseError::damaged("reply subject"))?).get()
+        let damaged = || DatabaseError::damaged("reply subject");
+        let stored: String = Fields::of(&row.ok_or_else(damaged)?).get()?;
+        stored.parse().map_err(|_| damaged())
     };
     let proposed = format!("{REPLIES}{service}");
     db.detached(move |db| settle(db, proposed.clone())).await
 }
 
 /// Tells a step's request where its reply goes.
-pub(crate) fn address_reply(message: &mut Message, subject: &str) {
+pub(crate) fn address_reply(message: &mut Message, subject: &Subject) {
     if message.headers.contains_key(TOKEN) && !message.subject.starts_with(REPLIES) {
-        message.headers.entry(REPLY_TO.to_owned()).or_insert_with(|| subject.to_owned());
+        message.headers.entry(REPLY_TO.to_owned()).or_insert_with(|| subject.to_string());
     }
 }
 
@@ -60,16 +62,19 @@ pub(super) fn answer_to(request: &Message, envelope: &Envelope) -> Result<Messag
         Setback::Lasting(format!("the header `{REPLY_TO}` does not name a subject of replies"))
     })?;
     answer.headers.insert(TOKEN.to_owned(), envelope.resume_token.to_string());
-    answer.headers.insert(IN_REPLY_TO.to_owned(), request.subject.clone());
+    answer.headers.insert(IN_REPLY_TO.to_owned(), request.subject.to_string());
     Ok(answer)
 }
 
 pub(super) struct Replies(Engine);
 
 impl Replies {
-    pub fn route(engine: Engine, subject: &str, settings: Settings) -> (Route, Settings) {
-        let (consumer, subject) = ("engine".to_owned(), subject.to_owned());
-        let route = Route { consumer, subject, handler: Arc::new(Self(engine)) };
+    pub fn route(engine: Engine, subject: &Subject, settings: Settings) -> (Route, Settings) {
+        let route = Route {
+            consumer: "engine".to_owned(),
+            subject: subject.clone(),
+            handler: Arc::new(Self(engine)),
+        };
         (route, Settings { concurrency: REPLIES_AT_ONCE, ..settings })
     }
 }

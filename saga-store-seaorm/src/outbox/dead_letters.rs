@@ -2,10 +2,10 @@
 
 use std::sync::Arc;
 
-use saga_core::{Message, Printable, Timestamp};
+use saga_core::{Message, Printable, Subject, Timestamp};
 use sea_orm::QueryResult;
 
-use super::{MESSAGE, commit_with, read_message, read_text};
+use super::{MESSAGE, StoredMessage, commit_with, read_message, read_text};
 use crate::{
     MessagingError, SeaOrmStore,
     error::DatabaseError,
@@ -42,6 +42,9 @@ pub struct DeadLetter {
     pub id: i64,
     /// The message, whole.
     pub message: Message,
+    /// The stored text of its subject, if that is not a [`Subject`]. The message then has the
+    /// placeholder `damaged` for a subject, and cannot be requeued.
+    pub damaged_subject: Option<String>,
     /// The consumer that could not handle it, or `None` if it could not be sent.
     pub consumer: Option<String>,
     /// Why not.
@@ -62,14 +65,23 @@ impl SeaOrmStore {
     }
 
     /// Sends a dead letter again, to the consumer that set it aside. Returns whether it was there.
+    ///
+    /// One whose subject is damaged fails with [`MessagingError::Subject`], and stays a dead letter.
     pub async fn requeue(&self, id: i64) -> Result<bool, MessagingError> {
         let Some(row) = self.db.read(select(&self.db).push("= ?").bind(id)).await?.pop() else {
             return Ok(false);
         };
-        let DeadLetter { mut message, consumer, .. } = read(&row)?;
+        let DeadLetter { mut message, damaged_subject, consumer, .. } = read(&row)?;
+        if let Some(stored) = damaged_subject {
+            // Fails, so that the message never goes to the placeholder.
+            message.subject = stored.parse::<Subject>()?;
+        }
         if let Some(consumer) = consumer {
             // The broker has seen the old id, and may drop a message that repeats it.
-            message.id = Message::new(&message.subject, "", "")?.id;
+            let headers = message.headers;
+            message =
+                Message::with_subject(message.subject, &message.ordering_key, message.payload);
+            message.headers = headers;
             message.headers.insert(ONLY_FOR.to_owned(), consumer);
         }
         Ok(remove(&self.db, id, Some(message)).await?)
@@ -89,9 +101,12 @@ fn select(db: &Db) -> Sql<'_> {
 
 fn read(row: &QueryResult) -> Result<DeadLetter, DatabaseError> {
     let row = &mut Fields::of(row);
+    let id = row.get()?;
+    let StoredMessage { message, damaged_subject, .. } = read_message(row)?;
     Ok(DeadLetter {
-        id: row.get()?,
-        message: read_message(row)?.0,
+        id,
+        message,
+        damaged_subject,
         consumer: row.get()?,
         cause: read_text(row)?,
         at: row.get::<i64>()?.into(),

@@ -5,7 +5,7 @@ pub(crate) mod relay;
 
 use std::sync::Arc;
 
-use saga_core::{Headers, Message};
+use saga_core::{Headers, Message, Subject};
 use sea_orm::DatabaseTransaction;
 
 use crate::{
@@ -34,7 +34,6 @@ impl SeaOrmStore {
         transaction: &DatabaseTransaction,
         message: &Message,
     ) -> Result<(), MessagingError> {
-        Message::new(&message.subject, "", "")?;
         insert(&self.db, transaction, std::slice::from_ref(message)).await?;
         // The relay goes on looking, less and less often, so it also sees the commit that follows.
         self.db.outbox_bell.notify_waiters();
@@ -81,16 +80,34 @@ fn read_text(row: &mut Fields) -> Result<String, DatabaseError> {
     Ok(String::from_utf8_lossy(&row.get::<Vec<u8>>()?).into())
 }
 
-/// Reads the columns of [`MESSAGE`], and says whether they are intact.
-fn read_message(row: &mut Fields) -> Result<(Message, bool), DatabaseError> {
-    let (id, subject, ordering_key) = (read_text(row)?, row.get::<String>()?, read_text(row)?);
+/// A message as it was read from a row, which may have been damaged.
+struct StoredMessage {
+    /// Has a placeholder in the place of a damaged subject, and no headers if they are damaged.
+    message: Message,
+    /// The stored text, if it is not a subject.
+    damaged_subject: Option<String>,
+    /// Whether both the subject and the headers could be read.
+    intact: bool,
+}
+
+/// Reads the columns of [`MESSAGE`].
+fn read_message(row: &mut Fields) -> Result<StoredMessage, DatabaseError> {
+    let id = read_text(row)?;
+    let stored_subject: String = row.get()?;
+    let ordering_key = read_text(row)?;
     let headers = serde_json::from_slice::<Headers>(&row.get::<Vec<u8>>()?);
-    let addressed = Message::new(&subject, &ordering_key, "");
-    let intact = headers.is_ok() && addressed.is_ok();
-    let mut message = addressed
-        .or_else(|_| Message::new("damaged", &ordering_key, ""))
-        .map_err(|_| DatabaseError::damaged("message"))?;
-    (message.id, message.subject, message.headers) = (id, subject, headers.unwrap_or_default());
-    message.payload = row.get::<Vec<u8>>()?.into();
-    Ok((message, intact))
+    let payload: Vec<u8> = row.get()?;
+
+    let (subject, damaged_subject) = match stored_subject.parse::<Subject>() {
+        Ok(subject) => (subject, None),
+        Err(_) => {
+            let placeholder = "damaged".parse().map_err(|_| DatabaseError::damaged("message"))?;
+            (placeholder, Some(stored_subject))
+        }
+    };
+    let intact = headers.is_ok() && damaged_subject.is_none();
+    let mut message = Message::with_subject(subject, &ordering_key, payload);
+    message.id = id;
+    message.headers = headers.unwrap_or_default();
+    Ok(StoredMessage { message, damaged_subject, intact })
 }

@@ -8,7 +8,7 @@ use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use futures_util::future::join_all;
 use saga_core::{
-    Message,
+    Message, Subject,
     transport::{Transport, TransportError},
 };
 use tokio::{
@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{MESSAGE, dead_letters, read_message};
+use super::{MESSAGE, StoredMessage, dead_letters, read_message};
 use crate::{
     MessagingError,
     error::DatabaseError,
@@ -34,7 +34,7 @@ const IDLE_LOOK: Duration = Duration::from_secs(1);
 pub(crate) struct Relay {
     pub db: Arc<Db>,
     pub transport: Arc<dyn Transport>,
-    pub reply_subject: String,
+    pub reply_subject: Subject,
     /// Keeps a flush from sending what the loop is sending.
     pub turn: Mutex<()>,
 }
@@ -100,7 +100,7 @@ impl Relay {
         let read = |row| {
             let mut fields = Fields::of(row);
             let (row, large) = (fields.get()?, fields.get::<Option<i64>>()?.is_some());
-            let (message, intact) = read_message(&mut fields)?;
+            let StoredMessage { message, intact, .. } = read_message(&mut fields)?;
             Ok(Queued { row, large, intact, message })
         };
         self.db.read(sql.limit(BATCH)).await?.iter().map(read).collect()
@@ -133,7 +133,7 @@ impl Relay {
             let sql = db.sql(format!("SELECT {MESSAGE} FROM {{outbox}} WHERE id = ?")).bind(row);
             // Another relay may have sent it since.
             let Some(whole) = db.read(sql).await?.pop() else { return Ok(()) };
-            (message, _) = read_message(&mut Fields::of(&whole))?;
+            message = read_message(&mut Fields::of(&whole))?.message;
         }
         address_reply(&mut message, &self.reply_subject);
         match self.transport.publish(&message).await {

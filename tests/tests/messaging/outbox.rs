@@ -21,6 +21,7 @@ on_every_database!(
     several_relays_and_a_shaky_broker_keep_each_keys_order,
     messages_wait_out_an_outage_and_arrive_whole,
     a_message_that_cannot_be_sent_is_set_aside_once,
+    a_message_with_a_damaged_subject_is_set_aside_and_never_sent,
 );
 // SQLite has one writer at a time.
 on_stores!([postgres, mysql]: a_message_that_commits_late_is_not_skipped);
@@ -109,11 +110,24 @@ async fn a_message_that_cannot_be_sent_is_set_aside_once(db: TestDb) {
     broker.on_publish(|_| None);
     assert!(store.requeue(letters[1].id).await.unwrap());
     eventually("the requeued message", async || broker.log().contains(&messages[0])).await;
+}
 
-    let (transaction, mut wild) = (store.begin().await.unwrap(), note("a", ""));
-    wild.subject = "notes.>".to_owned();
-    assert!(matches!(store.send_in(&transaction, &wild).await, Err(MessagingError::Subject(_))));
-    transaction.rollback().await.unwrap();
+async fn a_message_with_a_damaged_subject_is_set_aside_and_never_sent(db: TestDb) {
+    let (store, broker) = (open(&db).await, Broker::default());
+    send(&store, &[note("a", "damaged")]).await;
+    let damage = "UPDATE saga_outbox SET subject = 'notes.>'";
+    store.connection().execute_unprepared(damage).await.unwrap();
+    let fine = [note("a", "fine")];
+    send(&store, &fine).await;
+    messaging("notes", &store, &broker).start().await.unwrap();
+    until_sent(&store).await;
+
+    let letters = until_dead_letters(&store, 1).await;
+    assert_eq!(letters[0].damaged_subject.as_deref(), Some("notes.>"));
+    assert_eq!(letters[0].message.payload, "damaged");
+    assert!(matches!(store.requeue(letters[0].id).await, Err(MessagingError::Subject(_))));
+    assert_eq!(store.dead_letters(0, 10).await.unwrap(), letters);
+    assert_eq!(broker.log(), fine);
 }
 
 async fn a_message_that_commits_late_is_not_skipped(db: TestDb) {
