@@ -15,6 +15,7 @@
 //! It uses two streams, which it creates if they are missing and never changes. `saga-queue` keeps
 //! requests and replies until they are consumed, and `saga-events` keeps events for 30 days.
 
+mod error;
 mod prefetch;
 mod receipt;
 mod streams;
@@ -37,7 +38,10 @@ use saga_core::{
     transport::{Subscription, Transport, TransportError},
 };
 
-use crate::streams::Place;
+use crate::{
+    error::{rejected, unavailable},
+    streams::Destination,
+};
 
 /// A connection to JetStream. Clones share it, and it reconnects by itself.
 #[derive(Clone)]
@@ -87,25 +91,31 @@ impl Nats {
         &self.jetstream
     }
 
+    /// Publishes once. The server's error is returned as `Some`, for the caller to classify.
     async fn send(
         &self,
-        place: &Place,
+        destination: &Destination,
         message: &Message,
     ) -> Result<Option<PublishError>, TransportError> {
-        let (headers, payload) = (wire::headers(message)?, message.payload.clone());
-        let sent = self.jetstream.publish_with_headers(place.subject.clone(), headers, payload);
-        Ok(async { sent.await?.await }.await.err())
+        let headers = wire::headers(message)?;
+        let payload = message.payload.clone();
+        let sent =
+            self.jetstream.publish_with_headers(destination.subject.clone(), headers, payload);
+        match sent.await {
+            Ok(acknowledgement) => Ok(acknowledgement.await.err()),
+            Err(error) => Ok(Some(error)),
+        }
     }
 }
 
 #[async_trait]
 impl Transport for Nats {
     async fn publish(&self, message: &Message) -> Result<(), TransportError> {
-        let place = Place::new(&self.namespace, &message.subject);
-        let mut failure = self.send(&place, message).await?;
+        let destination = Destination::new(&self.namespace, &message.subject);
+        let mut failure = self.send(&destination, message).await?;
         if failure.as_ref().is_some_and(|error| error.kind() == PublishErrorKind::StreamNotFound) {
-            place.stream(&self.jetstream).await?;
-            failure = self.send(&place, message).await?;
+            destination.stream(&self.jetstream).await?;
+            failure = self.send(&destination, message).await?;
         }
         match failure {
             None => Ok(()),
@@ -120,8 +130,8 @@ impl Transport for Nats {
         subject: &str,
     ) -> Result<Subscription, TransportError> {
         let subject: Subject = subject.parse().map_err(rejected)?;
-        let place = Place::new(&self.namespace, &subject);
-        let consumer = place.consumer(&self.jetstream, consumer).await?;
+        let destination = Destination::new(&self.namespace, &subject);
+        let consumer = destination.consumer(&self.jetstream, consumer).await?;
         Ok(prefetch::subscription(consumer, subject))
     }
 }
@@ -142,12 +152,4 @@ fn is_too_large(error: &PublishError) -> bool {
                     | ErrorCode::STREAM_HEADER_EXCEEDS_MAXIMUM
             )
         )
-}
-
-fn unavailable(error: impl fmt::Display) -> TransportError {
-    TransportError::Unavailable(error.to_string())
-}
-
-fn rejected(error: impl fmt::Display) -> TransportError {
-    TransportError::Rejected(error.to_string())
 }

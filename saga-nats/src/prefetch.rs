@@ -11,13 +11,13 @@ use saga_core::{
 use tokio::{sync::mpsc, time::timeout};
 use tokio_util::task::AbortOnDropHandle;
 
-use crate::{receipt::Held, wire};
+use crate::{receipt::NatsReceipt, wire};
 
 const BATCH: usize = 64;
 /// The server ends a request for a batch after this long.
-const EXPIRY: Duration = Duration::from_secs(5);
+const FETCH_EXPIRY: Duration = Duration::from_secs(5);
 /// A request that lasts longer has been lost, perhaps with its consumer.
-const SILENCE: Duration = Duration::from_secs(8);
+const FETCH_TIMEOUT: Duration = Duration::from_secs(8);
 
 /// The messages of `consumer`, each of which is given `subject`.
 pub(crate) fn subscription(consumer: PullConsumer, subject: Subject) -> Subscription {
@@ -28,29 +28,31 @@ pub(crate) fn subscription(consumer: PullConsumer, subject: Subject) -> Subscrip
         }
     }));
     stream::poll_fn(move |context| {
-        let _ends_with_the_stream = &fetching;
+        let _abort_when_dropped = &fetching;
         waiting.poll_recv(context)
     })
     .boxed()
 }
 
-/// It asks only for what the queue has room for, so each message is held from the moment it arrives.
+/// Fills `queue`. It asks only for as many messages as the queue has room for, so that each gets its
+/// receipt, and with it a keep-alive, as soon as it arrives.
 async fn fetch(
     consumer: &PullConsumer,
     subject: &Subject,
     queue: &mpsc::Sender<Incoming>,
 ) -> Result<(), async_nats::Error> {
-    while let Ok(places) = queue.reserve_many(BATCH).await {
+    while let Ok(permits) = queue.reserve_many(BATCH).await {
         let fill = async {
-            let mut batch = consumer.batch().max_messages(BATCH).expires(EXPIRY).messages().await?;
-            for place in places {
+            let mut batch =
+                consumer.batch().max_messages(BATCH).expires(FETCH_EXPIRY).messages().await?;
+            for permit in permits {
                 let Some(delivery) = batch.try_next().await? else { break };
                 let (message, deliveries) = wire::read(&delivery, subject.clone());
-                place.send(Incoming::new(message, deliveries, Held::new(delivery)));
+                permit.send(Incoming::new(message, deliveries, NatsReceipt::new(delivery)));
             }
             Ok::<_, async_nats::Error>(())
         };
-        timeout(SILENCE, fill).await.map_err(|_| "the server did not answer")??;
+        timeout(FETCH_TIMEOUT, fill).await.map_err(|_| "the server did not answer")??;
     }
     Ok(())
 }

@@ -12,20 +12,21 @@ use saga_core::{
     transport::{EVENTS, TransportError},
 };
 
-use crate::{receipt::ACK_WAIT, unavailable};
+use crate::{error::unavailable, receipt::ACK_WAIT};
 
-const EVENTS_KEPT: Duration = Duration::from_secs(30 * 24 * 3600);
+const EVENTS_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 
-pub(crate) struct Place {
+/// Where the messages on one subject are stored.
+pub(crate) struct Destination {
     /// The subject as NATS knows it.
     pub subject: String,
     stream: Config,
 }
 
-impl Place {
+impl Destination {
     pub fn new(namespace: &str, subject: &Subject) -> Self {
         let (kind, rest, retention, max_age) = match subject.strip_prefix(EVENTS) {
-            Some(flow) => ("events", flow, RetentionPolicy::Limits, EVENTS_KEPT),
+            Some(flow) => ("events", flow, RetentionPolicy::Limits, EVENTS_MAX_AGE),
             None => ("queue", subject.as_str(), RetentionPolicy::WorkQueue, Duration::ZERO),
         };
         let stream = Config {

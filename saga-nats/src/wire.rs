@@ -4,7 +4,7 @@ use async_nats::{HeaderMap, HeaderName, HeaderValue, header::NATS_MESSAGE_ID, je
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
 use saga_core::{Headers, Message, Subject, transport::TransportError};
 
-use crate::rejected;
+use crate::error::rejected;
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
 const ORDERING_KEY: &str = "saga-ordering-key";
@@ -12,7 +12,7 @@ const ORDERING_KEY: &str = "saga-ordering-key";
 pub(crate) fn headers(message: &Message) -> Result<HeaderMap, TransportError> {
     let mut headers = HeaderMap::new();
     for (name, value) in &message.headers {
-        // The server takes those as instructions.
+        // The server acts on such headers: `Nats-Rollup`, for one, deletes earlier messages.
         if name.to_ascii_lowercase().starts_with("nats-") {
             return Err(rejected("a header's name cannot begin with `nats-`"));
         }

@@ -1,4 +1,7 @@
-//! The record of one key. Whoever inserts or locks its row decides; the others wait for that commit.
+//! The barrier's SQL: one row for each key, which records whether its work was applied or undone.
+//!
+//! The row is written in the same transaction as the work. Of concurrent calls with one key, the first
+//! to insert or lock the row decides the outcome, and the others wait for its commit.
 
 use std::{sync::Arc, time::Duration};
 
@@ -6,7 +9,10 @@ use saga_core::{BoxError, Json, Message};
 use sea_orm::DatabaseTransaction;
 use serde::{Serialize, de::DeserializeOwned};
 
-use super::{BarrierError, Reply, Undone};
+use super::{
+    error::BarrierError,
+    reply::{Reply, Undone},
+};
 use crate::{
     error::{Class, DatabaseError},
     outbox, retention,
@@ -31,27 +37,30 @@ pub(crate) const BARRIER: Table = Table {
     indexes: &[Index::new("age", "operation, used_at")],
 };
 
-/// Never committed: the work is under way.
+/// The work is under way. A row has this state only inside an open transaction.
 const RUNNING: &str = "running";
 const APPLIED: &str = "applied";
 const REFUSED: &str = "refused";
 const UNDONE: &str = "undone";
-/// An undo or a confirm came first.
+/// An undo or a confirm arrived before the request, so the request must never run.
 const TOMBSTONE: &str = "tombstone";
 
-const THE_ROW: &str = " WHERE operation = ? AND call_key = ?";
+const WHERE_KEY: &str = " WHERE operation = ? AND call_key = ?";
 
+/// One use of one key: a request, its undo or its confirm.
 #[derive(Clone)]
 pub(crate) struct Call {
     db: Arc<Db>,
     operation: Arc<str>,
     key: Arc<str>,
+    /// The request's digest, which tells a repeat from another request with the same key.
     digest: String,
-    /// Is sent, with the result as its payload, in the commit that stores the result.
-    answer: Option<Message>,
+    /// Is queued in the commit that stores the result, with that result as its payload.
+    reply: Option<Message>,
 }
 
-pub(crate) enum Entry {
+/// Whether a call is the first with its key.
+pub(crate) enum Claim {
     /// Do the work in this transaction, and [`finish`](Call::finish).
     First(DatabaseTransaction),
     /// The stored [`Reply`].
@@ -69,12 +78,15 @@ impl Record {
         Ok(Json::from_slice(self.result.as_deref().unwrap_or_default())?)
     }
 
+    /// What the work returned, if it was applied and has not been undone.
     fn value<T: DeserializeOwned>(&self) -> Result<Option<T>, BarrierError> {
-        let reply = (self.state == APPLIED).then(|| self.reply()).transpose()?;
-        Ok(match reply.map(|reply| reply.parse()).transpose()? {
-            Some(Reply::Done(value)) => Some(value),
-            _ => None,
-        })
+        if self.state != APPLIED {
+            return Ok(None);
+        }
+        match self.reply()?.parse()? {
+            Reply::Done(value) => Ok(Some(value)),
+            Reply::Refused(_) => Ok(None),
+        }
     }
 }
 
@@ -82,23 +94,29 @@ impl Call {
     pub fn new(db: &Arc<Db>, operation: &Arc<str>, key: &str) -> Result<Self, BarrierError> {
         BarrierError::check_size("operation's name", operation, MAX_OPERATION.into())?;
         BarrierError::check_size("key", key, MAX_KEY.into())?;
-        let (db, operation) = (db.clone(), operation.clone());
-        Ok(Self { db, operation, key: key.into(), digest: String::new(), answer: None })
+        Ok(Self {
+            db: db.clone(),
+            operation: operation.clone(),
+            key: key.into(),
+            digest: String::new(),
+            reply: None,
+        })
     }
 
     pub fn with_request(self, request: &Json) -> Self {
         Self { digest: request.digest(), ..self }
     }
 
-    pub fn with_answer(self, answer: Message) -> Self {
-        Self { answer: Some(answer), ..self }
+    pub fn with_reply(self, reply: Message) -> Self {
+        Self { reply: Some(reply), ..self }
     }
 
-    pub async fn enter(&self) -> Result<Entry, BarrierError> {
+    /// Claims the key. If it has a result already, returns that and queues the reply again.
+    pub async fn begin(&self) -> Result<Claim, BarrierError> {
         loop {
             let call = self.clone();
-            if let Some(transaction) = self.db.detached(move |_| call.clone().claim()).await? {
-                return Ok(Entry::First(transaction));
+            if let Some(transaction) = self.db.detached(move |_| call.clone().try_claim()).await? {
+                return Ok(Claim::First(transaction));
             }
             // If the row is gone, it has just been purged.
             let Some(row) = self.db.read(self.select()).await?.pop() else { continue };
@@ -110,39 +128,45 @@ impl Call {
             }
             let stored = record.reply()?;
             count_duplicate();
-            if self.answer.is_some() {
+            if self.reply.is_some() {
                 self.commit(outbox::begin(&self.db).await?, &stored).await?;
             }
-            return Ok(Entry::Repeat(stored));
+            return Ok(Claim::Repeat(stored));
         }
     }
 
-    /// Stores what the work returned, and returns the [`Reply`] that stands.
+    /// Stores what the work returned, and returns the stored [`Reply`], which may be a concurrent call's.
     pub async fn finish<T: Serialize + DeserializeOwned>(
         &self,
         mut transaction: DatabaseTransaction,
         result: Result<Reply<T>, BoxError>,
     ) -> Result<Json, BarrierError> {
         let reply = result.map_err(BarrierError::failed)?;
-        let (stored, refused) = (Json::new(&reply)?, matches!(reply, Reply::Refused(_)));
-        drop((reply, stored.parse::<Reply<T>>()?));
+        let stored = Json::new(&reply)?;
+        let refused = matches!(reply, Reply::Refused(_));
+        drop(reply);
+        // A result that does not load back would fail every repeat and the undo, so refuse it now.
+        let _ = stored.parse::<Reply<T>>()?;
         BarrierError::check_size("result", stored.as_str(), MAX_RESULT.min(self.db.max_statement))?;
         if refused {
-            // Starting afresh undoes the work's writes without charging every call for a savepoint.
+            // Discard the work's writes, and store the refusal in a new transaction. A savepoint
+            // would do the same, but every call would pay for it.
             transaction.rollback().await.map_err(DatabaseError::from)?;
-            transaction = match self.enter().await? {
-                Entry::First(transaction) => transaction,
-                Entry::Repeat(earlier) => return Ok(earlier),
+            transaction = match self.begin().await? {
+                Claim::First(transaction) => transaction,
+                Claim::Repeat(earlier) => return Ok(earlier),
             };
         }
         let state = if refused { REFUSED } else { APPLIED };
-        self.change(&transaction, RUNNING, state, Some(&stored)).await?;
+        self.set_state(&transaction, RUNNING, state, Some(&stored)).await?;
         self.commit(transaction, &stored).await?;
         Ok(stored)
     }
 
-    /// The transaction to undo the value in. `None` if there is nothing to undo, which is then final.
-    pub async fn enter_undo<T: DeserializeOwned>(
+    /// Returns the value to undo, and the transaction to undo it in.
+    ///
+    /// If there is nothing to undo, it commits that, so the key never runs later, and returns `None`.
+    pub async fn begin_undo<T: DeserializeOwned>(
         &self,
     ) -> Result<Option<(DatabaseTransaction, T)>, BarrierError> {
         let (transaction, record) = self.lock().await?;
@@ -153,7 +177,7 @@ impl Call {
             self.commit(transaction, &Json::new(&Undone)?).await?;
             return Ok(None);
         }
-        self.change(&transaction, APPLIED, RUNNING, None).await?;
+        self.set_state(&transaction, APPLIED, RUNNING, None).await?;
         let value = record.value()?.ok_or_else(|| DatabaseError::damaged("barrier record"))?;
         Ok(Some((transaction, value)))
     }
@@ -164,7 +188,7 @@ impl Call {
         result: Result<(), BoxError>,
     ) -> Result<(), BarrierError> {
         result.map_err(BarrierError::failed)?;
-        self.change(&transaction, RUNNING, UNDONE, None).await?;
+        self.set_state(&transaction, RUNNING, UNDONE, None).await?;
         Ok(self.commit(transaction, &Json::new(&Undone)?).await?)
     }
 
@@ -174,9 +198,11 @@ impl Call {
         record.value()
     }
 
-    /// `None` if the key has a record. MySQL deadlocks those who wait for an insert that is rolled
-    /// back, so this runs where a deadlock is retried.
-    async fn claim(self) -> Result<Option<DatabaseTransaction>, DatabaseError> {
+    /// Inserts the key's row in a new transaction, or returns `None` if the row exists.
+    ///
+    /// On MySQL, calls that wait for an insert deadlock if it is rolled back. Run this in
+    /// `Db::detached`, which retries a deadlock.
+    async fn try_claim(self) -> Result<Option<DatabaseTransaction>, DatabaseError> {
         let transaction = self.db.begin().await?;
         match self.insert(RUNNING).execute(&transaction).await {
             Ok(_) => Ok(Some(transaction)),
@@ -187,10 +213,11 @@ impl Call {
         }
     }
 
-    /// Locks the key's record, which is a tombstone if there was none.
+    /// Locks the key's row, inserting a tombstone if there is none.
     async fn lock(&self) -> Result<(DatabaseTransaction, Record), DatabaseError> {
         let lock = async |call: Self| {
-            let (transaction, dialect) = (call.db.begin().await?, call.db.names.dialect);
+            let transaction = call.db.begin().await?;
+            let dialect = call.db.names.dialect;
             let or_lock = dialect.on_conflict(BARRIER.primary_key, &["used_at"]);
             call.insert(TOMBSTONE).push(&or_lock).execute(&transaction).await?;
             let row =
@@ -203,8 +230,11 @@ impl Call {
         self.db.detached(move |_| lock(call.clone())).await
     }
 
-    /// Matches nothing if the work ignored an error that made the server end the transaction.
-    async fn change(
+    /// Moves the row from one state to another.
+    ///
+    /// It fails if the row is not in `from`. That happens when the work ignored an error that made
+    /// the server roll the transaction back.
+    async fn set_state(
         &self,
         transaction: &DatabaseTransaction,
         from: &str,
@@ -213,7 +243,7 @@ impl Call {
     ) -> Result<(), DatabaseError> {
         let sql = self.db.sql("UPDATE {barrier} SET state = ?, result = ?").bind(to);
         let sql = sql.bind(result.map(|json| json.as_str().as_bytes().to_vec()));
-        let sql = self.bind_key(sql.push(THE_ROW)).push(" AND state = ?").bind(from);
+        let sql = self.bind_key(sql.push(WHERE_KEY)).push(" AND state = ?").bind(from);
         match sql.execute(transaction).await? {
             1 => Ok(()),
             _ => Err(DatabaseError::new(Class::Other, "the transaction ended during the work")),
@@ -225,9 +255,11 @@ impl Call {
         transaction: DatabaseTransaction,
         result: &Json,
     ) -> Result<(), DatabaseError> {
-        let mut answer = self.answer.clone();
-        answer.iter_mut().for_each(|answer| answer.payload = result.as_str().to_owned().into());
-        outbox::commit_with(&self.db, transaction, answer.as_slice()).await
+        let mut reply = self.reply.clone();
+        if let Some(reply) = &mut reply {
+            reply.payload = result.as_str().to_owned().into();
+        }
+        outbox::commit_with(&self.db, transaction, reply.as_slice()).await
     }
 
     fn insert(&self, state: &str) -> Sql<'_> {
@@ -239,7 +271,7 @@ impl Call {
     }
 
     fn select(&self) -> Sql<'_> {
-        self.bind_key(self.db.sql("SELECT state, digest, result FROM {barrier}").push(THE_ROW))
+        self.bind_key(self.db.sql("SELECT state, digest, result FROM {barrier}").push(WHERE_KEY))
     }
 
     fn bind_key<'a>(&self, sql: Sql<'a>) -> Sql<'a> {
@@ -261,7 +293,8 @@ pub(super) async fn purge(
     operation: &Arc<str>,
     keep: Duration,
 ) -> Result<u64, DatabaseError> {
-    let (operation, before) = (operation.clone(), retention::cutoff(db, keep).await?);
+    let operation = operation.clone();
+    let before = retention::cutoff(db, keep).await?;
     retention::in_batches(db, move |db| purge_batch(db, operation.clone(), before)).await
 }
 

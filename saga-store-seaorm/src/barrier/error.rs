@@ -1,3 +1,5 @@
+//! The barrier's errors, and the class that each gets when a step returns it.
+
 use saga_core::{BoxError, JsonError, NonFatalError, StepError};
 use sea_orm::DbErr;
 
@@ -43,7 +45,7 @@ pub enum BarrierError {
 }
 
 impl BarrierError {
-    /// A database's own error can quote the values that it refused.
+    /// Wraps the work's error. A `DbErr` can quote stored values, so it becomes a `DatabaseError`.
     pub(super) fn failed(error: BoxError) -> Self {
         Self::Failed(
             error
@@ -54,7 +56,10 @@ impl BarrierError {
 
     pub(super) fn check_size(what: &'static str, text: &str, limit: usize) -> Result<(), Self> {
         let size = text.len();
-        (1..=limit).contains(&size).then_some(()).ok_or(Self::BadSize { what, size, limit })
+        if size == 0 || size > limit {
+            return Err(Self::BadSize { what, size, limit });
+        }
+        Ok(())
     }
 }
 

@@ -10,7 +10,7 @@ use saga_core::{BoxError, Envelope, Executor, Json, Revert, StepKey};
 use sea_orm::DatabaseTransaction;
 use serde::{Serialize, de::DeserializeOwned};
 
-use self::call::{Call, Entry};
+use self::call::{Call, Claim};
 pub use self::{
     error::BarrierError,
     reply::{Reply, Undone},
@@ -65,9 +65,9 @@ impl Barrier {
         work: impl AsyncFnOnce(&DatabaseTransaction) -> Result<Reply<T>, BoxError>,
     ) -> Result<T, BarrierError> {
         let call = self.call(key)?.with_request(&Json::new(request)?);
-        let stored = match call.enter().await? {
-            Entry::Repeat(stored) => stored,
-            Entry::First(transaction) => {
+        let stored = match call.begin().await? {
+            Claim::Repeat(stored) => stored,
+            Claim::First(transaction) => {
                 let result = work(&transaction).await;
                 call.finish(transaction, result).await?
             }
@@ -87,7 +87,7 @@ impl Barrier {
         work: impl AsyncFnOnce(&DatabaseTransaction, T) -> Result<(), BoxError>,
     ) -> Result<Undone, BarrierError> {
         let call = self.call(compensation.undoes().ok_or(BarrierError::NotACompensation)?)?;
-        if let Some((transaction, value)) = call.enter_undo().await? {
+        if let Some((transaction, value)) = call.begin_undo().await? {
             let result = work(&transaction, value).await;
             call.finish_undo(transaction, result).await?;
         }

@@ -1,3 +1,5 @@
+//! What a participant answers to a request and to an undo. Their JSON is stored and sent.
+
 use saga_core::StepError;
 use serde::{Deserialize, Serialize};
 

@@ -1,4 +1,6 @@
-//! Gathers the events of flows, in whatever order and however often they come.
+//! Stores the events of flows, so that operators can find a flow and read its timeline.
+//!
+//! Events may arrive in any order and more than once, and the stored result is the same.
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -9,13 +11,13 @@ use saga_core::{
     operate::{FlowEvent, FlowSource, FlowSummary},
 };
 
-use super::{MAX_BUSINESS_KEY, read_event};
+use super::event::{Choreography, MAX_BUSINESS_KEY, MAX_EVENT_ID, read_event, subject};
 use crate::{
     SeaOrmStore,
     error::{Class, DatabaseError},
     messaging::{
-        consumer::{Handler, Settings},
-        error::Setback,
+        MessagingBuilder,
+        handler::{ConsumerSettings, Handler, HandlerError},
     },
     retention,
     sql::{Column, Db, Fields, Index, Rows, Sql, Table, Type},
@@ -39,7 +41,7 @@ pub(crate) const FLOW_EVENTS: Table = Table {
         Column::new("flow_id", Type::Name(64)),
         Column::new("hops", Type::Integer),
         Column::new("published_at", Type::Integer),
-        Column::new("event_id", Type::Key(255)),
+        Column::new("event_id", Type::Key(MAX_EVENT_ID)),
         Column::new("body", Type::Bytes),
     ],
     // In the order of a timeline. Hops come before time, because the services' clocks differ.
@@ -47,7 +49,7 @@ pub(crate) const FLOW_EVENTS: Table = Table {
     indexes: &[],
 };
 
-/// The flows that [`project`](crate::MessagingBuilder::project) has gathered. Read them through
+/// The flows that [`project`](MessagingBuilder::project) has gathered. Read them through
 /// [`FlowSource`].
 #[derive(Clone)]
 pub struct Flows {
@@ -58,6 +60,14 @@ impl SeaOrmStore {
     /// The choreographed flows that are gathered in this database.
     pub fn flows(&self) -> Flows {
         Flows { db: self.db.clone() }
+    }
+}
+
+impl MessagingBuilder {
+    /// Gathers the flows of `E` in this service's database, for [`SeaOrmStore::flows`].
+    pub fn project<E: Choreography>(self) -> Self {
+        let flows = self.store.flows();
+        self.route(".flows", subject::<E>(), flows)
     }
 }
 
@@ -111,8 +121,9 @@ impl FlowSource for Flows {
 
 #[async_trait]
 impl Handler for Flows {
-    async fn handle(&self, message: &Message, _: &Settings) -> Result<(), Setback> {
-        let (event, body) = (Arc::new(read_event(message)?), message.payload.clone());
+    async fn handle(&self, message: &Message, _: &ConsumerSettings) -> Result<(), HandlerError> {
+        let event = Arc::new(read_event(message)?);
+        let body = message.payload.clone();
         match self.db.detached(move |db| record(db, event.clone(), body.clone())).await {
             Err(error) if error.class != Class::Clash => Err(error.into()),
             _ => Ok(()),
@@ -124,9 +135,10 @@ impl Handler for Flows {
     }
 }
 
-/// Clashes if the event is there already.
+/// Stores one event. It fails with a duplicate key if the event is stored already.
 async fn record(db: Arc<Db>, event: Arc<FlowEvent>, body: Bytes) -> Result<(), DatabaseError> {
-    let (transaction, id) = (db.begin().await?, event.saga_id.as_str());
+    let transaction = db.begin().await?;
+    let id = event.saga_id.as_str();
     let changes: &[_] = if event.ends_flow { &["updated_at", "finished"] } else { &["updated_at"] };
     db.sql("INSERT INTO {flows} (id, business_key, finished, updated_at) VALUES (?, ?, ?, {now}) ")
         .push(&db.names.dialect.on_conflict("id", changes))
@@ -151,7 +163,7 @@ async fn purge_batch(db: Arc<Db>, keep: Duration) -> Result<u64, DatabaseError> 
     if ids.is_empty() {
         return Ok(0);
     }
-    // One of them may have had an event since.
+    // Select them again under a lock, in case one has had a new event in the meantime.
     let transaction = db.begin().await?;
     let lock = old().push(" AND id").any_of(ids).push(db.names.dialect.syntax().for_update);
     let rows = lock.query(&transaction).await?;

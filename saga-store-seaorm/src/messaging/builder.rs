@@ -1,43 +1,58 @@
+//! Collects a service's handlers and settings, then subscribes and starts the background tasks.
+//!
+//! The builder's `subscribe` and `project` are in `crate::flow`, beside their handlers.
+
 use std::{collections::HashSet, fmt, sync::Arc, time::Duration};
 
 use saga_core::{Engine, RetryPolicy, Subject, transport::Transport};
 use tokio::time::sleep;
 
 use super::{
-    Messaging, Participant, Tasks, check_name,
-    consumer::{Consumer, Handler, Route, Settings},
-    participant::{self, Serving},
-    replies::{self, Replies},
+    consumer::Consumer,
+    error::{MessagingError, check_name},
+    handler::{ConsumerSettings, Handler, Route},
+    participant::{self, Participant, ParticipantHandler},
+    replies::{self, ReplyHandler},
+    service::{Messaging, Tasks},
 };
-use crate::{
-    Choreography, MessagingError, SeaOrmStore, Subscriber,
-    flow::{self, Subscribed},
-    outbox::relay::Relay,
-};
+use crate::{SeaOrmStore, outbox::relay::Relay};
 
 const PURGE_INTERVAL: Duration = Duration::from_secs(3600);
 
 /// Configures [`Messaging`]. With no handler, it only relays the outbox.
 #[must_use]
 pub struct MessagingBuilder {
-    service: Arc<str>,
-    store: SeaOrmStore,
+    pub(crate) service: Arc<str>,
+    pub(crate) store: SeaOrmStore,
     transport: Arc<dyn Transport>,
     routes: Vec<Result<Route, MessagingError>>,
     engine: Option<Engine>,
-    settings: Settings,
+    settings: ConsumerSettings,
     retention: Option<Duration>,
 }
 
+impl Messaging {
+    /// Begins to configure the messaging of `service`, a name that all of its processes share.
+    ///
+    /// The broker remembers by that name what the service has consumed, so it must never change.
+    pub fn builder(
+        service: &str,
+        store: &SeaOrmStore,
+        transport: impl Transport,
+    ) -> MessagingBuilder {
+        MessagingBuilder::new(service, store, Arc::new(transport))
+    }
+}
+
 impl MessagingBuilder {
-    pub(super) fn new(service: &str, store: &SeaOrmStore, transport: Arc<dyn Transport>) -> Self {
+    fn new(service: &str, store: &SeaOrmStore, transport: Arc<dyn Transport>) -> Self {
         Self {
             service: service.into(),
             store: store.clone(),
             transport,
             routes: Vec::new(),
             engine: None,
-            settings: Settings::default(),
+            settings: ConsumerSettings::default(),
             retention: None,
         }
     }
@@ -51,19 +66,7 @@ impl MessagingBuilder {
     /// Answers the requests on the participant's subject, and their undos, behind a barrier.
     pub fn serve<P: Participant>(self, participant: P) -> Self {
         let barrier = self.store.barrier(P::SUBJECT);
-        self.route("", participant::subject::<P>(), Serving { participant, barrier })
-    }
-
-    /// Hands each event of the subscriber's flow to it, once.
-    pub fn subscribe<S: Subscriber>(self, subscriber: S) -> Self {
-        let handler = Subscribed::new(subscriber, &self.service, &self.store);
-        self.route("", flow::subject::<S::Event>(), handler)
-    }
-
-    /// Gathers the flows of `E` in this service's database, for [`SeaOrmStore::flows`].
-    pub fn project<E: Choreography>(self) -> Self {
-        let flows = self.store.flows();
-        self.route(".flows", flow::subject::<E>(), flows)
+        self.route("", participant::subject::<P>(), ParticipantHandler { participant, barrier })
     }
 
     /// How many messages each participant, subscriber and projection handles at once. 16 by default.
@@ -98,18 +101,22 @@ impl MessagingBuilder {
         self
     }
 
-    fn route(
+    /// Adds a handler, whose consumer is named by the service and `suffix`.
+    ///
+    /// An error in `subject` is kept for `start` to return.
+    pub(crate) fn route(
         mut self,
         suffix: &str,
         subject: Result<Subject, MessagingError>,
         handler: impl Handler,
     ) -> Self {
-        let (consumer, handler) = (format!("{}{suffix}", self.service), Arc::new(handler));
+        let consumer = format!("{}{suffix}", self.service);
+        let handler = Arc::new(handler);
         self.routes.push(subject.map(|subject| Route { consumer, subject, handler }));
         self
     }
 
-    /// Subscribes, and begins to relay and consume. Once started, it rides out any outage.
+    /// Subscribes, and begins to relay and consume. Once started, it survives any outage.
     pub async fn start(self) -> Result<Messaging, MessagingError> {
         let Self { service, store, transport, routes, engine, settings, retention } = self;
         check_name("service", &service)?;
@@ -120,13 +127,15 @@ impl MessagingBuilder {
         let routes = routes.into_iter().collect::<Result<Vec<_>, _>>()?;
         check_distinct(&routes)?;
         let handlers: Vec<_> = routes.iter().map(|route| route.handler.clone()).collect();
-        let (db, reply_subject) = (&store.db, replies::subject(&store.db, &service).await?);
-        let replies = engine.map(|engine| Replies::route(engine, &reply_subject, settings));
+        let db = &store.db;
+        let reply_subject = replies::subject(db, &service).await?;
+        let replies = engine.map(|engine| ReplyHandler::route(engine, &reply_subject, settings));
         let mut subscribed = Vec::new();
         for (route, settings) in routes.into_iter().map(|route| (route, settings)).chain(replies) {
             let messages = transport.subscribe(&route.consumer, &route.subject).await?;
-            let (db, transport) = (db.clone(), transport.clone());
-            subscribed.push((Arc::new(Consumer { db, transport, route, settings }), messages));
+            let consumer =
+                Consumer { db: db.clone(), transport: transport.clone(), route, settings };
+            subscribed.push((Arc::new(consumer), messages));
         }
 
         let tasks = Tasks::default();
@@ -154,6 +163,7 @@ fn check_distinct(routes: &[Route]) -> Result<(), MessagingError> {
     }
 }
 
+/// Deletes the handlers' old records periodically, if there is a retention period.
 async fn purge(handlers: Vec<Arc<dyn Handler>>, retention: Option<Duration>) {
     let Some(keep) = retention else { return };
     loop {

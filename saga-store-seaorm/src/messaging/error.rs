@@ -1,6 +1,8 @@
-use saga_core::{BoxError, InvalidSubject, JsonError, transport::TransportError};
+//! The public errors of messaging.
 
-use crate::{BarrierError, error::DatabaseError};
+use saga_core::{BoxError, InvalidSubject, JsonError, Subject, transport::TransportError};
+
+use crate::error::DatabaseError;
 
 /// Why messaging could not start, or a message could not be queued.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -38,32 +40,11 @@ impl SetAside {
     }
 }
 
-/// Why a message was not handled.
-pub(crate) enum Setback {
-    Passing(String),
-    Lasting(String),
-}
-
-impl Setback {
-    pub fn lasting(what: &str, error: impl std::fmt::Display) -> Self {
-        Self::Lasting(format!("{what}: {error}"))
+/// Fails unless `name` can be a word of a subject. `what` is the thing named, such as `service`.
+pub(crate) fn check_name(what: &str, name: &str) -> Result<(), MessagingError> {
+    if !Subject::is_name(name) {
+        let rule = format!("the name of a {what} has 1 to 64 ASCII letters, digits, `-` or `_`");
+        return Err(MessagingError::Misconfigured(rule));
     }
-}
-
-impl From<DatabaseError> for Setback {
-    fn from(error: DatabaseError) -> Self {
-        Self::Passing(error.to_string())
-    }
-}
-
-impl From<BarrierError> for Setback {
-    fn from(error: BarrierError) -> Self {
-        match error {
-            BarrierError::Failed(cause) if !cause.is::<SetAside>() => {
-                Self::Passing(cause.to_string())
-            }
-            BarrierError::Database(cause) => cause.into(),
-            other => Self::Lasting(other.to_string()),
-        }
-    }
+    Ok(())
 }

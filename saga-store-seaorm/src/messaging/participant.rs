@@ -1,4 +1,4 @@
-//! The far end of a remote step.
+//! The participant's side of a remote step: it runs a request, or its undo, behind a barrier and replies.
 
 use std::time::Duration;
 
@@ -8,11 +8,14 @@ use sea_orm::DatabaseTransaction;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
-    consumer::{Handler, Settings},
-    error::{MessagingError, Setback},
+    error::MessagingError,
+    handler::{ConsumerSettings, Handler, HandlerError},
     replies::{self, REPLIES},
 };
-use crate::{Barrier, BarrierError, Reply, barrier::call::Entry, error::DatabaseError};
+use crate::{
+    barrier::{Barrier, BarrierError, Reply, call::Claim},
+    error::DatabaseError,
+};
 
 /// Does, and undoes, what a saga's step asks for with `step.send`.
 ///
@@ -55,45 +58,52 @@ pub(super) fn subject<P: Participant>() -> Result<Subject, MessagingError> {
     Ok(subject)
 }
 
-pub(super) struct Serving<P> {
+pub(super) struct ParticipantHandler<P> {
     pub participant: P,
     pub barrier: Barrier,
 }
 
-impl<P: Participant> Serving<P> {
+impl<P: Participant> ParticipantHandler<P> {
     async fn apply(
         &self,
         envelope: &Envelope,
         body: &[u8],
-        answer: Message,
-    ) -> Result<(), Setback> {
-        let (version, known) = (envelope.request_version, P::VERSION);
+        reply: Message,
+    ) -> Result<(), HandlerError> {
+        let version = envelope.request_version;
+        let known = P::VERSION;
         if version > known {
             let cause =
                 format!("the request has version {version}, and the newest known is {known}");
-            return Err(Setback::Lasting(cause));
+            return Err(HandlerError::Permanent(cause));
         }
-        let unfit = |error| Setback::lasting("the request does not fit the participant", error);
-        let body = Json::from_slice(body).map_err(unfit)?;
-        let request = body.parse().map_err(unfit)?;
-        let call = self.barrier.call(&envelope.key)?.with_request(&body).with_answer(answer);
-        let answered = async {
-            if let Entry::First(transaction) = call.enter().await? {
+        let malformed =
+            |error| HandlerError::permanent("the request does not fit the participant", error);
+        let body = Json::from_slice(body).map_err(malformed)?;
+        let request = body.parse().map_err(malformed)?;
+        let call = self.barrier.call(&envelope.key)?.with_request(&body).with_reply(reply);
+        let replied = async {
+            if let Claim::First(transaction) = call.begin().await? {
                 let result = self.participant.apply(&transaction, envelope, request).await;
                 call.finish(transaction, result).await?;
             }
             Ok(())
         };
-        match answered.await {
-            // The saga has gone back, and waits for no answer to this.
+        match replied.await {
+            // A cancelled key was undone first, so the saga no longer waits for this reply.
             Ok(()) | Err(BarrierError::Cancelled) => Ok(()),
             Err(error) => Err(error.into()),
         }
     }
 
-    async fn undo(&self, envelope: &Envelope, key: &str, answer: Message) -> Result<(), Setback> {
-        let call = self.barrier.call(key)?.with_answer(answer);
-        if let Some((transaction, done)) = call.enter_undo().await? {
+    async fn undo(
+        &self,
+        envelope: &Envelope,
+        key: &str,
+        reply: Message,
+    ) -> Result<(), HandlerError> {
+        let call = self.barrier.call(key)?.with_reply(reply);
+        if let Some((transaction, done)) = call.begin_undo().await? {
             let result = self.participant.undo(&transaction, envelope, done).await;
             call.finish_undo(transaction, result).await?;
         }
@@ -102,14 +112,14 @@ impl<P: Participant> Serving<P> {
 }
 
 #[async_trait]
-impl<P: Participant> Handler for Serving<P> {
-    async fn handle(&self, message: &Message, _: &Settings) -> Result<(), Setback> {
+impl<P: Participant> Handler for ParticipantHandler<P> {
+    async fn handle(&self, message: &Message, _: &ConsumerSettings) -> Result<(), HandlerError> {
         let envelope = Envelope::from_headers(&message.headers)
-            .map_err(|error| Setback::lasting("the request has no envelope", error))?;
-        let answer = replies::answer_to(message, &envelope)?;
+            .map_err(|error| HandlerError::permanent("the request has no envelope", error))?;
+        let reply = replies::reply_to(message, &envelope)?;
         match &envelope.forward_key {
-            None => self.apply(&envelope, &message.payload, answer).await,
-            Some(key) => self.undo(&envelope, key, answer).await,
+            None => self.apply(&envelope, &message.payload, reply).await,
+            Some(key) => self.undo(&envelope, key, reply).await,
         }
     }
 

@@ -1,14 +1,14 @@
-//! How a participant's reply finds its way back to the paused step.
+//! Routes a participant's reply back to the paused step.
+//!
+//! The relay adds the reply subject to each request, the participant sends its reply there with the
+//! request's resume token, and [`ReplyHandler`] resumes the saga with it.
 
 use std::sync::Arc;
 
 use async_trait::async_trait;
 use saga_core::{Delivery, Engine, Envelope, Error, Json, Message, Subject};
 
-use super::{
-    consumer::{Handler, Route, Settings},
-    error::Setback,
-};
+use super::handler::{ConsumerSettings, Handler, HandlerError, Route};
 use crate::{
     error::DatabaseError,
     sql::{Column, Db, Fields, Table, Type},
@@ -22,10 +22,10 @@ const TOKEN: &str = "saga-resume-token";
 const IN_REPLY_TO: &str = "saga-in-reply-to";
 
 /// Replies share the engine's group commit, so it pays to deliver many at once.
-const REPLIES_AT_ONCE: usize = 256;
+const REPLY_CONCURRENCY: usize = 256;
 
-/// Its one row is named after the first service to use these tables. Whichever relay then sends a
-/// request, its reply comes to an engine on the same tables.
+/// Holds one row: the reply subject of this database, named after the first service to use it.
+/// Every relay on the database uses that subject, so a reply reaches an engine that has its saga.
 pub(crate) const REPLY_SUBJECT: Table = Table {
     name: "reply_subject",
     columns: &[Column::new("id", Type::Integer), Column::new("subject", Type::Name(255))],
@@ -33,21 +33,22 @@ pub(crate) const REPLY_SUBJECT: Table = Table {
     indexes: &[],
 };
 
+/// The database's reply subject. If it has none yet, one is named after `service`.
 pub(super) async fn subject(db: &Arc<Db>, service: &str) -> Result<Subject, DatabaseError> {
-    let settle = async |db: Arc<Db>, proposed: String| {
+    let get_or_insert = async |db: Arc<Db>, proposed: String| {
         let insert = db.sql("INSERT INTO {reply_subject} (id, subject) VALUES (1, ?) ");
-        let unless_there = db.names.dialect.on_conflict("id", &["id"]);
-        db.write(insert.bind(proposed).push(&unless_there).build()).await?;
+        let unless_exists = db.names.dialect.on_conflict("id", &["id"]);
+        db.write(insert.bind(proposed).push(&unless_exists).build()).await?;
         let row = db.read(db.sql("SELECT subject FROM {reply_subject}")).await?.pop();
         let damaged = || DatabaseError::damaged("reply subject");
         let stored: String = Fields::of(&row.ok_or_else(damaged)?).get()?;
         stored.parse().map_err(|_| damaged())
     };
     let proposed = format!("{REPLIES}{service}");
-    db.detached(move |db| settle(db, proposed.clone())).await
+    db.detached(move |db| get_or_insert(db, proposed.clone())).await
 }
 
-/// Tells a step's request where its reply goes.
+/// Adds the reply subject to `message`, if it is a step's request and names none.
 pub(crate) fn address_reply(message: &mut Message, subject: &Subject) {
     if message.headers.contains_key(TOKEN) && !message.subject.starts_with(REPLIES) {
         message.headers.entry(REPLY_TO.to_owned()).or_insert_with(|| subject.to_string());
@@ -55,44 +56,54 @@ pub(crate) fn address_reply(message: &mut Message, subject: &Subject) {
 }
 
 /// The reply to `request`, still without its payload.
-pub(super) fn answer_to(request: &Message, envelope: &Envelope) -> Result<Message, Setback> {
-    let subject = request.headers.get(REPLY_TO).filter(|subject| subject.starts_with(REPLIES));
-    let answer = subject.and_then(|to| Message::new(to, envelope.saga_id.as_str(), "").ok());
-    let mut answer = answer.ok_or_else(|| {
-        Setback::Lasting(format!("the header `{REPLY_TO}` does not name a subject of replies"))
-    })?;
-    answer.headers.insert(TOKEN.to_owned(), envelope.resume_token.to_string());
-    answer.headers.insert(IN_REPLY_TO.to_owned(), request.subject.to_string());
-    Ok(answer)
+pub(super) fn reply_to(request: &Message, envelope: &Envelope) -> Result<Message, HandlerError> {
+    let subject = match request.headers.get(REPLY_TO).map(|text| text.parse::<Subject>()) {
+        Some(Ok(subject)) if subject.starts_with(REPLIES) => subject,
+        _ => {
+            let cause = format!("the header `{REPLY_TO}` does not name a subject of replies");
+            return Err(HandlerError::Permanent(cause));
+        }
+    };
+    let mut reply = Message::with_subject(subject, envelope.saga_id.as_str(), "");
+    reply.headers.insert(TOKEN.to_owned(), envelope.resume_token.to_string());
+    reply.headers.insert(IN_REPLY_TO.to_owned(), request.subject.to_string());
+    Ok(reply)
 }
 
-pub(super) struct Replies(Engine);
+/// Resumes the saga that each reply is for.
+pub(super) struct ReplyHandler(Engine);
 
-impl Replies {
-    pub fn route(engine: Engine, subject: &Subject, settings: Settings) -> (Route, Settings) {
+impl ReplyHandler {
+    pub fn route(
+        engine: Engine,
+        subject: &Subject,
+        settings: ConsumerSettings,
+    ) -> (Route, ConsumerSettings) {
         let route = Route {
             consumer: "engine".to_owned(),
             subject: subject.clone(),
             handler: Arc::new(Self(engine)),
         };
-        (route, Settings { concurrency: REPLIES_AT_ONCE, ..settings })
+        (route, ConsumerSettings { concurrency: REPLY_CONCURRENCY, ..settings })
     }
 }
 
 #[async_trait]
-impl Handler for Replies {
-    async fn handle(&self, message: &Message, _: &Settings) -> Result<(), Setback> {
+impl Handler for ReplyHandler {
+    async fn handle(&self, message: &Message, _: &ConsumerSettings) -> Result<(), HandlerError> {
         let header = |name| {
-            let missing = || Setback::Lasting(format!("the reply has no header `{name}`"));
+            let missing = || HandlerError::Permanent(format!("the reply has no header `{name}`"));
             message.headers.get(name).ok_or_else(missing)
         };
-        let token = header(TOKEN)?.parse().map_err(|error| Setback::lasting(TOKEN, error))?;
+        let token =
+            header(TOKEN)?.parse().map_err(|error| HandlerError::permanent(TOKEN, error))?;
         let payload = Json::from_slice(&message.payload)
-            .map_err(|error| Setback::lasting("the reply is not JSON", error))?;
-        // A participant has one answer for a key, however often it is asked.
+            .map_err(|error| HandlerError::permanent("the reply is not JSON", error))?;
+        // A participant always gives the same reply for a key, so its subject serves as the
+        // delivery id, and a repeated reply is dropped as a duplicate.
         match self.0.resume_json(&token, payload).delivery_id(header(IN_REPLY_TO)?).await {
             Ok(Delivery::Unknown) => {
-                Err(Setback::Lasting("no saga here issued the reply's token".to_owned()))
+                Err(HandlerError::Permanent("no saga here issued the reply's token".to_owned()))
             }
             Ok(_) => Ok(()),
             Err(
@@ -101,8 +112,8 @@ impl Handler for Replies {
                 | Error::Contended
                 | Error::ShutDown
                 | Error::TooManyCallbacks),
-            ) => Err(Setback::Passing(error.to_string())),
-            Err(error) => Err(Setback::Lasting(error.to_string())),
+            ) => Err(HandlerError::Transient(error.to_string())),
+            Err(error) => Err(HandlerError::Permanent(error.to_string())),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{MESSAGE, StoredMessage, commit_with, read_message, read_text};
 use crate::{
     MessagingError, SeaOrmStore,
     error::DatabaseError,
-    messaging::count,
+    messaging::metrics::count,
     sql::{Column, Db, Fields, Sql, Table, Type},
     store::tables::outbox_row,
 };

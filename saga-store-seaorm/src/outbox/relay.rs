@@ -20,7 +20,7 @@ use super::{MESSAGE, StoredMessage, dead_letters, read_message};
 use crate::{
     MessagingError,
     error::DatabaseError,
-    messaging::{count, replies::address_reply},
+    messaging::{metrics::count, replies::address_reply},
     sql::{Db, Fields},
 };
 
