@@ -123,6 +123,8 @@ pub mod prelude {
 /// What the macros' output calls. It may change in any release, so `saga-macros` is pinned exactly.
 #[doc(hidden)]
 pub mod __private {
+    pub use saga_macros::{DeferredExecutor, DeferredSaga};
+
     pub use crate::{
         definition::{
             binding::{Binding, Policy},

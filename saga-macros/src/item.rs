@@ -2,45 +2,12 @@
 
 use std::slice;
 
-use proc_macro2::{Span, TokenStream};
+use proc_macro2::TokenStream;
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
-    Attribute, Error, GenericParam, Generics, Ident, Item, ItemStruct, Result, Type,
-    WherePredicate, ext::IdentExt, parse_quote, spanned::Spanned,
+    Attribute, Error, GenericParam, Generics, Ident, Result, Type, WherePredicate, ext::IdentExt,
+    parse_quote, spanned::Spanned,
 };
-
-/// Expands an attribute that goes once on a struct. After a mistake the item is still emitted, without
-/// its `helpers`, and `fallback` gives it the error and impls that allow everything.
-pub fn expand(
-    tokens: TokenStream,
-    attribute: &str,
-    helpers: &[&str],
-    impls: impl FnOnce(&mut ItemStruct) -> Result<TokenStream>,
-    fallback: impl FnOnce(Error, Target) -> TokenStream,
-) -> TokenStream {
-    let misplaced = Error::new(Span::call_site(), format!("#[{attribute}] goes on a struct"));
-    match syn::parse2(tokens.clone()) {
-        Ok(Item::Struct(mut item)) => {
-            let again = take_attributes(&mut item.attrs, attribute);
-            let twice = format!("#[{attribute}] is given twice: put all the arguments in one");
-            let impls = impls(&mut item);
-            let impls = again.first().map_or(impls, |again| Err(Error::new_spanned(again, twice)));
-            let impls = impls.unwrap_or_else(|error| {
-                fallback(error, Target::owned(&item.ident, &item.generics))
-            });
-            quote!(#item #impls)
-        }
-        Ok(Item::Enum(mut item)) => {
-            let variants = item.variants.iter_mut().map(|variant| &mut variant.attrs);
-            for attributes in variants.chain([&mut item.attrs]) {
-                attributes.retain(|one| !helpers.iter().any(|helper| is_named(one, helper)));
-            }
-            let impls = fallback(misplaced, Target::owned(&item.ident, &item.generics));
-            quote!(#item #impls)
-        }
-        _ => [tokens, misplaced.into_compile_error()].into_iter().collect(),
-    }
-}
 
 pub fn is_named(attribute: &Attribute, name: &str) -> bool {
     attribute.path().segments.last().is_some_and(|segment| segment.ident == name)

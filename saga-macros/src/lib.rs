@@ -1,6 +1,7 @@
 //! The macros of `saga-core`, which re-exports them. Depend on that crate, not on this one.
 
 mod args;
+mod attribute;
 mod event;
 mod executor;
 mod item;
@@ -26,7 +27,7 @@ use proc_macro::TokenStream;
 /// | `retry = RetryPolicy::attempts(3)`, `timeout = "5s"` | in place of the saga's or the engine's |
 #[proc_macro_attribute]
 pub fn saga_executor(args: TokenStream, item: TokenStream) -> TokenStream {
-    executor::expand(args.into(), item.into()).into()
+    executor::ATTRIBUTE.expand(args.into(), item.into()).into()
 }
 
 /// Gives a command a chain that runs before its `revert`: `#[revert_before(start_from = First)]`.
@@ -52,9 +53,11 @@ pub fn revert_after(args: TokenStream, item: TokenStream) -> TokenStream {
 /// | `key = path` | a `fn(&KeyParts) -> String` that makes step keys |
 ///
 /// A duration is text such as `"1h 30m"`, or an expression of type `Duration`.
+///
+/// A field that `#[cfg(...)]` turns off is not part of the saga.
 #[proc_macro_attribute]
 pub fn saga(args: TokenStream, item: TokenStream) -> TokenStream {
-    saga::expand(args.into(), item.into()).into()
+    saga::ATTRIBUTE.expand(args.into(), item.into()).into()
 }
 
 /// Makes a serde type the state of sagas.
@@ -72,4 +75,18 @@ pub fn derive_saga_state(item: TokenStream) -> TokenStream {
 #[proc_macro_derive(SagaEvent, attributes(saga_event))]
 pub fn derive_saga_event(item: TokenStream) -> TokenStream {
     event::expand(syn::parse_macro_input!(item)).into()
+}
+
+/// Finishes `#[saga]` on a struct that has `#[cfg]` inside it.
+#[doc(hidden)]
+#[proc_macro_derive(DeferredSaga, attributes(__saga_deferred, start))]
+pub fn derive_deferred_saga(item: TokenStream) -> TokenStream {
+    saga::ATTRIBUTE.expand_deferred(syn::parse_macro_input!(item)).into()
+}
+
+/// Finishes `#[saga_executor]` on a struct that has `#[cfg]` inside it.
+#[doc(hidden)]
+#[proc_macro_derive(DeferredExecutor, attributes(__saga_deferred))]
+pub fn derive_deferred_executor(item: TokenStream) -> TokenStream {
+    executor::ATTRIBUTE.expand_deferred(syn::parse_macro_input!(item)).into()
 }

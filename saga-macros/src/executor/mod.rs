@@ -8,16 +8,18 @@ use proc_macro2::{Ident, Span, TokenStream};
 use quote::quote;
 use syn::{Error, parse_quote};
 
-use crate::item;
+use crate::{attribute::StructAttribute, item};
 
-pub fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
-    let impls = |item: &mut syn::ItemStruct| {
-        let declaration = parse::Declaration::parse(args.clone(), item)?;
+pub const ATTRIBUTE: StructAttribute = StructAttribute {
+    name: "saga_executor",
+    helpers: &["revert_before", "revert_after"],
+    deferred_derive: "DeferredExecutor",
+    impls: |args, item| {
+        let declaration = parse::Declaration::parse(args, item)?;
         Ok(expand::impls(&validate::validate(declaration, item)?, item))
-    };
-    let fallback = |error, target| expand::fallback(error, args.clone(), &target);
-    item::expand(item, "saga_executor", &["revert_before", "revert_after"], impls, fallback)
-}
+    },
+    fallback: expand::fallback,
+};
 
 /// A chain attribute above `#[saga_executor]` moves below it, where that macro reads it.
 pub fn defer_chain(name: &str, args: TokenStream, item: TokenStream) -> TokenStream {

@@ -3,12 +3,12 @@
 mod expand;
 mod parse;
 
-use proc_macro2::TokenStream;
+use crate::attribute::StructAttribute;
 
-use crate::item;
-
-pub fn expand(args: TokenStream, item: TokenStream) -> TokenStream {
-    let impls =
-        |item: &mut syn::ItemStruct| Ok(expand::impls(&parse::Saga::parse(args, item)?, item));
-    item::expand(item, "saga", &["start"], impls, |error, target| expand::fallback(error, &target))
-}
+pub const ATTRIBUTE: StructAttribute = StructAttribute {
+    name: "saga",
+    helpers: &["start"],
+    deferred_derive: "DeferredSaga",
+    impls: |args, item| Ok(expand::impls(&parse::Saga::parse(args, item)?, item)),
+    fallback: |error, _, target| expand::fallback(error, target),
+};

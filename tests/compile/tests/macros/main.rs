@@ -2,6 +2,7 @@
 
 #![deny(warnings, clippy::pedantic, unused_qualifications, unused_results, unreachable_pub)]
 
+mod conditional;
 mod generic;
 mod hygiene;
 mod long;

@@ -1,0 +1,10 @@
+use saga_compile_tests::*;
+
+#[saga(name = "place-order")] // here
+struct PlaceOrder {
+    #[cfg(true)]
+    #[start]
+    finish: Finish,
+}
+
+fn main() {}
