@@ -135,7 +135,7 @@ pub mod __private {
         },
         model::{
             check::check,
-            node::{Link, Node, Role},
+            field_spec::{FieldSpec, Link, Role},
         },
     };
 }

@@ -1,4 +1,4 @@
-//! The argument lists of all the attributes: `flag`, `key = value` and `key(a, b)`.
+//! Parses the argument lists of all our attributes, which hold `flag`, `key = value` and `key(a, b)`.
 
 use std::time::Duration;
 
@@ -15,6 +15,10 @@ use syn::{
 
 use crate::item;
 
+/// How many edits an unknown word may be from a known one for us to suggest that.
+const MAX_TYPO_DISTANCE: usize = 2;
+const MAX_STORED_NAME_BYTES: usize = 128;
+
 /// One argument whose name has been read.
 pub struct Arg<'a> {
     pub name: Ident,
@@ -22,7 +26,10 @@ pub struct Arg<'a> {
     input: ParseStream<'a>,
 }
 
-/// Calls `visit` for each argument. `examples` shows each known one as it is written.
+/// Calls `visit` for each argument.
+///
+/// `examples` has one example of each known argument, such as `version = 1`. Its first word is the
+/// argument's name, and error messages quote it.
 pub fn parse(
     tokens: TokenStream,
     examples: &[&'static str],
@@ -57,7 +64,7 @@ pub fn parse(
     parser.parse2(tokens)
 }
 
-/// The same for a helper attribute, such as `#[saga_state(...)]`.
+/// [`parse`] for a helper attribute, such as `#[saga_state(...)]`.
 fn parse_attribute(
     attribute: &Attribute,
     examples: &[&'static str],
@@ -66,7 +73,8 @@ fn parse_attribute(
     match &attribute.meta {
         Meta::List(list) if !list.tokens.is_empty() => parse(list.tokens.clone(), examples, visit),
         other => {
-            let (name, first) = (other.path().to_token_stream(), examples.first().unwrap_or(&""));
+            let name = other.path().to_token_stream();
+            let first = examples.first().unwrap_or(&"");
             Err(Error::new_spanned(attribute, format!("write #[{name}({first})]")))
         }
     }
@@ -93,6 +101,7 @@ fn repeated(name: &Ident) -> Error {
     Error::new(name.span(), format!("`{name}` is given twice: keep one"))
 }
 
+/// The error for a `word` that is not among the `known`, with a suggestion.
 pub fn unknown<'a>(
     word: &Ident,
     what: &str,
@@ -100,13 +109,15 @@ pub fn unknown<'a>(
 ) -> Error {
     let text = word.to_string();
     let distance = |name: &&str| strsim::damerau_levenshtein(&text.to_lowercase(), name);
-    let advice = match known.clone().min_by_key(distance).filter(|name| distance(name) <= 2) {
-        Some(close) => format!("did you mean `{close}`?"),
-        None if known.clone().count() == 1 => {
-            format!("only `{}` goes here", known.collect::<String>())
-        }
-        None => format!("use one of `{}`", known.collect::<Vec<_>>().join("`, `")),
-    };
+    let advice =
+        match known.clone().min_by_key(distance).filter(|name| distance(name) <= MAX_TYPO_DISTANCE)
+        {
+            Some(close) => format!("did you mean `{close}`?"),
+            None if known.clone().count() == 1 => {
+                format!("only `{}` goes here", known.collect::<String>())
+            }
+            None => format!("use one of `{}`", known.collect::<Vec<_>>().join("`, `")),
+        };
     Error::new(word.span(), format!("unknown {what} `{text}`: {advice}"))
 }
 
@@ -128,9 +139,10 @@ impl Arg<'_> {
             parenthesized!(inner in self.input);
             Punctuated::<Type, Token![,]>::parse_terminated(&inner)
         };
-        let types =
-            list().ok().filter(|types| !types.is_empty()).ok_or_else(|| self.malformed())?;
-        Ok(types.into_iter().collect())
+        match list() {
+            Ok(types) if !types.is_empty() => Ok(types.into_iter().collect()),
+            _ => Err(self.malformed()),
+        }
     }
 
     /// A name that is stored, and shown in URLs, labels and terminals.
@@ -148,7 +160,7 @@ impl Arg<'_> {
         Ok(expression)
     }
 
-    /// An expression whose type has no literals.
+    /// An expression other than a literal, for an argument that no literal can satisfy.
     pub fn expression(&self) -> Result<Expr> {
         match self.ungrouped()? {
             Expr::Lit(_) => Err(self.malformed()),
@@ -175,20 +187,22 @@ fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     if text.split(|c: char| !c.is_alphabetic()).any(|unit| unit == "M") {
         return Err("`M` may mean minutes or months: write `min` or `months`");
     }
-    let parsed = humantime::parse_duration(&text.to_lowercase()).ok();
-    parsed
-        .filter(|duration| !duration.is_zero())
-        .ok_or("write a duration above zero, like \"500ms\", \"30s\" or \"1h 30m\"")
+    match humantime::parse_duration(&text.to_lowercase()) {
+        Ok(duration) if !duration.is_zero() => Ok(duration),
+        _ => Err("write a duration above zero, like \"500ms\", \"30s\" or \"1h 30m\""),
+    }
 }
 
 pub fn check_stored_name(name: &str, span: Span) -> Result<String> {
     let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
-    if (1..=128).contains(&name.len()) && name.chars().all(allowed) {
+    if (1..=MAX_STORED_NAME_BYTES).contains(&name.len()) && name.chars().all(allowed) {
         Ok(name.to_owned())
     } else {
         Err(Error::new(
             span,
-            "a stored name has 1 to 128 bytes of letters, digits, `-`, `_` or `.`",
+            format!(
+                "a stored name has 1 to {MAX_STORED_NAME_BYTES} bytes of letters, digits, `-`, `_` or `.`"
+            ),
         ))
     }
 }
@@ -207,6 +221,7 @@ impl ToTokens for Policy {
     }
 }
 
+/// The expression `Some(value)` or `None`.
 pub fn option(value: Option<impl ToTokens>) -> TokenStream {
     match value {
         Some(value) => quote_spanned!(value.span()=> ::core::option::Option::Some(#value)),

@@ -1,4 +1,4 @@
-//! `#[derive(SagaEvent)]`.
+//! `#[derive(SagaEvent)]`: converts each variant to and from a stored name and its fields as JSON.
 
 use heck::ToShoutySnakeCase;
 use proc_macro2::TokenStream;
@@ -70,7 +70,8 @@ fn variants(input: &DeriveInput) -> Result<Vec<(&Variant, String)>> {
         let name = args::single(&variant.attrs, "saga_event", example, |arg| arg.stored_name())?
             .unwrap_or_else(|| variant.ident.unraw().to_string().to_shouty_snake_case());
         if let Some((first, _)) = named.iter().find(|(_, taken)| *taken == name) {
-            let (first, second) = (&first.ident, &variant.ident);
+            let first = &first.ident;
+            let second = &variant.ident;
             let message = format!(
                 "`{first}` and `{second}` are both stored as \"{name}\": give one another #[saga_event(rename = \"...\")]"
             );

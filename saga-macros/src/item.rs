@@ -1,4 +1,7 @@
-//! What the macros need to know about the item that they sit on.
+//! Helpers for the item that a macro sits on: reading its attributes, and writing impls for it.
+//!
+//! One mistake should give one compile error. The compiler reports nothing further about a type that
+//! failed to resolve, so several helpers here turn a mistake into such a type.
 
 use std::slice;
 
@@ -45,12 +48,14 @@ impl Target {
         Self { name: name.clone(), generics: generics.clone() }
     }
 
-    /// A type that the engine keeps.
+    /// For a type that the engine keeps, which must therefore be `'static`.
     pub fn owned(name: &Ident, generics: &Generics) -> Self {
         Self::new(name, generics).bounded(parse_quote!(Self: 'static))
     }
 
-    /// `named`, if `proof` compiles. Otherwise the error type, so that no use of it repeats the error.
+    /// A type that is `named` if the expression `proof` compiles.
+    ///
+    /// Otherwise it fails to resolve, so the error is reported here and not at each use.
     fn checked(&self, named: &Type, proof: TokenStream) -> TokenStream {
         // A constant inside a type cannot mention generic parameters.
         if !self.generics.params.is_empty() {
@@ -73,8 +78,10 @@ impl Target {
         quote_spanned!(owner.span()=> <#checked as ::saga_core::__private::HasState>::State)
     }
 
-    /// Implements `what` with a parameter for the state of each of `owners`. An associated type may
-    /// not mention a type more private than its own, and the steps of a public saga may be private.
+    /// Implements `what` with a type parameter for the state of each of `owners`.
+    ///
+    /// The impl cannot write `<Owner as HasState>::State`: a public saga may have private steps, and
+    /// an associated type may not mention a type more private than the impl's.
     pub fn implement_with_states(
         &self,
         what: impl ToTokens,
@@ -103,7 +110,10 @@ impl Target {
         )
     }
 
-    /// Adds a bound to a generic type's impls. On any other, the impl's body reports the same, once.
+    /// Adds a bound to the impls, if the type is generic.
+    ///
+    /// Otherwise the impl's body fails to compile where the bound does not hold, and the bound would
+    /// only repeat that error.
     pub fn bounded(mut self, bound: WherePredicate) -> Self {
         if !self.generics.params.is_empty() {
             self.generics.make_where_clause().predicates.push(bound);
@@ -123,9 +133,11 @@ impl Target {
     }
 
     fn write(&self, generics: &Generics, what: impl ToTokens, body: impl ToTokens) -> TokenStream {
-        let (name, (parameters, _, bounds)) = (&self.name, generics.split_for_impl());
+        let name = &self.name;
+        let (parameters, _, bounds) = generics.split_for_impl();
         let (_, arguments, _) = self.generics.split_for_impl();
-        // On a generic type, the bound that does not hold is what the user needs to see.
+        // Keep our impls out of error messages, except on a generic type: there the user needs to
+        // see which of their bounds does not hold.
         let quiet =
             self.generics.params.is_empty().then(|| quote!(#[diagnostic::do_not_recommend]));
         quote! {
@@ -153,7 +165,7 @@ impl Target {
         let part = self.implement_for_any(
             quote!(::saga_core::__private::Part<__Any>),
             quote! {
-                const NODE: ::saga_core::__private::Node = ::saga_core::__private::Node::BROKEN;
+                const SPEC: ::saga_core::__private::FieldSpec = ::saga_core::__private::FieldSpec::BROKEN;
                 fn install(self, _: &mut ::saga_core::__private::Blueprint) {}
             },
         );
@@ -161,10 +173,10 @@ impl Target {
     }
 }
 
-/// The error in the place of a type. The compiler then says nothing about code that uses the type.
+/// A type that reports `error`. The compiler then says nothing about code that uses the type.
 pub fn error_type(error: Error) -> TokenStream {
     let first = error.into_iter().next().map(Error::into_compile_error);
-    // Directly in the place of a type, a failed macro would stand for `()`.
+    // `compile_error!` as the whole type would resolve to `()`, so it is an array's length.
     quote!([(); #first])
 }
 

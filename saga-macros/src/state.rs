@@ -1,4 +1,4 @@
-//! `#[derive(SagaState)]`.
+//! `#[derive(SagaState)]`: records a state's event type, and the JSON keys of its secret fields.
 
 use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, quote};
@@ -16,7 +16,8 @@ pub fn expand(input: DeriveInput) -> TokenStream {
         Ok((event, secrets)) => (event.into_token_stream(), secrets),
         Err(error) => (item::error_type(error), Vec::new()),
     };
-    let (name, (_, arguments, _)) = (&input.ident, input.generics.split_for_impl());
+    let name = &input.ident;
+    let (_, arguments, _) = input.generics.split_for_impl();
     let codec = item::codec(quote!(#name #arguments));
     let bound = parse_quote!(Self: ::saga_core::__private::Storable + ::core::marker::Send + ::core::marker::Sync + 'static);
     let target = Target::new(name, &input.generics).bounded(bound);
@@ -30,7 +31,7 @@ pub fn expand(input: DeriveInput) -> TokenStream {
     )
 }
 
-fn ours(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
+fn state_attributes(attributes: &[Attribute]) -> impl Iterator<Item = &Attribute> {
     attributes.iter().filter(|attribute| item::is_named(attribute, "saga_state"))
 }
 
@@ -39,11 +40,14 @@ fn event(input: &DeriveInput) -> Result<Type> {
     Ok(event.unwrap_or(parse_quote!(::std::string::String)))
 }
 
+/// Every JSON key under which a secret field may be stored.
 fn secrets(input: &DeriveInput) -> Result<Vec<String>> {
     let fields: Vec<&Field> = match &input.data {
         Data::Struct(data) => data.fields.iter().collect(),
         Data::Enum(data) => {
-            if let Some(misplaced) = data.variants.iter().flat_map(|one| ours(&one.attrs)).next() {
+            if let Some(misplaced) =
+                data.variants.iter().flat_map(|one| state_attributes(&one.attrs)).next()
+            {
                 let message = "#[saga_state(secret)] goes on a field, not on a variant";
                 return Err(Error::new_spanned(misplaced, message));
             }
@@ -53,36 +57,47 @@ fn secrets(input: &DeriveInput) -> Result<Vec<String>> {
     };
     let mut secrets = Vec::new();
     for field in fields {
-        if let Some(word) =
-            args::single(&field.attrs, "saga_state", "secret", |arg| Ok(arg.name.clone()))?
-        {
-            let serde: Vec<_> = field.attrs.iter().flat_map(serde_tokens).collect();
-            let is =
-                |token: &TokenTree, word| matches!(token, TokenTree::Ident(ident) if ident == word);
-            let unnamed = serde.iter().any(|token| is(token, "flatten"))
-                || input
-                    .attrs
-                    .iter()
-                    .flat_map(serde_tokens)
-                    .any(|token| is(&token, "transparent") || is(&token, "into"));
-            let Some(name) = field.ident.as_ref().filter(|_| !unnamed) else {
+        let marker =
+            args::single(&field.attrs, "saga_state", "secret", |arg| Ok(arg.name.clone()))?;
+        let Some(marker) = marker else { continue };
+        match &field.ident {
+            Some(name) if has_own_key(field, input) => secrets.push(name.unraw().to_string()),
+            _ => {
                 return Err(Error::new_spanned(
-                    word,
+                    marker,
                     "a secret is hidden by its name in the JSON, and this field has none there: make it a plain named field",
                 ));
-            };
-            secrets.push(name.unraw().to_string());
-            // Whatever serde calls it: the text after `rename`, `serialize` or `alias`.
-            let renames = serde.windows(3).filter(|run| {
-                ["rename", "serialize", "alias"].iter().any(|word| is(&run[0], word))
-            });
-            secrets.extend(renames.filter_map(|run| match syn::parse2(run[2].to_token_stream()) {
-                Ok(Lit::Str(text)) => Some(text.value()),
-                _ => None,
-            }));
+            }
         }
+        secrets.extend(serde_names(field));
     }
     Ok(secrets)
+}
+
+/// Whether serde writes a named field under a key of its own.
+fn has_own_key(field: &Field, state: &DeriveInput) -> bool {
+    let has = |attributes: &[Attribute], word| {
+        attributes.iter().flat_map(serde_tokens).any(|token| is_word(&token, word))
+    };
+    !has(&field.attrs, "flatten") && !has(&state.attrs, "transparent") && !has(&state.attrs, "into")
+}
+
+/// The other names that serde gives a field: the text after `rename =`, `serialize =` or `alias =`.
+fn serde_names(field: &Field) -> Vec<String> {
+    let tokens: Vec<_> = field.attrs.iter().flat_map(serde_tokens).collect();
+    let mut names = Vec::new();
+    for [key, _equals, value] in tokens.array_windows() {
+        if ["rename", "serialize", "alias"].iter().any(|word| is_word(key, word))
+            && let Ok(Lit::Str(name)) = syn::parse2(value.to_token_stream())
+        {
+            names.push(name.value());
+        }
+    }
+    names
+}
+
+fn is_word(token: &TokenTree, word: &str) -> bool {
+    matches!(token, TokenTree::Ident(ident) if ident == word)
 }
 
 /// The tokens of a `#[serde(...)]`, with nested lists opened.

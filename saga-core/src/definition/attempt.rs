@@ -1,4 +1,5 @@
-//! One attempt with its types erased: what the engine hands to an executor, and gets back.
+//! One call of an executor with its types erased: the engine's input, and the outcome that it gets
+//! back.
 
 use std::{any::Any, sync::Arc};
 
@@ -17,7 +18,7 @@ use crate::model::{
     json::{Json, JsonError},
 };
 
-/// A state as stored, and as loaded if that is at hand.
+/// A state as JSON and, if it has been parsed already, as a value.
 pub(crate) struct Snapshot {
     pub bytes: Bytes,
     pub loaded: Option<Box<dyn Any + Send>>,
@@ -27,7 +28,7 @@ pub(crate) struct Attempt {
     pub context: Arc<StepContext>,
     pub state: Snapshot,
     pub wake: Wake<Json>,
-    /// A well-typed callback completes the chain, and the executor is not called.
+    /// Set after `pause_then_complete`: a valid callback ends the chain without calling the executor.
     pub callback_completes: bool,
     pub paused_state: Option<Bytes>,
     /// The step that forked, and its branches' final states.
@@ -35,6 +36,7 @@ pub(crate) struct Attempt {
     pub undo: Option<Undo>,
 }
 
+/// What a compensation is told about the command that it undoes.
 pub(crate) struct Undo {
     pub failure: Failure,
     pub in_doubt: bool,
@@ -57,6 +59,7 @@ pub(crate) enum Uncalled {
     Completed,
 }
 
+/// One method of an executor, with its types erased.
 #[derive(Clone)]
 pub(crate) enum Runner {
     Async(Arc<dyn Fn(Attempt) -> BoxFuture<'static, Outcome> + Send + Sync>),

@@ -21,7 +21,7 @@ use crate::model::{
     retry::RetryPolicy,
 };
 
-/// What an executor, a saga or the engine sets. The nearest one counts.
+/// Retry and time-out settings. An executor's override its saga's, which override the engine's.
 #[derive(Debug, Clone, Copy, Default)]
 pub struct Policy {
     pub retry: Option<RetryPolicy>,
@@ -34,8 +34,10 @@ impl Policy {
     }
 }
 
+/// Checks that a callback's payload has the type that the step declared.
 pub(crate) type PayloadCheck = fn(&Json) -> Result<(), JsonError>;
 
+/// An executor with its types erased. It has a runner for each method that its kind has.
 #[derive(Clone)]
 pub(crate) struct BoundStep {
     pub name: &'static str,
@@ -49,7 +51,7 @@ pub(crate) struct BoundStep {
     pub revert_takes: PayloadCheck,
 }
 
-/// An executor, with a method for each kind that binds the methods of that kind's trait.
+/// Builds a `BoundStep`. The macro calls the method that is named after the executor's kind.
 pub struct Binding<E> {
     executor: Arc<E>,
     pub(super) step: BoundStep,
@@ -98,8 +100,8 @@ macro_rules! kinds {
 impl<E: Executor + Send + Sync> Binding<E> {
     pub fn new(executor: E, policy: Policy) -> Self {
         let step = BoundStep {
-            name: E::NODE.link.name,
-            service: E::NODE.service,
+            name: E::SPEC.link.name,
+            service: E::SPEC.service,
             policy,
             process: None,
             confirm: None,
@@ -128,12 +130,15 @@ impl<E: Executor + Send + Sync> Binding<E> {
     }
 }
 
+/// Prepares a call: returns the typed state, its JSON from before the call, and the handle.
 pub(crate) fn open<E: Executor, H: Handle>(
     mut attempt: Attempt,
 ) -> Result<(Box<E::State>, Bytes, H), Uncalled> {
     Ok((attempt.take_state()?, attempt.state.bytes.clone(), H::open(attempt)?))
 }
 
+/// Turns what the method returned into an outcome. If it may write, the state is serialized and
+/// loaded back, so that the next step sees what it would see after a restart.
 pub(crate) fn close<E: Executor, H: Handle>(
     result: Result<Transition<E>, impl IntoFault>,
     mut state: Box<E::State>,

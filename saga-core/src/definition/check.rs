@@ -1,3 +1,5 @@
+//! The handle of a `confirm`, with which it answers whether a step in doubt took effect.
+
 use std::{marker::PhantomData, sync::Arc};
 
 use super::{

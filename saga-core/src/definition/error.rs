@@ -10,9 +10,12 @@ use crate::model::{
 /// Any error, as listeners return it and as the classes take it.
 pub type BoxError = Box<dyn Error + Send + Sync>;
 
-/// A further detail is dropped.
+/// How many details an error keeps. Further ones are dropped.
 const MAX_DETAILS: usize = 64;
+/// How many of an error's sources are read, in case the chain has no end.
+const MAX_SOURCES: usize = 16;
 
+/// A classified error that does not name its step yet. [`at`](Self::at) makes it a [`Failure`].
 #[derive(Debug)]
 pub struct Fault {
     cause: Cause,
@@ -35,7 +38,8 @@ impl Fault {
 /// An error's text, followed by what its sources add.
 pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
     let mut text = error.to_string();
-    for source in std::iter::successors(error.source(), |&source| source.source()).take(16) {
+    for source in std::iter::successors(error.source(), |&source| source.source()).take(MAX_SOURCES)
+    {
         let source = source.to_string();
         if !text.contains(&source) {
             text = format!("{text}: {source}");
@@ -168,7 +172,8 @@ impl<T, E: Into<BoxError>> Classify<T, E> for Result<T, E> {
     }
 }
 
-// The two conversions below go through traits only so that `?` fails with these words.
+// The two conversions below go through traits only for their `on_unimplemented` messages, which
+// are what a user reads after writing `?` on an unclassified error.
 
 #[diagnostic::on_unimplemented(
     message = "this error is not classified, so the saga cannot tell whether the step happened",

@@ -1,8 +1,10 @@
+//! The traits that `#[saga_executor]` implements. Users implement those in `kinds`.
+
 use super::{
     error::IntoFault,
     state::{Codec, SagaState},
 };
-use crate::model::node::{Link, Node};
+use crate::model::field_spec::{FieldSpec, Link};
 
 /// A struct with `#[saga_executor]`. The attribute implements this; you implement its kind's trait.
 #[diagnostic::on_unimplemented(
@@ -23,14 +25,16 @@ pub trait Executor: Sized + 'static {
     #[doc(hidden)]
     type Declared;
     #[doc(hidden)]
-    const NODE: Node;
+    const SPEC: FieldSpec;
     #[doc(hidden)]
     const RESUME: Option<Codec<Self::Resume>>;
     #[doc(hidden)]
     const REVERT_RESUME: Option<Codec<Self::RevertResume>>;
 }
 
-/// The name that edges hold. It is apart from `NODE`, so that a loop is no cycle of constants.
+/// An executor or a saga that an edge can lead to.
+///
+/// `LINK` is separate from `SPEC`, or steps that form a loop would form a cycle of constants.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an executor or a saga",
     label = "add #[saga_executor(...)] to `{Self}`"
@@ -40,8 +44,10 @@ pub trait Named {
     const LINK: Link;
 }
 
-/// The state of an executor or a saga. One trait for both, so that naming the wrong one of the two
-/// is left to the graph check, which can explain it.
+/// The state of an executor or a saga.
+///
+/// Both share this trait so that a saga in the place of a step, or the reverse, passes the type check
+/// and reaches the graph check, whose error explains it better.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an executor or a saga",
     label = "add #[saga_executor(...)] to `{Self}`"

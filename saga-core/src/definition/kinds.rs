@@ -1,4 +1,4 @@
-//! One trait for each kind of executor, and its blocking twin.
+//! The traits that users implement: an async one and a blocking one for each kind of executor.
 
 use super::{
     check::Check,

@@ -1,4 +1,7 @@
-//! What an executor declared, as traits. Their messages are the errors that users read.
+//! Marker traits for what an executor declared, such as an edge or a callback.
+//!
+//! The macros implement them and the handles' methods require them, so using what was not declared
+//! is a compile error. Their `on_unimplemented` messages are the errors that users read.
 
 use bytes::Bytes;
 
@@ -68,7 +71,8 @@ pub trait IsCommand: Executor {}
 )]
 pub trait IsPivot: Executor {}
 
-/// The element of an array whose length is a proof. If the proof fails, so does the type, silently.
+/// Gives the element type of an array. The macros put an expression that must compile in the array's
+/// length: if it does not, the type fails to resolve, and its uses cause no further errors.
 pub trait Checked {
     type Type;
 }

@@ -1,4 +1,7 @@
-//! What users write: executor traits, step handles, errors and listeners.
+//! The API that users write sagas against: executor traits, step handles, errors and listeners.
+//!
+//! It is typed throughout. `binding` erases those types, so the engine sees only what is in
+//! `attempt`.
 
 pub(crate) mod attempt;
 #[allow(missing_docs, reason = "public only for the macros")]

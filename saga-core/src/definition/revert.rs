@@ -1,4 +1,5 @@
-//! The handles of compensations.
+//! The handles of compensations: [`Revert`] for a command's `revert`, and [`SubStep`] for a chained
+//! step.
 
 use std::{sync::Arc, time::Duration};
 
@@ -9,7 +10,7 @@ use super::{
     executor::Executor,
     markers::{Ends, LeadsTo, Resumes, RevertResumes},
     state::{Codec, IntoEvent, SagaState},
-    step::ways_out,
+    step::shared_transitions,
     transition::{EventOf, Exit, Transition, successor},
 };
 use crate::model::{failure::Failure, json::JsonError, keys::StepKey};
@@ -107,7 +108,7 @@ impl<E: Executor> Revert<E> {
 }
 
 impl<E: Executor> SubStep<E> {
-    ways_out!();
+    shared_transitions!();
 
     /// Waits. A callback completes the chain; a time-out runs this step again.
     pub fn pause_then_complete(

@@ -1,3 +1,6 @@
+//! The traits that `#[saga]` implements, and [`Blueprint`], the untyped form in which the engine
+//! takes a saga.
+
 use std::{any::TypeId, time::Duration};
 
 use super::{
@@ -5,7 +8,7 @@ use super::{
     context::KeyFormat,
     state::SagaState,
 };
-use crate::model::{graph::Graph, node::Node};
+use crate::model::{field_spec::FieldSpec, graph::Graph};
 
 /// A struct with `#[saga]`, whose fields are its executors and child sagas.
 #[diagnostic::on_unimplemented(
@@ -20,7 +23,7 @@ pub trait Saga: Sized + 'static {
     /// Its version.
     const VERSION: u32;
     #[doc(hidden)]
-    const NODES: &'static [Node];
+    const FIELDS: &'static [FieldSpec];
     #[doc(hidden)]
     const START: usize;
     #[doc(hidden)]
@@ -28,9 +31,16 @@ pub trait Saga: Sized + 'static {
 
     /// Its steps and edges.
     fn graph() -> Graph {
-        let start = Self::NODES[Self::START].link.name;
+        let start = Self::FIELDS[Self::START].link.name;
         let secrets = Self::State::SECRETS;
-        Graph::from_nodes(Self::NAME, Self::VERSION, start, Self::NODES, secrets, Self::CUSTOM_KEYS)
+        Graph::from_fields(
+            Self::NAME,
+            Self::VERSION,
+            start,
+            Self::FIELDS,
+            secrets,
+            Self::CUSTOM_KEYS,
+        )
     }
 
     #[doc(hidden)]
@@ -49,7 +59,7 @@ pub trait Saga: Sized + 'static {
 )]
 pub trait Part<S> {
     /// What the graph check sees of it.
-    const NODE: Node;
+    const SPEC: FieldSpec;
 
     /// Adds it to its saga.
     fn install(self, blueprint: &mut Blueprint);
@@ -82,8 +92,14 @@ pub struct Blueprint {
 impl Blueprint {
     /// The saga without its executors: enough to start it, not to run it.
     pub(crate) fn declared<S: Saga>() -> Self {
-        let (graph, state, options) = (S::graph(), TypeId::of::<S::State>(), S::options());
-        Self { graph, state, options, runs: false, steps: Vec::new(), children: Vec::new() }
+        Self {
+            graph: S::graph(),
+            state: TypeId::of::<S::State>(),
+            options: S::options(),
+            runs: false,
+            steps: Vec::new(),
+            children: Vec::new(),
+        }
     }
 
     pub(crate) fn of<S: Saga>(saga: S) -> Self {

@@ -1,3 +1,5 @@
+//! The handle of a forward step. Its methods make the transition that the step returns.
+
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
@@ -37,8 +39,8 @@ impl<E: Executor> Handle for Step<E> {
     }
 }
 
-/// The ways out that forward steps and chained steps share.
-macro_rules! ways_out {
+/// The methods that forward steps and chained steps share.
+macro_rules! shared_transitions {
     () => {
         /// Why the step is running.
         pub fn wake(&self) -> &Wake<E::Resume> {
@@ -87,10 +89,10 @@ macro_rules! ways_out {
     };
 }
 
-pub(super) use ways_out;
+pub(super) use shared_transitions;
 
 impl<E: Executor> Step<E> {
-    ways_out!();
+    shared_transitions!();
 
     /// After a time-out, the state as this step left it at its pause.
     ///
@@ -135,10 +137,13 @@ impl<E: Executor> Step<E> {
     ///
     /// The error stops the saga for a person: it came here by another edge, or a state does not load.
     pub fn branches<F: JoinsAt<E::Declared> + Named>(&self) -> Result<F::States, NonFatalError> {
-        let joined = self.joined.as_ref().filter(|(fork, _)| fork == F::LINK.name);
-        let (_, states) = joined.ok_or_else(|| {
-            NonFatalError::manual(format!("the saga did not come from the fork `{}`", F::LINK.name))
-        })?;
+        let states = match &self.joined {
+            Some((fork, states)) if fork == F::LINK.name => states,
+            _ => {
+                let reason = format!("the saga did not come from the fork `{}`", F::LINK.name);
+                return Err(NonFatalError::manual(reason));
+            }
+        };
         F::States::load(states).map_err(|error| {
             NonFatalError::manual(format!("a branch's state does not load: {error}"))
         })

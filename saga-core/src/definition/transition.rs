@@ -1,3 +1,5 @@
+//! What a step returns when it succeeds: its event, and where the saga goes next.
+
 use std::{fmt, marker::PhantomData, time::Duration};
 
 use bytes::Bytes;
@@ -61,5 +63,5 @@ impl<E> fmt::Debug for Transition<E> {
 
 /// The stored name of `N`, as `E` declared it.
 pub(crate) fn successor<E: Executor + LeadsTo<N>, N>() -> &'static str {
-    E::NODE.next[E::INDEX].name
+    E::SPEC.next[E::INDEX].name
 }

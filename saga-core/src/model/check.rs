@@ -1,15 +1,21 @@
-//! The whole-graph rules, evaluated by the compiler. The first broken rule is the one error.
+//! The rules that a saga's whole graph must obey, such as "every step is reachable".
+//!
+//! `#[saga]` calls [`check`] in a constant, so a broken rule is a compile error; only the first one
+//! is reported. Everything here is a `const fn`, which rules out `for`, `?` and allocation.
 
 use super::{
+    field_spec::{FieldSpec, Link, Role},
     graph::StepKind,
-    node::{Link, Node, Role},
 };
+
+/// A longer message is cut off.
+const MAX_MESSAGE_BYTES: usize = 1024;
 
 /// A broken rule: the field to point at, and what to say.
 pub struct Mistake {
     /// The index of the field.
     pub field: usize,
-    text: [u8; 1024],
+    text: [u8; MAX_MESSAGE_BYTES],
     len: usize,
 }
 
@@ -23,7 +29,7 @@ impl Mistake {
     }
 }
 
-/// `for` over a range, which a const fn cannot use.
+/// `for` over a range, which a const fn cannot use. The length is read again on every pass.
 macro_rules! each {
     ($index:ident in $len:expr => $body:block) => {{
         let mut upcoming = 0;
@@ -35,12 +41,14 @@ macro_rules! each {
     }};
 }
 
+/// Returns a mistake at a field. Its message is the parts, concatenated.
 macro_rules! report {
     ($field:expr, $($part:expr),+ $(,)?) => {
         return Some(mistake($field, &[$($part),+]))
     };
 }
 
+/// Returns the mistake, if the check found one.
 macro_rules! rule {
     ($check:expr) => {
         if let Some(mistake) = $check {
@@ -50,7 +58,7 @@ macro_rules! rule {
 }
 
 const fn mistake(field: usize, parts: &[&str]) -> Mistake {
-    let mut mistake = Mistake { field, text: [0; 1024], len: 0 };
+    let mut mistake = Mistake { field, text: [0; MAX_MESSAGE_BYTES], len: 0 };
     each!(part in parts.len() => {
         each!(byte in parts[part].len() => {
             if mistake.len < mistake.text.len() {
@@ -63,42 +71,48 @@ const fn mistake(field: usize, parts: &[&str]) -> Mistake {
 }
 
 /// Checks the `N` fields of a saga that starts at field `start`.
-pub const fn check<const N: usize>(nodes: &[Node], start: usize) -> Option<Mistake> {
+pub const fn check<const N: usize>(specs: &[FieldSpec], start: usize) -> Option<Mistake> {
     each!(i in N => {
-        if matches!(nodes[i].role, Role::Broken) {
+        if matches!(specs[i].role, Role::Broken) {
             return None;
         }
     });
-    each!(i in N => { rule!(unique_name(nodes, i)) });
-    match nodes[start].kind() {
+    each!(i in N => { rule!(unique_name(specs, i)) });
+    match specs[start].kind() {
         Some(kind) if !kind.is_chained() => {}
         _ => report! {
             start,
-            "a saga cannot start at `", nodes[start].link.type_name,
+            "a saga cannot start at `", specs[start].link.type_name,
             "`: put #[start] on a query, command, pivot or retriable",
         },
     }
-    let (mut leads_to, mut follows) = ([[false; N]; N], [[false; N]; N]);
-    let (mut starts, mut ends) = ([false; N], [false; N]);
+    // `leads_to[a][b]`: an edge of any kind goes from `a` to `b`.
+    let mut leads_to = [[false; N]; N];
+    // `follows[b][a]`: `b` is in the `next` of `a`, or is its `join`.
+    let mut follows = [[false; N]; N];
+    let mut starts = [false; N];
+    let mut ends = [false; N];
     each!(i in N => {
-        (starts[i], ends[i]) = (i == start, nodes[i].ends || nodes[i].kind().is_none());
-        each!(e in edge_count(&nodes[i]) => {
-            let (edge, Some(link)) = edge(&nodes[i], e) else { continue };
-            let Some(target) = find(nodes, link) else {
-                let (from, to) = (nodes[i].link.type_name, link.type_name);
+        starts[i] = i == start;
+        // A child saga has been checked by itself, so it is known to end.
+        ends[i] = specs[i].ends || specs[i].kind().is_none();
+        each!(e in edge_count(&specs[i]) => {
+            let (edge, Some(link)) = edge(&specs[i], e) else { continue };
+            let Some(target) = find(specs, link) else {
+                let (from, to) = (specs[i].link.type_name, link.type_name);
                 report! {
                     i,
                     "`", from, "` leads to `", to,
                     "`, which is not a field of this saga: add a field of type `", to, "`",
                 }
             };
-            rule!(legal_edge(i, &nodes[i], edge, link, &nodes[target]));
+            rule!(legal_edge(i, &specs[i], edge, link, &specs[target]));
             leads_to[i][target] = true;
             follows[target][i] |= matches!(edge, Edge::Next);
         });
     });
-    rule!(all_reachable(nodes, spread(starts, &leads_to)));
-    all_can_end(nodes, spread(ends, &follows))
+    rule!(all_reachable(specs, reachable_from(starts, &leads_to)));
+    all_can_end(specs, reachable_from(ends, &follows))
 }
 
 #[derive(Clone, Copy)]
@@ -108,26 +122,32 @@ enum Edge {
     Chain(StepKind),
 }
 
-const fn edge_count(node: &Node) -> usize {
-    node.next.len() + node.fork.len() + 3
+/// The edges that a step has at most one of: `join`, `revert_before` and `revert_after`.
+const SINGLE_EDGES: usize = 3;
+
+const fn edge_count(spec: &FieldSpec) -> usize {
+    spec.next.len() + spec.fork.len() + SINGLE_EDGES
 }
 
-const fn edge(node: &Node, index: usize) -> (Edge, Option<Link>) {
+/// Numbers a step's edges: the single ones, which may be absent, then `next`, then `fork`.
+const fn edge(spec: &FieldSpec, index: usize) -> (Edge, Option<Link>) {
     match index {
-        0 => (Edge::Next, node.join),
-        1 => (Edge::Chain(StepKind::RevertBefore), node.revert_before),
-        2 => (Edge::Chain(StepKind::RevertAfter), node.revert_after),
-        _ if index - 3 < node.next.len() => (Edge::Next, Some(node.next[index - 3])),
-        _ => (Edge::Fork, Some(node.fork[index - 3 - node.next.len()])),
+        0 => (Edge::Next, spec.join),
+        1 => (Edge::Chain(StepKind::RevertBefore), spec.revert_before),
+        2 => (Edge::Chain(StepKind::RevertAfter), spec.revert_after),
+        _ if index - SINGLE_EDGES < spec.next.len() => {
+            (Edge::Next, Some(spec.next[index - SINGLE_EDGES]))
+        }
+        _ => (Edge::Fork, Some(spec.fork[index - SINGLE_EDGES - spec.next.len()])),
     }
 }
 
-const fn same(a: &str, b: &str) -> bool {
+const fn str_eq(a: &str, b: &str) -> bool {
     let (a, b) = (a.as_bytes(), b.as_bytes());
     if a.len() != b.len() {
         return false;
     }
-    // From the end, where numbered names differ.
+    // Const evaluation is slow, so start at the end, where `step-1` and `step-2` differ.
     each!(i in a.len() => {
         if a[a.len() - 1 - i] != b[a.len() - 1 - i] {
             return false;
@@ -136,19 +156,19 @@ const fn same(a: &str, b: &str) -> bool {
     true
 }
 
-const fn find(nodes: &[Node], link: Link) -> Option<usize> {
-    each!(i in nodes.len() => {
-        if same(nodes[i].link.name, link.name) {
+const fn find(specs: &[FieldSpec], link: Link) -> Option<usize> {
+    each!(i in specs.len() => {
+        if str_eq(specs[i].link.name, link.name) {
             return Some(i);
         }
     });
     None
 }
 
-const fn unique_name(nodes: &[Node], field: usize) -> Option<Mistake> {
-    let link = nodes[field].link;
-    match find(nodes, link) {
-        Some(first) if first != field && same(nodes[first].link.type_name, link.type_name) => {
+const fn unique_name(specs: &[FieldSpec], field: usize) -> Option<Mistake> {
+    let link = specs[field].link;
+    match find(specs, link) {
+        Some(first) if first != field && str_eq(specs[first].link.type_name, link.type_name) => {
             report! {
                 field,
                 "`", link.type_name,
@@ -157,7 +177,7 @@ const fn unique_name(nodes: &[Node], field: usize) -> Option<Mistake> {
         }
         Some(first) if first != field => report! {
             field,
-            "`", nodes[first].link.type_name, "` and `", link.type_name, "` are both stored as \"",
+            "`", specs[first].link.type_name, "` and `", link.type_name, "` are both stored as \"",
             link.name, "\": keep one field, or give one type another `name = \"...\"`",
         },
         _ => None,
@@ -166,13 +186,13 @@ const fn unique_name(nodes: &[Node], field: usize) -> Option<Mistake> {
 
 const fn legal_edge(
     field: usize,
-    node: &Node,
+    spec: &FieldSpec,
     edge: Edge,
     link: Link,
-    target: &Node,
+    target: &FieldSpec,
 ) -> Option<Mistake> {
-    let Some(kind) = node.kind() else { return None };
-    let (from, to) = (node.link.type_name, link.type_name);
+    let Some(kind) = spec.kind() else { return None };
+    let (from, to) = (spec.link.type_name, link.type_name);
     // An edge reaches whichever field has the stored name, so that a new version can replace a step.
     if link.resumes && !target.link.resumes {
         report! {
@@ -183,7 +203,7 @@ const fn legal_edge(
         }
     }
     match (edge, target.role) {
-        (Edge::Fork, Role::Branch(steps)) => legal_branch(field, node, kind, target, steps),
+        (Edge::Fork, Role::Branch(steps)) => legal_branch(field, spec, kind, target, steps),
         (Edge::Fork, _) => report! {
             field,
             "`", from, "` forks `", to, "`, which is a step: a branch is a struct with #[saga]",
@@ -193,9 +213,9 @@ const fn legal_edge(
             "`", from, "` leads to `", to, "`, which is a saga: start it with `fork(", to,
             "), join = ...`",
         },
-        (Edge::Chain(chain), _) => legal_chain(field, node, chain, node.link, target),
-        (Edge::Next, Role::Step(next)) => match node.of {
-            Some(command) => legal_chain(field, node, kind, command, target),
+        (Edge::Chain(chain), _) => legal_chain(field, spec, chain, spec.link, target),
+        (Edge::Next, Role::Step(next)) => match spec.of {
+            Some(command) => legal_chain(field, spec, kind, command, target),
             None if next.is_chained() => report! {
                 field,
                 "`", from, "` leads to `", to,
@@ -215,34 +235,34 @@ const fn legal_edge(
 
 const fn legal_chain(
     field: usize,
-    node: &Node,
+    spec: &FieldSpec,
     chain: StepKind,
     command: Link,
-    target: &Node,
+    target: &FieldSpec,
 ) -> Option<Mistake> {
     if let (Some(kind), Some(of)) = (target.kind(), target.of)
         && kind as u8 == chain as u8
-        && same(of.name, command.name)
+        && str_eq(of.name, command.name)
     {
         return None;
     }
     report! {
         field,
-        "`", node.link.type_name, "` leads to `", target.link.type_name, "`, which is not in the ",
+        "`", spec.link.type_name, "` leads to `", target.link.type_name, "`, which is not in the ",
         chain.as_str(), " chain of `", command.type_name, "`: declare it #[saga_executor(",
         chain.as_str(), ", of = ", command.type_name, ")], or take it out of the chain",
     }
 }
 
-/// A nested fork needs no look: the child's own check holds its branches to the same rule.
+/// Checks a branch's own steps. Nested forks are skipped, as the child's own check covers them.
 const fn legal_branch(
     field: usize,
-    node: &Node,
+    spec: &FieldSpec,
     kind: StepKind,
-    branch: &Node,
-    steps: &[Node],
+    branch: &FieldSpec,
+    steps: &[FieldSpec],
 ) -> Option<Mistake> {
-    let (from, branch) = (node.link.type_name, branch.link.type_name);
+    let (from, branch) = (spec.link.type_name, branch.link.type_name);
     each!(i in steps.len() => {
         let Some(inner) = steps[i].kind() else { continue };
         let step = steps[i].link.type_name;
@@ -267,14 +287,17 @@ const fn legal_branch(
 }
 
 /// The `seeds`, and every field that a path of `edges` leads to from one.
-const fn spread<const N: usize>(seeds: [bool; N], edges: &[[bool; N]; N]) -> [bool; N] {
-    let (mut reached, mut queue, mut queued) = ([false; N], [0; N], 0);
-    // Turn 0 takes the seeds, and each later one the edges of a field in the queue.
-    each!(turn in queued + 1 => {
-        let targets = if turn == 0 { &seeds } else { &edges[queue[turn - 1]] };
+const fn reachable_from<const N: usize>(seeds: [bool; N], edges: &[[bool; N]; N]) -> [bool; N] {
+    let mut reached = [false; N];
+    let mut queue = [0; N];
+    let mut queued = 0;
+    // A breadth-first search: pass 0 queues the seeds, and each later pass visits one queued field.
+    each!(pass in queued + 1 => {
+        let targets = if pass == 0 { &seeds } else { &edges[queue[pass - 1]] };
         each!(i in N => {
             if targets[i] && !reached[i] {
-                (reached[i], queue[queued]) = (true, i);
+                reached[i] = true;
+                queue[queued] = i;
                 queued += 1;
             }
         });
@@ -282,11 +305,11 @@ const fn spread<const N: usize>(seeds: [bool; N], edges: &[[bool; N]; N]) -> [bo
     reached
 }
 
-const fn all_reachable<const N: usize>(nodes: &[Node], reached: [bool; N]) -> Option<Mistake> {
+const fn all_reachable<const N: usize>(specs: &[FieldSpec], reached: [bool; N]) -> Option<Mistake> {
     each!(i in N => {
         if !reached[i] {
-            let name = nodes[i].link.type_name;
-            let (open, close) = match nodes[i].kind() {
+            let name = specs[i].link.type_name;
+            let (open, close) = match specs[i].kind() {
                 None => ("a step's `fork(", ")`"),
                 Some(StepKind::RevertBefore) => ("its command's #[revert_before(start_from = ", ")]"),
                 Some(StepKind::RevertAfter) => ("its command's #[revert_after(start_from = ", ")]"),
@@ -298,13 +321,13 @@ const fn all_reachable<const N: usize>(nodes: &[Node], reached: [bool; N]) -> Op
     None
 }
 
-const fn all_can_end<const N: usize>(nodes: &[Node], can_end: [bool; N]) -> Option<Mistake> {
-    // Last field first: that is where a loop usually closes.
+const fn all_can_end<const N: usize>(specs: &[FieldSpec], can_end: [bool; N]) -> Option<Mistake> {
+    // Search from the last field, so that the error points at where a loop usually closes.
     each!(back in N => {
         if !can_end[N - 1 - back] {
             report! {
                 N - 1 - back,
-                "no path from `", nodes[N - 1 - back].link.type_name,
+                "no path from `", specs[N - 1 - back].link.type_name,
                 "` ends: add `End`, or a step outside the loop, to its `next(...)`",
             }
         }

@@ -1,4 +1,7 @@
-//! A graph as Mermaid or DOT text. Nodes get numbered ids, so stored text only ever stands in labels.
+//! Draws a graph as Mermaid or DOT text.
+//!
+//! Vertices are identified by number. Stored names appear only in labels, escaped, so they cannot
+//! break the diagram's syntax.
 
 use std::collections::HashMap;
 
@@ -10,9 +13,9 @@ use super::{
 impl Graph {
     /// A Mermaid flowchart. Dotted edges are compensations, and the pivot is a hexagon.
     pub fn mermaid(&self) -> String {
-        let Drawing { nodes, edges, .. } = Drawing::of(self);
+        let Drawing { vertices, edges, .. } = Drawing::of(self);
         let mut text = "flowchart TD\n".to_owned();
-        for (id, Node { shape, lines }) in nodes.iter().enumerate() {
+        for (id, Vertex { shape, lines }) in vertices.iter().enumerate() {
             let (open, close) = match shape {
                 Shape::Terminal => ("([", "])"),
                 Shape::Step => ("[", "]"),
@@ -31,10 +34,10 @@ impl Graph {
 
     /// A Graphviz digraph. Dashed edges are compensations, and the pivot is a hexagon.
     pub fn dot(&self) -> String {
-        let Drawing { nodes, edges, .. } = Drawing::of(self);
+        let Drawing { vertices, edges, .. } = Drawing::of(self);
         let mut text = format!("digraph \"{}\" {{\n", escape_dot(&self.name));
-        for (id, Node { shape, lines }) in nodes.iter().enumerate() {
-            let look = match shape {
+        for (id, Vertex { shape, lines }) in vertices.iter().enumerate() {
+            let style = match shape {
                 Shape::Terminal => "shape=ellipse",
                 Shape::Step => "shape=box",
                 Shape::Pivot => "shape=hexagon",
@@ -42,17 +45,17 @@ impl Graph {
                 Shape::Undo => "shape=box, style=dashed",
             };
             let label: Vec<_> = lines.iter().map(|line| escape_dot(line)).collect();
-            text += &format!("    n{id} [label=\"{}\", {look}];\n", label.join("\\n"));
+            text += &format!("    n{id} [label=\"{}\", {style}];\n", label.join("\\n"));
         }
         for Edge { from, to, undoes } in edges {
-            let look = if undoes { " [style=dashed]" } else { "" };
-            text += &format!("    n{from} -> n{to}{look};\n");
+            let style = if undoes { " [style=dashed]" } else { "" };
+            text += &format!("    n{from} -> n{to}{style};\n");
         }
         text + "}\n"
     }
 }
 
-/// Mermaid reads labels as HTML and Markdown, so all punctuation that means anything is an entity.
+/// Mermaid reads labels as HTML and Markdown, so nearly all punctuation becomes an entity.
 fn escape_mermaid(text: &str) -> String {
     let escape = |c: char| match c {
         _ if c.is_alphanumeric() || matches!(c, ' ' | '-' | ',') => c.to_string(),
@@ -73,7 +76,7 @@ enum Shape {
     Undo,
 }
 
-struct Node {
+struct Vertex {
     shape: Shape,
     lines: Vec<String>,
 }
@@ -86,8 +89,9 @@ struct Edge {
 
 #[derive(Default)]
 struct Drawing<'a> {
-    nodes: Vec<Node>,
+    vertices: Vec<Vertex>,
     edges: Vec<Edge>,
+    /// Each step and the index of its vertex, by stored name.
     steps: HashMap<&'a str, (usize, &'a GraphStep)>,
 }
 
@@ -107,28 +111,30 @@ impl<'a> Drawing<'a> {
             drawing.steps.insert(&step.name, (id, step));
         }
         let end = drawing.add(Shape::Terminal, ["end".to_owned()]);
-        drawing.lead(start, &graph.start, false);
+        drawing.connect(start, &graph.start, false);
         for (id, step) in (start + 1..).zip(&graph.steps) {
-            drawing.go_forward(id, step, end);
+            drawing.add_forward_edges(id, step, end);
             if step.kind == StepKind::Command {
-                drawing.go_back(id, step);
+                drawing.add_compensation(id, step);
             }
         }
         drawing
     }
 
     fn add<const LINES: usize>(&mut self, shape: Shape, lines: [String; LINES]) -> usize {
-        self.nodes.push(Node { shape, lines: lines.into() });
-        self.nodes.len() - 1
+        self.vertices.push(Vertex { shape, lines: lines.into() });
+        self.vertices.len() - 1
     }
 
-    /// A damaged graph may name a step that it does not have. That edge is left out.
-    fn lead(&mut self, from: usize, step: &str, undoes: bool) {
-        self.edges.extend(self.steps.get(step).map(|&(to, _)| Edge { from, to, undoes }));
+    /// Adds an edge to the step of this name. If a damaged graph lacks that step, it adds none.
+    fn connect(&mut self, from: usize, step: &str, undoes: bool) {
+        if let Some(&(to, _)) = self.steps.get(step) {
+            self.edges.push(Edge { from, to, undoes });
+        }
     }
 
-    fn go_forward(&mut self, from: usize, step: &GraphStep, end: usize) {
-        step.next.iter().for_each(|next| self.lead(from, next, step.kind.is_chained()));
+    fn add_forward_edges(&mut self, from: usize, step: &GraphStep, end: usize) {
+        step.next.iter().for_each(|next| self.connect(from, next, step.kind.is_chained()));
         if step.ends && !step.kind.is_chained() {
             self.edges.push(Edge { from, to: end, undoes: false });
         }
@@ -137,32 +143,40 @@ impl<'a> Drawing<'a> {
             let role = if fork.each { "a branch for each" } else { "branch" };
             let to = self.add(Shape::Branch, [saga.clone(), role.to_owned()]);
             self.edges.push(Edge { from, to, undoes: false });
-            self.lead(to, &fork.join, false);
+            self.connect(to, &fork.join, false);
         }
     }
 
-    fn go_back(&mut self, from: usize, command: &GraphStep) {
+    fn add_compensation(&mut self, from: usize, command: &GraphStep) {
         let revert = self.add(Shape::Undo, [format!("revert {}", command.name)]);
-        let lead_in = match &command.revert_before {
+        let predecessors = match &command.revert_before {
             Some(first) => {
-                self.lead(from, first, true);
+                self.connect(from, first, true);
                 self.chain_ends(first)
             }
             None => vec![from],
         };
-        self.edges.extend(lead_in.into_iter().map(|from| Edge { from, to: revert, undoes: true }));
+        self.edges.extend(predecessors.into_iter().map(|from| Edge {
+            from,
+            to: revert,
+            undoes: true,
+        }));
         if let Some(first) = &command.revert_after {
-            self.lead(revert, first, true);
+            self.connect(revert, first, true);
         }
     }
 
     /// The steps at which the chain that starts at `first` may end.
     fn chain_ends(&self, first: &str) -> Vec<usize> {
-        let (mut unseen, mut ahead, mut ends) = (self.steps.clone(), vec![first], Vec::new());
-        while let Some(name) = ahead.pop() {
+        let mut unseen = self.steps.clone();
+        let mut pending = vec![first];
+        let mut ends = Vec::new();
+        while let Some(name) = pending.pop() {
             let Some((id, step)) = unseen.remove(name) else { continue };
-            ahead.extend(step.next.iter().map(String::as_str));
-            ends.extend(step.ends.then_some(id));
+            pending.extend(step.next.iter().map(String::as_str));
+            if step.ends {
+                ends.push(id);
+            }
         }
         ends
     }

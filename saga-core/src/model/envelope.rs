@@ -1,3 +1,5 @@
+//! The envelope that goes with a step's request, and its encoding as HTTP or message headers.
+
 use std::{fmt, str::FromStr, time::Duration};
 
 use percent_encoding::{AsciiSet, CONTROLS, percent_decode_str, utf8_percent_encode};
@@ -91,7 +93,7 @@ impl Envelope {
     pub fn from_headers<N: AsRef<str>, V: AsRef<[u8]>>(
         headers: impl IntoIterator<Item = (N, V)>,
     ) -> Result<Self, EnvelopeError> {
-        let headers = Received(headers.into_iter().collect());
+        let headers = ReceivedHeaders(headers.into_iter().collect());
         Ok(Self {
             key: headers.required::<String>("idempotency-key")?.into(),
             forward_key: headers.optional::<String>("saga-forward-key")?.map(Into::into),
@@ -123,14 +125,15 @@ impl fmt::Debug for Envelope {
     }
 }
 
-struct Received<N, V>(Vec<(N, V)>);
+/// Headers as they arrived, with names in any letter case.
+struct ReceivedHeaders<N, V>(Vec<(N, V)>);
 
-impl<N: AsRef<str>, V: AsRef<[u8]>> Received<N, V> {
+impl<N: AsRef<str>, V: AsRef<[u8]>> ReceivedHeaders<N, V> {
     fn optional<T: FromStr>(&self, name: &'static str) -> Result<Option<T>, EnvelopeError> {
         let parse = |value: &V| {
             let text = str::from_utf8(value.as_ref()).ok()?.trim();
             let text = percent_decode_str(text).decode_utf8().ok()?;
-            text.parse().ok().filter(|_| !text.is_empty())
+            if text.is_empty() { None } else { text.parse().ok() }
         };
         let found = self.0.iter().find(|(header, _)| header.as_ref().eq_ignore_ascii_case(name));
         found.map(|(_, value)| parse(value).ok_or(EnvelopeError::Malformed(name))).transpose()

@@ -5,9 +5,12 @@ use std::fmt;
 use serde::{Deserialize, Serialize};
 
 use super::{
+    field_spec::{FieldSpec, Link},
     ids::GraphId,
-    node::{Link, Node},
 };
+
+/// The largest integer that every JSON reader keeps exact. As a mask, it keeps 53 bits.
+const MAX_EXACT_JSON_INTEGER: i64 = (1 << 53) - 1;
 
 /// The kind of a step.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -130,40 +133,40 @@ pub struct Graph {
 }
 
 impl Graph {
-    pub(crate) fn from_nodes(
+    pub(crate) fn from_fields(
         name: &str,
         version: u32,
         start: &str,
-        nodes: &[Node],
+        specs: &[FieldSpec],
         secrets: &[&str],
         custom_keys: bool,
     ) -> Self {
         let name_of = |link: Link| link.name.to_owned();
         let names = |links: &[Link]| links.iter().copied().map(name_of).collect();
-        let step = |node: &Node| {
+        let step = |spec: &FieldSpec| {
             Some(GraphStep {
-                name: name_of(node.link),
-                kind: node.kind()?,
-                next: names(node.next),
-                ends: node.ends,
-                in_doubt: node.in_doubt,
-                revert_before: node.revert_before.map(name_of),
-                revert_after: node.revert_after.map(name_of),
-                fork: node.join.map(|join| GraphFork {
-                    sagas: names(node.fork),
-                    each: node.fork_each,
+                name: name_of(spec.link),
+                kind: spec.kind()?,
+                next: names(spec.next),
+                ends: spec.ends,
+                in_doubt: spec.in_doubt,
+                revert_before: spec.revert_before.map(name_of),
+                revert_after: spec.revert_after.map(name_of),
+                fork: spec.join.map(|join| GraphFork {
+                    sagas: names(spec.fork),
+                    each: spec.fork_each,
                     join: name_of(join),
                 }),
-                resumes: node.resumes,
-                revert_resumes: node.revert_resumes,
-                service: node.service.map(str::to_owned),
+                resumes: spec.resumes,
+                revert_resumes: spec.revert_resumes,
+                service: spec.service.map(str::to_owned),
             })
         };
         Self {
             name: name.to_owned(),
             version,
             start: start.to_owned(),
-            steps: nodes.iter().filter_map(step).collect(),
+            steps: specs.iter().filter_map(step).collect(),
             custom_keys,
             secrets: secrets.iter().map(|&field| field.to_owned()).collect(),
         }
@@ -183,11 +186,11 @@ impl Graph {
         }
         let mut bytes = [0; 8];
         bytes.copy_from_slice(&hasher.finalize().as_bytes()[..8]);
-        // 53 bits, so that every JSON reader keeps it exact.
-        GraphId(i64::from_be_bytes(bytes) & ((1 << 53) - 1))
+        GraphId(i64::from_be_bytes(bytes) & MAX_EXACT_JSON_INTEGER)
     }
 
-    /// Whether operators are kept from seeing a field, in whatever case style serde spells it.
+    /// Whether a JSON key is hidden from operators. Case, `_` and `-` are ignored, because serde's
+    /// `rename_all` may have changed them.
     pub(crate) fn is_secret(&self, field: &str) -> bool {
         fn letters(name: &str) -> impl Iterator<Item = char> {
             name.chars().filter(|c| !matches!(c, '_' | '-')).flat_map(char::to_lowercase)

@@ -1,4 +1,6 @@
-//! A graph as a set of facts, which gives both its identity and a readable difference.
+//! Describes a graph as a set of sentences ("facts"), such as `reserve leads to charge`.
+//!
+//! The graph's id is a hash of that set, and the difference of two sets tells a user what changed.
 
 use std::collections::BTreeSet;
 

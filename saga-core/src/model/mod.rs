@@ -6,6 +6,8 @@ pub(crate) mod entry;
 pub(crate) mod envelope;
 pub(crate) mod event;
 pub(crate) mod failure;
+#[allow(missing_docs, reason = "public only for the macros")]
+pub(crate) mod field_spec;
 mod finite;
 pub(crate) mod flow;
 #[cfg(test)]
@@ -17,8 +19,6 @@ pub(crate) mod json;
 pub(crate) mod keys;
 pub(crate) mod message;
 mod name;
-#[allow(missing_docs, reason = "public only for the macros")]
-pub(crate) mod node;
 pub(crate) mod notice;
 pub(crate) mod patch;
 pub(crate) mod retry;

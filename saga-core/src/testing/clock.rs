@@ -11,66 +11,73 @@ use tokio::{
 };
 
 #[derive(Default)]
-struct Pace {
+struct ClockState {
+    /// How many of the kit's own waits are in progress.
     skipping: usize,
+    /// How many calls of user code are in progress.
     working: usize,
     /// Whether it was the kit that paused the clock.
     paused: bool,
 }
 
-thread_local!(static PACE: RefCell<Pace> = RefCell::default());
+thread_local!(static CLOCK: RefCell<ClockState> = RefCell::default());
 
-struct Counted(fn(&mut Pace) -> &mut usize);
+/// Adds one to a counter of [`ClockState`] for as long as it lives.
+struct CountGuard(fn(&mut ClockState) -> &mut usize);
 
-impl Counted {
-    fn new(count: fn(&mut Pace) -> &mut usize) -> Self {
-        adjust(|pace| *count(pace) += 1);
+impl CountGuard {
+    fn new(count: fn(&mut ClockState) -> &mut usize) -> Self {
+        adjust(|clock| *count(clock) += 1);
         Self(count)
     }
 }
 
-impl Drop for Counted {
+impl Drop for CountGuard {
     fn drop(&mut self) {
-        adjust(|pace| *self.0(pace) -= 1);
+        adjust(|clock| *self.0(clock) -= 1);
     }
 }
 
-fn adjust(change: impl FnOnce(&mut Pace)) {
-    PACE.with_borrow_mut(|pace| {
-        change(pace);
-        let skips = pace.skipping > 0 && pace.working == 0;
+/// Applies `change`, then pauses or resumes the clock to match.
+fn adjust(change: impl FnOnce(&mut ClockState)) {
+    CLOCK.with_borrow_mut(|clock| {
+        change(clock);
+        let skips = clock.skipping > 0 && clock.working == 0;
         if Handle::try_current().is_err() {
-            pace.paused = false;
-        } else if skips && !pace.paused && is_running() {
+            clock.paused = false;
+        } else if skips && !clock.paused && is_running() {
             time::pause();
-            pace.paused = true;
-        } else if !skips && std::mem::take(&mut pace.paused) {
+            clock.paused = true;
+        } else if !skips && std::mem::take(&mut clock.paused) {
             time::resume();
         }
     });
 }
 
-/// Tokio cannot be asked, and panics if a paused clock is paused again.
+/// Whether tokio's clock is running, found by watching it move.
+///
+/// Tokio has no API for this, and panics if a paused clock is paused again.
 fn is_running() -> bool {
-    let (before, real) = (Instant::now(), std::time::Instant::now());
+    let before = Instant::now();
+    let real = std::time::Instant::now();
     while real.elapsed().is_zero() {
         std::hint::spin_loop();
     }
     Instant::now() > before
 }
 
-/// Runs the kit's own waiting.
+/// Runs one of the kit's own waits, during which the clock jumps ahead unless user code is running.
 pub(super) async fn skipping<T>(wait: impl Future<Output = T>) -> T {
     assert!(
         Handle::current().runtime_flavor() == RuntimeFlavor::CurrentThread,
         "the test kit controls the clock, which needs one thread: use plain #[tokio::test]"
     );
-    let _counted = Counted::new(|pace| &mut pace.skipping);
+    let _guard = CountGuard::new(|clock| &mut clock.skipping);
     wait.await
 }
 
-/// Runs user code, which may wait for the world outside.
+/// Runs user code in real time, since it may wait for I/O.
 pub(super) async fn working<T>(work: impl Future<Output = T>) -> T {
-    let _counted = Counted::new(|pace| &mut pace.working);
+    let _guard = CountGuard::new(|clock| &mut clock.working);
     work.await
 }

@@ -1,4 +1,4 @@
-//! Names for the methods and edges of a saga, and the list of all that a sweep could reach.
+//! Names the methods and edges of a saga, so that a sweep can report those that it never reached.
 
 use std::fmt;
 
@@ -11,38 +11,40 @@ use crate::{
 
 /// One method of one step. Displays as `step`, `step:revert` or `branch-saga/step:confirm`.
 #[derive(Clone)]
-pub(super) struct Place {
+pub(super) struct StepMethod {
     branch: Option<String>,
     step: &'static str,
     pub kind: StepKind,
     pub task: Task,
 }
 
-impl Place {
+impl StepMethod {
     /// The methods of one saga's own steps, each with its runner.
     pub fn all<'a>(
         graph: &Graph,
         steps: &'a mut [BoundStep],
         is_root: bool,
     ) -> Vec<(Self, &'a mut Runner)> {
-        let (branch, mut places) = ((!is_root).then(|| graph.name.clone()), Vec::new());
+        let branch = (!is_root).then(|| graph.name.clone());
+        let mut methods = Vec::new();
         for BoundStep { name, process, confirm, revert, .. } in steps {
             let Some(declared) = graph.step(name) else { continue };
             let slots =
                 [(Task::Process, process), (Task::Confirm, confirm), (Task::Revert, revert)];
             for (task, slot) in slots {
-                let place = Self { branch: branch.clone(), step: name, kind: declared.kind, task };
-                places.extend(slot.as_mut().map(|runner| (place, runner)));
+                let step_method =
+                    Self { branch: branch.clone(), step: name, kind: declared.kind, task };
+                methods.extend(slot.as_mut().map(|runner| (step_method, runner)));
             }
         }
-        places
+        methods
     }
 
     pub fn method(&self) -> Method {
         (self.step, self.task)
     }
 
-    /// A command's `revert`, or a `confirm`: it has no edges of its own.
+    /// Whether it is a command's `revert` or a `confirm`, which have no edges of their own.
     fn is_secondary(&self) -> bool {
         self.task != Task::Process && !self.kind.is_chained()
     }
@@ -51,7 +53,7 @@ impl Place {
         format!("{self} -> {to}")
     }
 
-    /// What a call that took this way out has covered.
+    /// The name of the edge, `revert` or `confirm` that a call has covered by ending with `exit`.
     pub fn reached_by(&self, exit: &Exit) -> Option<String> {
         match exit {
             Exit::Pause(_) => None,
@@ -64,7 +66,7 @@ impl Place {
     }
 }
 
-impl fmt::Display for Place {
+impl fmt::Display for StepMethod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         if let Some(branch) = &self.branch {
             write!(f, "{branch}/")?;
@@ -80,21 +82,21 @@ impl fmt::Display for Place {
 
 /// Every edge, `revert` and `confirm` of a saga and its branches, in the order of their fields.
 pub(super) fn reachable(blueprint: &mut Blueprint, is_root: bool, all: &mut Vec<String>) {
-    for (place, _) in Place::all(&blueprint.graph, &mut blueprint.steps, is_root) {
-        let ways = match blueprint.graph.step(place.step) {
-            Some(step) if !place.is_secondary() => {
+    for (step_method, _) in StepMethod::all(&blueprint.graph, &mut blueprint.steps, is_root) {
+        let names = match blueprint.graph.step(step_method.step) {
+            Some(step) if !step_method.is_secondary() => {
                 let fork = step.fork.as_ref().map(|_| "its branches");
                 let next = step.next.iter().map(String::as_str);
                 next.chain(fork)
                     .chain(step.ends.then_some("end"))
-                    .map(|to| place.edge(to))
+                    .map(|to| step_method.edge(to))
                     .collect()
             }
-            _ => vec![place.to_string()],
+            _ => vec![step_method.to_string()],
         };
-        for way in ways {
-            if !all.contains(&way) {
-                all.push(way);
+        for name in names {
+            if !all.contains(&name) {
+                all.push(name);
             }
         }
     }

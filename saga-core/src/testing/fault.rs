@@ -1,14 +1,16 @@
+//! The faults that the kit can inject, where each applies, and what a report says about it.
+
 use std::fmt;
 
 use crate::{machine::instance::Task, model::graph::StepKind};
 
 macro_rules! faults {
-    ($($fault:ident $name:literal $story:literal)*) => {
+    ($($fault:ident $name:literal $description:literal)*) => {
         /// Something that goes wrong at one call of an executor.
         #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
         #[non_exhaustive]
         pub enum Fault {$(
-            #[doc = concat!("`", $name, "`: ", $story, ".")]
+            #[doc = concat!("`", $name, "`: ", $description, ".")]
             $fault,
         )*}
 
@@ -21,9 +23,9 @@ macro_rules! faults {
                 }
             }
 
-            pub(super) fn story(self) -> &'static str {
+            pub(super) fn description(self) -> &'static str {
                 match self {
-                    $(Self::$fault => $story,)*
+                    $(Self::$fault => $description,)*
                 }
             }
         }

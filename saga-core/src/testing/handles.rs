@@ -1,4 +1,5 @@
-//! One executor alone: handles to call it with, and questions to ask of what it returns.
+//! Tests one executor with no engine: [`Handles`] makes its arguments, and further methods inspect
+//! its result.
 
 use std::{
     fmt,
@@ -34,6 +35,9 @@ use crate::{
     },
 };
 
+/// What a handle reports as its time left.
+const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
+
 /// Makes the handles of one imagined saga, for calling executors with no engine.
 ///
 /// Two handles for one method have the same key, as two attempts do, and a revert's `forward_key`
@@ -56,9 +60,13 @@ pub struct Handles {
 impl Handles {
     /// A new saga with the business key `test`, on the first attempt of a first visit.
     pub fn new() -> Self {
-        let (saga_id, seed) = (SagaId::generate(), Seed::generate());
         Self {
-            keys: KeySource { saga_id, business_key: "test".into(), seed, format: None },
+            keys: KeySource {
+                saga_id: SagaId::generate(),
+                business_key: "test".into(),
+                seed: Seed::generate(),
+                format: None,
+            },
             visit: 0,
             attempt: 1,
             in_doubt: false,
@@ -152,8 +160,9 @@ impl Handles {
 
     #[track_caller]
     fn open<E: Executor, H: Handle>(&self, committed_state: Option<Bytes>) -> H {
-        let (step, undoes) = (Name::from(E::NODE.link.name), committed_state.is_some());
-        let command = E::NODE.of.map_or(step.clone(), |of| of.name.into());
+        let step = Name::from(E::SPEC.link.name);
+        let undoes = committed_state.is_some();
+        let command = E::SPEC.of.map_or(step.clone(), |of| of.name.into());
         let context = Arc::new(StepContext {
             keys: self.keys.clone(),
             key: OnceLock::new(),
@@ -165,7 +174,7 @@ impl Handles {
             direction: if undoes { Direction::Revert } else { Direction::Forward },
             attempt: self.attempt,
             last_unknown: self.in_doubt,
-            times_out_at: Instant::now() + Duration::from_secs(30),
+            times_out_at: Instant::now() + ATTEMPT_TIMEOUT,
             traceparent: None,
             hints: Hints::new(self.hints.clone()),
             outbox: Mutex::default(),

@@ -1,7 +1,7 @@
 //! The test kit: the real engine on the in-memory store, with every wait skipped.
 //!
 //! - [`Sweep`] tries every [`Fault`] at every step and compensation, and checks your invariant.
-//! - [`SagaTest`] plays one story: forced outcomes, callbacks, crashes and time passing.
+//! - [`SagaTest`] runs one scenario: forced outcomes, callbacks, crashes and time passing.
 //! - [`Handles`] calls one executor with no engine.
 //!
 //! Use them under `#[tokio::test]`, which runs on one thread. The clock runs while an executor or a
@@ -11,14 +11,14 @@
 
 mod clock;
 mod coverage;
+mod evaluate;
 mod fault;
 mod handles;
-mod judge;
+mod harness;
+mod injector;
 mod pause;
 mod report;
-mod rig;
 mod saga_test;
-mod script;
 mod sweep;
 
 pub use self::{

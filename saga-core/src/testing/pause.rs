@@ -1,4 +1,4 @@
-//! A pause as the participant sees it, and the test's answers to pauses.
+//! A paused step as its participant sees it, and the callbacks with which a test answers it.
 
 use std::{fmt, ops::Deref, rc::Rc, sync::Arc};
 
@@ -20,12 +20,12 @@ pub(super) type Method = (&'static str, Task);
 
 /// The method of `E` that takes a [`Step`](crate::Step) or a [`SubStep`](crate::SubStep).
 pub(super) fn main_method<E: Executor>() -> Method {
-    let chained = E::NODE.kind().is_some_and(|kind| kind.is_chained());
-    (E::NODE.link.name, if chained { Task::Revert } else { Task::Process })
+    let chained = E::SPEC.kind().is_some_and(|kind| kind.is_chained());
+    (E::SPEC.link.name, if chained { Task::Revert } else { Task::Process })
 }
 
 pub(super) fn revert_method<E: Executor>() -> Method {
-    (E::NODE.link.name, Task::Revert)
+    (E::SPEC.link.name, Task::Revert)
 }
 
 #[derive(Clone)]
@@ -69,7 +69,7 @@ impl<S> fmt::Debug for Pause<S> {
     }
 }
 
-/// Plays the participant that a pause waits for, and returns its callback's payload.
+/// Acts as the participant that a pause waits for, and returns its callback's payload.
 pub(super) type Answer = Rc<dyn Fn(RawPause) -> LocalBoxFuture<'static, Result<Json, JsonError>>>;
 
 pub(super) fn answer<S: SagaState, Payload: Serialize>(

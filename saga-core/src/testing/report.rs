@@ -1,4 +1,4 @@
-//! What a sweep found, and how that reads.
+//! The report of a sweep: its cases and findings, and their text.
 
 use std::{collections::BTreeMap, fmt, str::FromStr};
 
@@ -8,8 +8,8 @@ use crate::model::status::Status;
 /// Names the one case that a sweep runs.
 pub(super) const CASE_VARIABLE: &str = "SAGA_CASE";
 const NO_FAULT: &str = "no-fault";
-/// How many findings are told in full.
-const IN_FULL: usize = 3;
+/// How many findings are printed in full.
+const MAX_DETAILED_FINDINGS: usize = 3;
 
 /// One run: which input, and which faults at which calls. Displays as `fatal@pay,crash@hold:revert`.
 #[derive(Debug, Clone, Default)]
@@ -74,7 +74,7 @@ impl Finding {
         self.case.faults.last().map(|(fault, site)| (*fault, site.as_str()))
     }
 
-    /// What the invariant, or the sweep, objected to.
+    /// Why it failed, in the words of the invariant or of the sweep.
     pub fn message(&self) -> &str {
         &self.message
     }
@@ -93,7 +93,7 @@ impl fmt::Display for Finding {
                 f,
                 "{} `{site}`, {}.",
                 if index == 0 { "At" } else { "Then at" },
-                fault.story()
+                fault.description()
             )?;
         }
         writeln!(f, "The saga is {}, and:\n", self.status)?;
@@ -120,7 +120,7 @@ pub struct SweepReport {
     pub runs: usize,
     /// The runs that went wrong, those with the fewest faults first.
     pub findings: Vec<Finding>,
-    /// The runs that did not end with the saga finished, and were not held against it, by reason.
+    /// The runs that did not end with the saga finished, and do not count as failures, by reason.
     pub unfinished: BTreeMap<String, Vec<String>>,
     /// The edges (`a -> b`), compensations (`a:revert`) and confirms (`a:confirm`) that never ran.
     pub unreached: Vec<String>,
@@ -133,11 +133,12 @@ impl fmt::Display for SweepReport {
             0 => writeln!(f, "the sweep of `{saga}` found nothing wrong in {runs} runs")?,
             wrong => writeln!(f, "the sweep of `{saga}` went wrong in {wrong} of {runs} runs")?,
         }
-        // One mistake shows up under many faults, so one run for each complaint is told in full.
-        let (mut told, mut others) = (Vec::new(), Vec::new());
+        // One mistake shows up under many faults, so print only one run for each distinct message.
+        let mut printed = Vec::new();
+        let mut others = Vec::new();
         for finding in findings {
-            if told.len() < IN_FULL && !told.contains(&finding.message()) {
-                told.push(finding.message());
+            if printed.len() < MAX_DETAILED_FINDINGS && !printed.contains(&finding.message()) {
+                printed.push(finding.message());
                 write!(f, "\n{finding}")?;
             } else {
                 others.push(finding.case());

@@ -1,3 +1,5 @@
+//! [`SagaTest`], with which a test steers one saga through one scenario.
+
 use std::{fmt, sync::Arc, time::Duration};
 
 use serde::Serialize;
@@ -5,9 +7,9 @@ use serde::Serialize;
 use super::{
     clock::skipping,
     fault::Fault,
+    harness::{Harness, Until},
+    injector::Target,
     pause::{self, Method, Pause, main_method, revert_method},
-    rig::{Rig, Until},
-    script::Target,
 };
 use crate::{
     Engine, EngineBuilder, Error, Outcome,
@@ -31,7 +33,7 @@ use crate::{
 ///
 /// The first of them starts it. They panic if the engine refuses the saga or its input.
 pub struct SagaTest<S: Saga> {
-    pub(super) rig: Rig,
+    pub(super) harness: Harness,
     business_key: String,
     input: Option<S::State>,
 }
@@ -39,8 +41,8 @@ pub struct SagaTest<S: Saga> {
 impl<S: Saga> SagaTest<S> {
     /// `saga` builds the executors, and is called again at each restart.
     pub fn new(saga: impl Fn() -> S + 'static, input: S::State) -> Self {
-        let rig = Rig::new(Box::new(move |builder| builder.saga(saga())));
-        Self { rig, business_key: "test".to_owned(), input: Some(input) }
+        let harness = Harness::new(Box::new(move |builder| builder.saga(saga())));
+        Self { harness, business_key: "test".to_owned(), input: Some(input) }
     }
 
     /// The business key to start with, in place of `test`.
@@ -54,11 +56,11 @@ impl<S: Saga> SagaTest<S> {
         &mut self,
         configure: impl Fn(EngineBuilder) -> EngineBuilder + 'static,
     ) -> &mut Self {
-        self.rig.builds.push(Box::new(configure));
+        self.harness.builds.push(Box::new(configure));
         self
     }
 
-    /// Makes `fault` happen at the next call of `E`. Several take their turns.
+    /// Makes `fault` happen at the next call of `E`. Several hit successive calls.
     ///
     /// # Panics
     ///
@@ -76,9 +78,9 @@ impl<S: Saga> SagaTest<S> {
 
     #[track_caller]
     fn plan<E: Executor>(&mut self, method @ (step, task): Method, fault: Fault) -> &mut Self {
-        let fits = E::NODE.kind().is_some_and(|kind| fault.fits(kind, task));
+        let fits = E::SPEC.kind().is_some_and(|kind| fault.fits(kind, task));
         assert!(fits, "`{fault}` cannot happen to this method of `{step}`");
-        self.rig.script.log.lock().planned.push((Target::Next(method), fault));
+        self.harness.injector.log.lock().planned.push((Target::Next(method), fault));
         self
     }
 
@@ -116,7 +118,7 @@ impl<S: Saga> SagaTest<S> {
 
     /// Gives `E` all its own methods back.
     pub fn restore<E: Executor>(&mut self) -> &mut Self {
-        self.rig.script.log.lock().forced.retain(|((step, _), _)| *step != E::NODE.link.name);
+        self.harness.injector.log.lock().forced.retain(|((step, _), _)| *step != E::SPEC.link.name);
         self
     }
 
@@ -129,7 +131,7 @@ impl<S: Saga> SagaTest<S> {
             Ok((mut state, before, step)) => close::<E, H>(method(&mut state, step), state, before),
             Err(why) => attempt::Outcome::Uncalled(why),
         }));
-        self.rig.script.log.lock().forced.push(((E::NODE.link.name, task), runner));
+        self.harness.injector.log.lock().forced.push(((E::SPEC.link.name, task), runner));
         self
     }
 
@@ -138,7 +140,7 @@ impl<S: Saga> SagaTest<S> {
         &mut self,
         participant: impl AsyncFn(&Pause<E::State>) -> E::Payload + 'static,
     ) -> &mut Self {
-        self.rig.answers.push((main_method::<E>(), pause::answer(participant)));
+        self.harness.answers.push((main_method::<E>(), pause::answer(participant)));
         self
     }
 
@@ -147,7 +149,7 @@ impl<S: Saga> SagaTest<S> {
         &mut self,
         participant: impl AsyncFn(&Pause<E::State>) -> E::Payload + 'static,
     ) -> &mut Self {
-        self.rig.answers.push((revert_method::<E>(), pause::answer(participant)));
+        self.harness.answers.push((revert_method::<E>(), pause::answer(participant)));
         self
     }
 
@@ -158,7 +160,7 @@ impl<S: Saga> SagaTest<S> {
 
     /// Runs for `time`, in which sleeps end and pauses time out.
     pub async fn advance(&mut self, time: Duration) -> Outcome<S> {
-        let end = expect(self.rig.now().await) + time;
+        let end = expect(self.harness.now().await) + time;
         expect(self.run(Until::Time(end)).await)
     }
 
@@ -201,58 +203,63 @@ impl<S: Saga> SagaTest<S> {
     /// To kill it in the middle of a step, inject [`Fault::Crash`].
     pub async fn restart(&mut self) -> Outcome<S> {
         self.idle().await;
-        expect(self.rig.restart().await);
+        expect(self.harness.restart().await);
         self.idle().await
     }
 
     /// The engine until the next restart, for an operator's actions or a migration.
     pub async fn engine(&mut self) -> Engine {
-        expect(self.rig.engine().await)
+        expect(self.harness.engine().await)
     }
 
     /// What steps have sent to the outbox since the last call, oldest first.
     pub fn take_messages(&self) -> Vec<Message> {
-        self.rig.script.store.take_messages()
+        self.harness.injector.store.take_messages()
     }
 
     /// The history of the saga and its branches so far, with an arrow at each fault.
     pub async fn timeline(&mut self) -> String {
-        let reports = expect(self.rig.reports().await);
-        self.rig.timeline(&reports)
+        let reports = expect(self.harness.reports().await);
+        self.harness.timeline(&reports)
     }
 
     async fn run(&mut self, until: Until) -> Result<Outcome<S>, Error> {
         skipping(async {
             if let Some(input) = self.input.take() {
-                let run = self.rig.engine().await?.start::<S>(&self.business_key, input).await?;
-                self.rig.root = Some(run.id().clone());
+                let run =
+                    self.harness.engine().await?.start::<S>(&self.business_key, input).await?;
+                self.harness.root = Some(run.id().clone());
             }
-            self.rig.run(until).await?;
-            let (engine, root) = (self.rig.engine().await?, self.rig.root.as_ref());
-            let root = root.expect("an earlier start of this saga failed");
+            self.harness.run(until).await?;
+            let engine = self.harness.engine().await?;
+            let root = self.harness.root.as_ref().expect("an earlier start of this saga failed");
             let run = engine.find_by_id::<S>(root).await?;
             run.ok_or_else(|| Error::NotFound(root.clone()))?.snapshot().await
         })
         .await
     }
 
-    /// To the oldest open pause of `receiver` or, if none is open, to its last.
+    /// Sends a callback to the oldest open pause of `receiver` or, if none is open, to its last.
     async fn deliver(
         &mut self,
         receiver: Method,
         payload: &impl Serialize,
     ) -> Result<Delivery, Error> {
         self.run(Until::Idle).await?;
-        let (reports, mut tokens) =
-            (self.rig.reports().await?, self.rig.script.log.lock().tokens.clone());
+        let reports = self.harness.reports().await?;
+        let mut tokens = self.harness.injector.log.lock().tokens.clone();
         tokens.retain(|(method, _)| *method == receiver);
         let open = reports.iter().filter_map(|report| report.resume_token.as_ref());
         let mut open = open.filter(|open| tokens.iter().any(|(_, token)| token == *open));
         let Some(token) = open.next().or(tokens.last().map(|(_, token)| token)) else {
-            panic!("the saga never paused for `{}`:\n{}", receiver.0, self.rig.timeline(&reports));
+            panic!(
+                "the saga never paused for `{}`:\n{}",
+                receiver.0,
+                self.harness.timeline(&reports)
+            );
         };
         let payload = Json::new(payload).map_err(Error::BadPayload)?;
-        let delivery = self.rig.engine().await?.resume_json(token, payload).await?;
+        let delivery = self.harness.engine().await?.resume_json(token, payload).await?;
         self.run(Until::Idle).await.map(|_| delivery)
     }
 }

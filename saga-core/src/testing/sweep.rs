@@ -1,3 +1,6 @@
+//! [`Sweep`], which searches breadth first through the faults that can hit a saga, with one run for
+//! each case.
+
 use std::{
     collections::{HashSet, VecDeque},
     fmt,
@@ -9,12 +12,12 @@ use serde::Serialize;
 
 use super::{
     coverage,
+    evaluate::{self, CaseResult},
     fault::Fault,
-    judge::{self, Verdict},
+    injector::{Call, Target},
     pause::{Method, Pause},
     report::{CASE_VARIABLE, Case, Finding, SweepReport},
     saga_test::{SagaTest, expect},
-    script::{Call, Target},
 };
 use crate::{
     EngineBuilder, Error, Outcome,
@@ -27,8 +30,8 @@ use crate::{
     machine::instance::Task,
 };
 
-/// How many calls of one method get faults, in a loop or among like branches.
-const ROUNDS: u32 = 3;
+/// A loop or a `fork_each` may call one method many times. Only this many of those calls get faults.
+const MAX_ROUNDS: u32 = 3;
 
 type Preparation<P, S> = Box<dyn Fn(&Rc<P>, &mut SagaTest<S>)>;
 
@@ -84,7 +87,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         })
     }
 
-    /// Plays the participant that `E` waits for: it acts, and returns its callback's payload.
+    /// Acts as the participant that `E` waits for: it acts, and returns its callback's payload.
     ///
     /// Without it, a pause can only time out.
     pub fn answer<E: Executor + Resumes<Payload: Serialize>>(
@@ -116,7 +119,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
 
     /// Leaves out a fault that cannot happen at `E`, in any of its methods.
     pub fn skip<E: Executor>(mut self, fault: Fault) -> Self {
-        self.skipped.push((fault, E::NODE.link.name));
+        self.skipped.push((fault, E::SPEC.link.name));
         self
     }
 
@@ -152,26 +155,32 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
     /// If the engine refuses the saga, or the case to run alone is not one of its cases.
     pub async fn run(self, invariant: impl AsyncFn(&P, &Outcome<S>)) -> SweepReport {
         let mut report = SweepReport { saga: S::NAME, ..SweepReport::default() };
-        let (mut ahead, mut seen, mut reached) =
-            (self.first_cases(), HashSet::new(), HashSet::new());
-        while let Some(case) = ahead.pop_front() {
+        let mut pending = self.first_cases();
+        let mut seen = HashSet::new();
+        let mut reached = HashSet::new();
+        while let Some(case) = pending.pop_front() {
             let (test, passed) = self.run_case(&case, &invariant, &mut report).await;
-            let mut log = test.rig.script.log.lock();
+            let mut log = test.harness.injector.log.lock();
             reached.extend(log.reached.drain());
             if self.only.is_some() {
                 let sites: Vec<_> = log.calls.iter().map(Call::site).collect();
-                let (saga, sites) = (S::NAME, sites.join(", "));
+                let saga = S::NAME;
+                let sites = sites.join(", ");
                 assert!(log.planned.is_empty(), "`{saga}` has no case `{case}`: it called {sites}");
                 return report;
             }
-            // Whatever was piled on a run that is wrong already would be wrong too.
-            let calls = log.calls.iter().filter(|call| passed && call.round <= ROUNDS);
-            for call in
-                calls.filter(|call| seen.insert((case.input, call.site(), call.circumstances)))
-            {
-                let is_answered = |to: Method| test.rig.answers.iter().any(|(of, _)| *of == to);
+            // More faults on top of a failed run would only repeat its failure.
+            if !passed {
+                continue;
+            }
+            for call in &log.calls {
+                let identity = (case.input, call.site(), call.timed_out, call.in_doubt);
+                if call.round > MAX_ROUNDS || !seen.insert(identity) {
+                    continue;
+                }
+                let is_answered = |to: Method| test.harness.answers.iter().any(|(of, _)| *of == to);
                 let faults = self.faults_at(call, call.receiver.is_some_and(is_answered));
-                ahead.extend(faults.map(|fault| {
+                pending.extend(faults.map(|fault| {
                     let mut next = case.clone();
                     next.faults.push((fault, call.site()));
                     next
@@ -180,7 +189,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         }
         let mut blueprint = Blueprint::of((self.saga)(&(self.participants)().await));
         coverage::reachable(&mut blueprint, true, &mut report.unreached);
-        report.unreached.retain(|way| !reached.contains(way));
+        report.unreached.retain(|name| !reached.contains(name));
         report
     }
 
@@ -196,18 +205,18 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
     }
 
     fn faults_at(&self, call: &Call, is_answered: bool) -> impl Iterator<Item = Fault> {
-        let place = &call.place;
+        let step_method = &call.step_method;
         let applies = move |fault: &Fault| match fault {
-            // On a callback a fatal error is a decline, which only the participant may give.
+            // After a pause the request has been sent, so only the participant can refuse it.
             Fault::Fatal | Fault::LateCall => !call.woken,
-            // Going forward, a lost reply covers the retry.
-            Fault::Unavailable => !Fault::Fatal.fits(place.kind, place.task),
-            Fault::Cancel => place.task != Task::Confirm,
+            // Where a step can fail for good, `LostReply` already tests its retry.
+            Fault::Unavailable => !Fault::Fatal.fits(step_method.kind, step_method.task),
+            Fault::Cancel => step_method.task != Task::Confirm,
             _ => !fault.needs_pause() || is_answered,
         };
         let wanted = move |fault: &Fault| {
-            fault.fits(place.kind, place.task)
-                && !self.skipped.contains(&(*fault, place.method().0))
+            fault.fits(step_method.kind, step_method.task)
+                && !self.skipped.contains(&(*fault, step_method.method().0))
         };
         Fault::ALL.iter().copied().filter(wanted).filter(applies)
     }
@@ -220,28 +229,32 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         report: &mut SweepReport,
     ) -> (SagaTest<S>, bool) {
         let participants = Rc::new((self.participants)().await);
-        let (saga, theirs) = (self.saga.clone(), participants.clone());
+        let saga = self.saga.clone();
+        let for_saga = participants.clone();
         let copy = S::State::CODEC.store(&self.inputs[case.input], 0).map_err(Error::BadState);
-        let mut test = SagaTest::new(move || saga(&theirs), expect(copy).1);
+        let mut test = SagaTest::new(move || saga(&for_saga), expect(copy).1);
         self.preparations.iter().for_each(|prepare| prepare(&participants, &mut test));
         let plan = case.faults.iter().map(|(fault, site)| (Target::Site(site.clone()), *fault));
-        test.rig.script.log.lock().planned.extend(plan);
+        test.harness.injector.log.lock().planned.extend(plan);
 
         let outcome = test.finish().await;
-        let reports = expect(test.rig.reports().await);
-        let verdict = match judge::before_invariant(&test.rig, &reports) {
-            Some(verdict) => verdict,
-            None => judge::by_invariant(async { invariant(&participants, &outcome).await }).await,
+        let reports = expect(test.harness.reports().await);
+        let result = match evaluate::before_invariant(&test.harness, &reports) {
+            Some(result) => result,
+            None => {
+                evaluate::by_invariant(async { invariant(&participants, &outcome).await }).await
+            }
         };
         report.runs += 1;
-        let unfinished = match verdict {
-            Verdict::Failed(message) => {
-                let (status, timeline) = (outcome.status(), test.rig.timeline(&reports));
+        let unfinished = match result {
+            CaseResult::Failed(message) => {
+                let status = outcome.status();
+                let timeline = test.harness.timeline(&reports);
                 report.findings.push(Finding { case: case.clone(), status, message, timeline });
                 return (test, false);
             }
-            Verdict::Open(reason) => Some(reason),
-            Verdict::Passed => {
+            CaseResult::Unfinished(reason) => Some(reason),
+            CaseResult::Passed => {
                 let stopped = reports.iter().find_map(|report| report.stopped.as_ref());
                 stopped.map(|why| format!("a person is needed at {why}"))
             }

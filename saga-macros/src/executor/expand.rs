@@ -1,3 +1,8 @@
+//! Writes the impls of a `#[saga_executor]` struct.
+//!
+//! They are `Executor`, a marker trait for each thing that it declared (so that `step.next::<N>()`
+//! compiles only on a declared edge), and `Part`, which lets it be a field of a saga.
+
 use heck::ToUpperCamelCase;
 use proc_macro2::{Ident, TokenStream, TokenTree};
 use quote::{format_ident, quote, quote_spanned};
@@ -28,7 +33,7 @@ fn value<T>(given: &Given<T>) -> Option<&T> {
     given.as_ref().map(|(_, value)| value)
 }
 
-fn variant(word: &Ident) -> Ident {
+fn upper_camel(word: &Ident) -> Ident {
     Ident::new(&word.to_string().to_upper_camel_case(), word.span())
 }
 
@@ -38,13 +43,16 @@ fn error_of(is_retriable: bool) -> TokenStream {
 
 fn executor_impl(executor: &Executor, target: &Target, name: &Ident) -> TokenStream {
     let declaration = &executor.declaration;
-    let (resume, revert_resume) = (declaration.resume.as_ref(), value(&declaration.revert_resume));
-    let payload =
+    let resume = declaration.resume.as_ref();
+    let revert_resume = value(&declaration.revert_resume);
+    let payload_type =
         |given: Option<&Type>| given.cloned().unwrap_or(parse_quote!(::saga_core::NoResume));
-    let (payload, revert_payload) = (payload(resume), payload(revert_resume));
-    let (codec, revert_codec) =
-        (option(resume.map(item::codec)), option(revert_resume.map(item::codec)));
-    let (error, node) = (error_of(executor.kind == Kind::Retriable), node(executor));
+    let payload = payload_type(resume);
+    let revert_payload = payload_type(revert_resume);
+    let codec = option(resume.map(item::codec));
+    let revert_codec = option(revert_resume.map(item::codec));
+    let error = error_of(executor.kind == Kind::Retriable);
+    let spec = field_spec(executor);
     target.implement(
         quote!(::saga_core::Executor),
         quote! {
@@ -53,29 +61,33 @@ fn executor_impl(executor: &Executor, target: &Target, name: &Ident) -> TokenStr
             type RevertResume = #revert_payload;
             type Error = #error;
             type Declared = #name;
-            const NODE: ::saga_core::__private::Node = #node;
+            const SPEC: ::saga_core::__private::FieldSpec = #spec;
             const RESUME: ::core::option::Option<::saga_core::__private::Codec<#payload>> = #codec;
             const REVERT_RESUME: ::core::option::Option<::saga_core::__private::Codec<#revert_payload>> = #revert_codec;
         },
     )
 }
 
-fn node(executor: &Executor) -> TokenStream {
+fn field_spec(executor: &Executor) -> TokenStream {
     let Executor { declaration, ends, .. } = executor;
     let [of, before, after, join] =
         [&declaration.of, &declaration.revert_before, &declaration.revert_after, &declaration.join]
             .map(|given| option(value(given).map(link)));
-    let (next, fork) =
-        (executor.next.iter().map(link), value(&declaration.fork).into_iter().flatten().map(link));
+    let next = executor.next.iter().map(link);
+    let fork = value(&declaration.fork).into_iter().flatten().map(link);
     let fork_each = declaration.fork.as_ref().is_some_and(|(key, _)| key == "fork_each");
-    let policy = value(&declaration.in_doubt).map(variant);
-    let policy = policy.or_else(|| (executor.kind == Kind::Pivot).then(|| format_ident!("Manual")));
+    let policy = match value(&declaration.in_doubt) {
+        Some(word) => Some(upper_camel(word)),
+        None if executor.kind == Kind::Pivot => Some(format_ident!("Manual")),
+        None => None,
+    };
     let in_doubt = option(policy.map(|policy| quote!(::saga_core::InDoubt::#policy)));
-    let (kind, service) = (variant(&executor.kind_word), option(declaration.service.as_ref()));
-    let (resumes, revert_resumes) =
-        (declaration.resume.is_some(), declaration.revert_resume.is_some());
+    let kind = upper_camel(&executor.kind_word);
+    let service = option(declaration.service.as_ref());
+    let resumes = declaration.resume.is_some();
+    let revert_resumes = declaration.revert_resume.is_some();
     quote! {
-        ::saga_core::__private::Node {
+        ::saga_core::__private::FieldSpec {
             link: <Self as ::saga_core::__private::Named>::LINK,
             role: ::saga_core::__private::Role::Step(::saga_core::StepKind::#kind),
             next: &[#(#next),*],
@@ -122,7 +134,8 @@ fn fork_markers(executor: &Executor, target: &Target) -> TokenStream {
     else {
         return quote!();
     };
-    let (each, states) = (key == "fork_each", sagas.iter().map(|saga| target.state_of(saga)));
+    let each = key == "fork_each";
+    let states = sagas.iter().map(|saga| target.state_of(saga));
     let forks = if each { quote!(ForksEach<#(#states)*>) } else { quote!(Forks<(#(#states,)*)>) };
     let forks = target.implement(quote!(::saga_core::__private::#forks), quote!());
     let joins_at = quote!(::saga_core::__private::JoinsAt<#join>);
@@ -136,6 +149,7 @@ fn fork_markers(executor: &Executor, target: &Target) -> TokenStream {
     quote!(#forks #joins)
 }
 
+/// Implements `HasState` and `Part`. `Binding` has a method for each kind's trait, named like it.
 fn part(executor: &Executor, target: Target, name: &Ident) -> TokenStream {
     let Executor { declaration, state, .. } = executor;
     let (has_state, state) = match state {
@@ -151,7 +165,8 @@ fn part(executor: &Executor, target: Target, name: &Ident) -> TokenStream {
     let words = [&executor.kind_word].into_iter().chain(confirm);
     let methods: Vec<_> =
         words.map(|word| Ident::new(&format!("{prefix}{word}"), word.span())).collect();
-    let (traits, policy) = (methods.iter().map(variant), &declaration.policy);
+    let traits = methods.iter().map(upper_camel);
+    let policy = &declaration.policy;
     let binding = quote_spanned!(name.span()=> ::saga_core::__private::Binding::new);
     let bounded = target.bounded(
         parse_quote!(Self: #(::saga_core::#traits +)* ::core::marker::Send + ::core::marker::Sync),
@@ -159,7 +174,7 @@ fn part(executor: &Executor, target: Target, name: &Ident) -> TokenStream {
     let part = bounded.implement(
         quote!(::saga_core::__private::Part<#state>),
         quote! {
-            const NODE: ::saga_core::__private::Node = <Self as ::saga_core::Executor>::NODE;
+            const SPEC: ::saga_core::__private::FieldSpec = <Self as ::saga_core::Executor>::SPEC;
 
             fn install(self, blueprint: &mut ::saga_core::__private::Blueprint) {
                 blueprint.add_step(#binding(self, #policy) #(.#methods())*);
@@ -174,7 +189,8 @@ pub fn fallback(error: Error, args: TokenStream, target: &Target) -> TokenStream
     let is_retriable = args
         .into_iter()
         .any(|token| matches!(token, TokenTree::Ident(word) if word == "retriable"));
-    let (unknown, error) = (item::error_type(error), error_of(is_retriable));
+    let unknown = item::error_type(error);
+    let error = error_of(is_retriable);
     let anything = quote!(<Self as ::saga_core::__private::HasState>::State);
     let private = |name: TokenStream| quote!(::saga_core::__private::#name);
     let executor = quote! {
@@ -183,7 +199,7 @@ pub fn fallback(error: Error, args: TokenStream, target: &Target) -> TokenStream
         type RevertResume = #anything;
         type Error = #error;
         type Declared = #anything;
-        const NODE: ::saga_core::__private::Node = ::saga_core::__private::Node::BROKEN;
+        const SPEC: ::saga_core::__private::FieldSpec = ::saga_core::__private::FieldSpec::BROKEN;
         const RESUME: ::core::option::Option<::saga_core::__private::Codec<#anything>> = ::core::option::Option::None;
         const REVERT_RESUME: ::core::option::Option<::saga_core::__private::Codec<#anything>> = ::core::option::Option::None;
     };

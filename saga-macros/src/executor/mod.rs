@@ -1,4 +1,7 @@
 //! `#[saga_executor]`, with `#[revert_before]` and `#[revert_after]`.
+//!
+//! `parse` reads the arguments, `validate` checks them against each other, and `expand` writes the
+//! impls.
 
 mod expand;
 mod parse;

@@ -1,3 +1,5 @@
+//! Reads the arguments of `#[saga_executor]` and its chain attributes, as they were written.
+
 use proc_macro2::{Ident, TokenStream};
 use syn::{Error, ItemStruct, Result, Type};
 

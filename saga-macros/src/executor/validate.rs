@@ -23,7 +23,7 @@ pub struct Executor {
 
 pub enum State {
     Own(Type),
-    /// That of this command.
+    /// A chained step has the state of this command.
     Of(Type),
 }
 

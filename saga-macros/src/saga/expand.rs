@@ -1,3 +1,5 @@
+//! Writes the impls of a `#[saga]` struct, and the constant that checks its graph at compile time.
+
 use proc_macro2::TokenStream;
 use quote::{quote, quote_spanned};
 use syn::{Error, ItemStruct, Type, parse_quote, spanned::Spanned};
@@ -22,8 +24,9 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
     });
     let parts: Vec<_> = fields.iter().copied().map(as_part).collect();
     let members = item.fields.members();
-    let (deadline, id, key) =
-        (option(saga.deadline.as_ref()), option(saga.id.as_ref()), option(saga.key.as_ref()));
+    let deadline = option(saga.deadline.as_ref());
+    let id = option(saga.id.as_ref());
+    let key = option(saga.key.as_ref());
     let custom_keys = saga.key.is_some();
     let saga_impl = target.implement(
         quote!(::saga_core::Saga),
@@ -32,7 +35,7 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
             const NAME: &'static ::core::primitive::str = #name;
             const VERSION: ::core::primitive::u32 = #version;
             #[allow(clippy::large_stack_arrays)]
-            const NODES: &'static [::saga_core::__private::Node] = &[#(#parts::NODE),*];
+            const FIELDS: &'static [::saga_core::__private::FieldSpec] = &[#(#parts::SPEC),*];
             const START: ::core::primitive::usize = #start;
             const CUSTOM_KEYS: ::core::primitive::bool = #custom_keys;
 
@@ -55,9 +58,9 @@ fn branch(target: &Target) -> TokenStream {
     target.implement_for_any(
         quote!(::saga_core::__private::Part<__Any>),
         quote! {
-            const NODE: ::saga_core::__private::Node = ::saga_core::__private::Node::new(
+            const SPEC: ::saga_core::__private::FieldSpec = ::saga_core::__private::FieldSpec::new(
                 <Self as ::saga_core::__private::Named>::LINK,
-                ::saga_core::__private::Role::Branch(<Self as ::saga_core::Saga>::NODES),
+                ::saga_core::__private::Role::Branch(<Self as ::saga_core::Saga>::FIELDS),
             );
 
             fn install(self, blueprint: &mut ::saga_core::__private::Blueprint) {
@@ -67,10 +70,13 @@ fn branch(target: &Target) -> TokenStream {
     )
 }
 
-/// Not generic, because `cargo check` evaluates no generic constant. Each field has a `panic!` of
-/// its own, so that the error points at the field.
+/// A constant that fails to compile if the graph breaks a rule.
+///
+/// It uses the saga's default type parameters, because `cargo check` evaluates no generic constant.
+/// Each field has a `panic!` of its own, so that the error points at the field.
 fn graph_check(item: &ItemStruct, start: usize) -> TokenStream {
-    let (name, count) = (&item.ident, item.fields.len());
+    let name = &item.ident;
+    let count = item.fields.len();
     let message = quote!(__saga_message);
     let arms = item.fields.iter().enumerate().map(|(index, field)| {
         let panic = quote_spanned!(field.ty.span()=> ::core::panic!("{}", #message));
@@ -79,8 +85,8 @@ fn graph_check(item: &ItemStruct, start: usize) -> TokenStream {
     quote! {
         #[allow(long_running_const_eval, clippy::panic)]
         const _: () = {
-            let nodes = <#name as ::saga_core::Saga>::NODES;
-            if let ::core::option::Option::Some(mistake) = ::saga_core::__private::check::<#count>(nodes, #start) {
+            let specs = <#name as ::saga_core::Saga>::FIELDS;
+            if let ::core::option::Option::Some(mistake) = ::saga_core::__private::check::<#count>(specs, #start) {
                 let #message = mistake.message();
                 match mistake.field { #(#arms)* _ => {} }
             }
@@ -99,7 +105,7 @@ pub fn fallback(error: Error, target: &Target) -> TokenStream {
             type State = <Self as ::saga_core::__private::HasState>::State;
             const NAME: &'static ::core::primitive::str = "";
             const VERSION: ::core::primitive::u32 = 0;
-            const NODES: &'static [::saga_core::__private::Node] = &[];
+            const FIELDS: &'static [::saga_core::__private::FieldSpec] = &[];
             const START: ::core::primitive::usize = 0;
             const CUSTOM_KEYS: ::core::primitive::bool = false;
 

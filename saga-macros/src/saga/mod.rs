@@ -1,4 +1,4 @@
-//! `#[saga]`.
+//! `#[saga]`: `parse` reads the arguments and finds `#[start]`, and `expand` writes the impls.
 
 mod expand;
 mod parse;

@@ -1,3 +1,5 @@
+//! Reads and validates the arguments of `#[saga]`, and finds the `#[start]` field.
+
 use proc_macro2::{Span, TokenStream};
 use syn::{Attribute, Error, Expr, ItemStruct, LitInt, Meta, Result};
 
@@ -66,8 +68,10 @@ impl Saga {
 }
 
 fn version(literal: &LitInt) -> Result<u32> {
-    let version = literal.base10_parse().ok().filter(|version| *version > 0);
-    version.ok_or_else(|| Error::new(literal.span(), "a version is a whole number from 1"))
+    match literal.base10_parse() {
+        Ok(version @ 1..) => Ok(version),
+        _ => Err(Error::new(literal.span(), "a version is a whole number from 1")),
+    }
 }
 
 fn start(marks: &[(usize, Attribute)], item: &ItemStruct) -> Result<usize> {

@@ -1,7 +1,7 @@
 //! The barrier's SQL: one row for each key, which records whether its work was applied or undone.
 //!
-//! The row is written in the same transaction as the work. Of concurrent calls with one key, the first
-//! to insert or lock the row decides the outcome, and the others wait for its commit.
+//! The row is written in the same transaction as the work. Of concurrent calls with one key, the
+//! first to insert or lock the row decides the outcome, and the others wait for its commit.
 
 use std::{sync::Arc, time::Duration};
 
@@ -135,7 +135,8 @@ impl Call {
         }
     }
 
-    /// Stores what the work returned, and returns the stored [`Reply`], which may be a concurrent call's.
+    /// Stores what the work returned, and returns the stored [`Reply`], which may be a concurrent
+    /// call's.
     pub async fn finish<T: Serialize + DeserializeOwned>(
         &self,
         mut transaction: DatabaseTransaction,

@@ -1,4 +1,5 @@
-//! The participant's side of a remote step: it runs a request, or its undo, behind a barrier and replies.
+//! The participant's side of a remote step: it runs a request, or its undo, behind a barrier and
+//! replies.
 
 use std::time::Duration;
 

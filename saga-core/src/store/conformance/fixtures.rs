@@ -30,7 +30,7 @@ pub fn at(millis: i64) -> Timestamp {
 }
 
 pub fn graph(name: &str, version: u32) -> Graph {
-    Graph::from_nodes(name, version, "first", &[], &[], false)
+    Graph::from_fields(name, version, "first", &[], &[], false)
 }
 
 /// A saga that has no owner and is not due.

@@ -1,4 +1,5 @@
-//! `#[cfg]` and `#[cfg_attr]` work on whatever the macros read. `true` and `false` stand for features.
+//! `#[cfg]` and `#[cfg_attr]` work on whatever the macros read. `true` and `false` stand for
+//! features.
 
 use saga_compile_tests::{BookHotel, BookRoom, Deserialize, Finish, Order, Room, Serialize, stubs};
 use saga_core::{Json, prelude::*};

@@ -14,9 +14,9 @@ mod shadowed {
     macro_rules! unreachable { () => {}; }
 
     struct Option; struct Some; struct None; struct Ok; struct Err; struct String; struct Vec;
-    struct Box; struct Send; struct Sync; struct Default; struct Duration; struct Node; struct Link;
-    struct Saga; struct Executor; struct Command; struct Policy; struct Role; struct str;
-    struct u32; struct usize; struct bool;
+    struct Box; struct Send; struct Sync; struct Default; struct Duration; struct Link;
+    struct FieldSpec; struct Saga; struct Executor; struct Command; struct Policy; struct Role;
+    struct str; struct u32; struct usize; struct bool;
     mod core {} mod std {} mod saga_core {}
 
     #[derive(::saga_core::SagaState)]

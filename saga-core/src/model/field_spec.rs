@@ -1,27 +1,34 @@
-//! What the macros say about each field of a saga, as constants that the compiler can check.
+//! The description of each field of a saga, which the macros write as constants.
+//!
+//! The compile-time graph check reads these, and the stored `Graph` is built from them.
 
 use super::graph::{InDoubt, StepKind};
 
-/// An edge. It holds names, because nodes that point at each other cannot form a loop in a const.
+/// A reference to an executor or a saga. It holds names and no pointer, because steps may form a
+/// loop and constants may not.
 #[derive(Debug, Clone, Copy)]
 pub struct Link {
+    /// The stored name.
     pub name: &'static str,
+    /// The name of the Rust type, for error messages.
     pub type_name: &'static str,
     /// Whether the named type takes callbacks, so that a step may `pause_then` into it.
     pub resumes: bool,
 }
 
+/// What a field of a saga is.
 #[derive(Debug, Clone, Copy)]
 pub enum Role {
     Step(StepKind),
-    /// A child saga, with the nodes of its own fields.
-    Branch(&'static [Node]),
+    /// A child saga, with the specs of its own fields.
+    Branch(&'static [FieldSpec]),
     /// Its macro has reported an error, so the graph check stays silent.
     Broken,
 }
 
+/// One field of a saga. For an executor, it mirrors the arguments of `#[saga_executor]`.
 #[derive(Debug, Clone, Copy)]
-pub struct Node {
+pub struct FieldSpec {
     pub link: Link,
     pub role: Role,
     pub next: &'static [Link],
@@ -38,7 +45,7 @@ pub struct Node {
     pub service: Option<&'static str>,
 }
 
-impl Node {
+impl FieldSpec {
     pub const BROKEN: Self =
         Self::new(Link { name: "", type_name: "", resumes: false }, Role::Broken);
 

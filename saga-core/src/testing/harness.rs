@@ -1,4 +1,7 @@
-//! One engine under the script, driven from the test's task.
+//! Drives the engine of one test, from the test's own task.
+//!
+//! It builds and restarts the engine, waits until no saga can move, answers pauses, and then moves
+//! the clock on to the next timer.
 
 use std::{fmt::Write, sync::Arc, time::Duration};
 
@@ -8,8 +11,8 @@ use tokio::time::{Instant, sleep};
 use super::{
     clock::working,
     fault::Fault,
+    injector::{self, Injector, Request, Requests},
     pause::{Answer, Method, RawPause},
-    script::{self, Request, Requests, Script},
 };
 use crate::{
     Engine, EngineBuilder, Error,
@@ -21,9 +24,12 @@ use crate::{
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
 /// A wait longer than this counts as forever.
-const HORIZON: Duration = DAY.saturating_mul(3650);
+const FOREVER: Duration = DAY.saturating_mul(3650);
 /// After this many waits and callbacks, a saga counts as one that never ends.
 pub(super) const MAX_WAITS: u32 = 10_000;
+/// The wait between two checks for idleness is the time waited so far, divided by this.
+const POLL_DIVISOR: u32 = 16;
+const MIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
 /// How many lines of one saga's timeline are shown.
 const MAX_LINES: usize = 60;
 
@@ -38,8 +44,8 @@ pub(super) enum Until {
 
 pub(super) type Build = Box<dyn Fn(EngineBuilder) -> EngineBuilder>;
 
-pub(super) struct Rig {
-    pub script: Arc<Script>,
+pub(super) struct Harness {
+    pub injector: Arc<Injector>,
     pub builds: Vec<Build>,
     pub answers: Vec<(Method, Answer)>,
     pub root: Option<SagaId>,
@@ -49,11 +55,19 @@ pub(super) struct Rig {
     deliveries: u32,
 }
 
-impl Rig {
+impl Harness {
     pub fn new(build: Build) -> Self {
-        let (script, requests) = Script::new();
-        let (answers, root, waits, engine, deliveries) = Default::default();
-        Self { script, builds: vec![build], answers, root, waits, requests, engine, deliveries }
+        let (injector, requests) = Injector::new();
+        Self {
+            injector,
+            builds: vec![build],
+            answers: Vec::new(),
+            root: None,
+            waits: 0,
+            requests,
+            engine: None,
+            deliveries: 0,
+        }
     }
 
     pub async fn engine(&mut self) -> Result<Engine, Error> {
@@ -61,9 +75,10 @@ impl Rig {
             return Ok(engine.clone());
         }
         // The only node needs no polls or heartbeats, and they would make long waits slow to skip.
-        let builder = Engine::builder(self.script.store.clone()).poll_interval(DAY).lease(DAY * 30);
+        let builder =
+            Engine::builder(self.injector.store.clone()).poll_interval(DAY).lease(DAY * 30);
         let mut builder = self.builds.iter().fold(builder, |builder, build| build(builder));
-        self.script.intercept(&mut builder);
+        self.injector.intercept(&mut builder);
         Ok(self.engine.insert(builder.build().await?).clone())
     }
 
@@ -71,7 +86,7 @@ impl Rig {
         if let Some(engine) = self.engine.take() {
             engine.crash().await;
         }
-        let store = &self.script.store;
+        let store = &self.injector.store;
         for lease in store.leases().await.map_err(Error::Unavailable)? {
             store.end_lease(lease.node).await.map_err(Error::Unavailable)?;
         }
@@ -82,12 +97,12 @@ impl Rig {
         self.waits = 0;
         while self.waits < MAX_WAITS {
             self.waits += 1;
-            self.settle().await?;
+            self.wait_until_idle().await?;
             if self.answer_pauses().await? {
                 continue;
             }
             let now = self.now().await?;
-            let next = self.next_due(until).await?.filter(|due| due.since(now) < HORIZON);
+            let next = self.next_due(until).await?.filter(|due| due.since(now) < FOREVER);
             match (next, until) {
                 (_, Until::Time(end)) if now < end => {
                     sleep(next.unwrap_or(end).min(end).since(now)).await;
@@ -101,28 +116,28 @@ impl Rig {
     }
 
     /// Waits until no saga can go on without time passing or a callback.
-    async fn settle(&mut self) -> Result<(), Error> {
+    async fn wait_until_idle(&mut self) -> Result<(), Error> {
         let began = Instant::now();
         loop {
-            // On a paused clock this returns only once every task is idle.
-            let nap = sleep((began.elapsed() / 16).max(Duration::from_millis(1)));
+            // On a paused clock, a sleep ends only once every task is idle.
+            let next_poll = sleep((began.elapsed() / POLL_DIVISOR).max(MIN_POLL_INTERVAL));
             tokio::select! {
                 biased;
                 Some((request, _done)) = self.requests.recv() => self.serve(request).await?,
-                () = nap => if self.is_at_rest().await? {
+                () = next_poll => if self.is_idle().await? {
                     return Ok(());
                 },
             }
         }
     }
 
-    async fn is_at_rest(&self) -> Result<bool, Error> {
+    async fn is_idle(&self) -> Result<bool, Error> {
         let now = self.now().await?;
-        let rests = |Row { projection, .. }: &Row| {
+        let is_waiting = |Row { projection, .. }: &Row| {
             projection.owner.is_none() && projection.due_at.is_none_or(|due| due > now)
         };
-        let signals = self.script.store.branch_messages(0, 1).await.map_err(Error::Unavailable)?;
-        Ok(signals.is_empty() && self.rows().await?.iter().all(rests))
+        let queued = self.injector.store.branch_messages(0, 1).await.map_err(Error::Unavailable)?;
+        Ok(queued.is_empty() && self.rows().await?.iter().all(is_waiting))
     }
 
     async fn next_due(&mut self, until: Until) -> Result<Option<Timestamp>, Error> {
@@ -150,10 +165,12 @@ impl Rig {
         }
     }
 
-    /// Returns whether there were any.
+    /// Answers the pauses that are still open. Returns whether any pause was recorded since the
+    /// last call.
     async fn answer_pauses(&mut self) -> Result<bool, Error> {
-        let pauses = std::mem::take(&mut self.script.log.lock().pauses);
-        let (any, inspector) = (!pauses.is_empty(), self.engine().await?.inspector());
+        let pauses = std::mem::take(&mut self.injector.log.lock().pauses);
+        let any = !pauses.is_empty();
+        let inspector = self.engine().await?.inspector();
         for (pause, fault) in pauses {
             let awaited = inspector.report(pause.context.saga_id()).await?.resume_token;
             if awaited == Some(pause.context.resume_token()) {
@@ -172,10 +189,15 @@ impl Rig {
         };
         let Some((_, answer)) = self.answers.iter().rfind(|(method, _)| *method == pause.receiver)
         else {
-            return fault.filter(|fault| fault.needs_pause()).map_or(Ok(()), |fault| {
-                let step = pause.receiver.0;
-                Err(Error::Misconfigured(format!("`{fault}` needs an `answer` for `{step}`")))
-            });
+            if let Some(fault) = fault
+                && fault.needs_pause()
+            {
+                let (step, _) = pause.receiver;
+                return Err(Error::Misconfigured(format!(
+                    "`{fault}` needs an `answer` for `{step}`"
+                )));
+            }
+            return Ok(());
         };
         let token = pause.context.resume_token();
         let payload = working(answer(pause)).await.map_err(Error::BadPayload)?;
@@ -187,36 +209,38 @@ impl Rig {
         Ok(())
     }
 
-    /// Once every saga has ended. Returns whether there were any.
+    /// Once every saga has ended, runs the calls that `LateCall` held back. Returns whether it ran
+    /// any.
     async fn deliver_late_calls(&mut self) -> Result<bool, Error> {
         if !self.rows().await?.iter().all(|row| row.projection.status.is_finished()) {
             return Ok(false);
         }
-        let late = std::mem::take(&mut self.script.log.lock().late_calls);
+        let late = std::mem::take(&mut self.injector.log.lock().late_calls);
         let any = !late.is_empty();
         for (runner, attempt) in late {
-            // Its caller is long gone, so nobody sees how it ends.
-            drop(tokio::spawn(script::run(runner, attempt)).await);
+            // The saga no longer waits for this call, so its outcome or panic is ignored.
+            drop(tokio::spawn(injector::run(runner, attempt)).await);
         }
         Ok(any)
     }
 
     pub async fn now(&self) -> Result<Timestamp, Error> {
-        self.script.store.now().await.map_err(Error::Unavailable)
+        self.injector.store.now().await.map_err(Error::Unavailable)
     }
 
     async fn rows(&self) -> Result<Vec<Row>, Error> {
         let all = Filter { oldest_first: true, limit: usize::MAX, ..Filter::default() };
-        self.script.store.list(&Query::from(&all)).await.map_err(Error::Unavailable)
+        self.injector.store.list(&Query::from(&all)).await.map_err(Error::Unavailable)
     }
 
     /// The saga under test, then its branches.
     pub async fn reports(&mut self) -> Result<Vec<Report>, Error> {
-        let (inspector, mut reports) = (self.engine().await?.inspector(), Vec::new());
-        let mut ahead = Vec::from_iter(self.root.clone());
-        while let Some(id) = ahead.pop() {
+        let inspector = self.engine().await?.inspector();
+        let mut reports = Vec::new();
+        let mut pending = Vec::from_iter(self.root.clone());
+        while let Some(id) = pending.pop() {
             let report = inspector.report(&id).await?;
-            ahead.extend(report.forks.iter().flat_map(|fork| &fork.branches).rev().cloned());
+            pending.extend(report.forks.iter().flat_map(|fork| &fork.branches).rev().cloned());
             reports.push(report);
         }
         Ok(reports)
@@ -224,16 +248,17 @@ impl Rig {
 
     /// The histories, with an arrow at each fault.
     pub fn timeline(&self, reports: &[Report]) -> String {
-        let (log, mut text) = (self.script.log.lock(), String::new());
+        let log = self.injector.log.lock();
+        let mut text = String::new();
         for Report { summary, history, parent, .. } in reports {
             if parent.is_some() {
                 let _ = writeln!(text, "branch {}:", summary.saga);
             }
-            let mut played = log.played.iter().filter(|one| one.saga == summary.id).peekable();
+            let mut injected = log.injected.iter().filter(|one| one.saga == summary.id).peekable();
             let shown = history.to_string();
             for (line, entry) in shown.lines().zip(&history.entries).take(MAX_LINES) {
                 text += line;
-                while let Some(one) = played.next_if(|one| one.seq < entry.seq) {
+                while let Some(one) = injected.next_if(|one| one.seq < entry.seq) {
                     let _ = write!(text, "   <-- {}", one.fault);
                 }
                 text.push('\n');
@@ -246,9 +271,11 @@ impl Rig {
     }
 }
 
-impl Drop for Rig {
+impl Drop for Harness {
     fn drop(&mut self) {
-        // The first poll halts it.
-        self.engine.as_ref().and_then(|engine| engine.crash().now_or_never());
+        if let Some(engine) = &self.engine {
+            // `drop` cannot await, but `crash` stops the engine on its first poll.
+            engine.crash().now_or_never();
+        }
     }
 }

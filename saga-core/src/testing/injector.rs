@@ -1,4 +1,4 @@
-//! Stands between the engine and the executors: plays the planned faults, and notes each call.
+//! Wraps every executor of a test, to inject the planned faults and to record each call.
 
 use std::{
     collections::{HashMap, HashSet},
@@ -15,7 +15,7 @@ use tokio::{
 
 use super::{
     clock::working,
-    coverage::Place,
+    coverage::StepMethod,
     fault::Fault,
     pause::{Method, RawPause},
 };
@@ -45,12 +45,14 @@ pub(super) enum Target {
 /// The first attempt of a method, on a visit or after a pause.
 #[derive(Clone)]
 pub(super) struct Call {
-    pub place: Place,
-    /// Counts the calls of this place, from 1.
+    pub step_method: StepMethod,
+    /// Counts the calls of this method, from 1.
     pub round: u32,
-    /// Whether it follows a time-out, and whether it undoes a command in doubt.
-    pub circumstances: (bool, bool),
-    /// Whether the step has paused on this visit, so that its request is out already.
+    /// Whether it follows the time-out of a pause.
+    pub timed_out: bool,
+    /// Whether it undoes a command that is in doubt.
+    pub in_doubt: bool,
+    /// Whether the step has paused on this visit, so that its request has been sent.
     pub woken: bool,
     /// If it paused, the method that gets the callback.
     pub receiver: Option<Method>,
@@ -59,14 +61,14 @@ pub(super) struct Call {
 impl Call {
     pub fn site(&self) -> String {
         match self.round {
-            1 => self.place.to_string(),
-            round => format!("{}#{round}", self.place),
+            1 => self.step_method.to_string(),
+            round => format!("{}#{round}", self.step_method),
         }
     }
 }
 
-/// A fault that was played, and the journal position that the saga had reached.
-pub(super) struct Played {
+/// A fault that was injected, and the journal position that the saga had reached.
+pub(super) struct Injected {
     pub fault: Fault,
     pub saga: SagaId,
     pub seq: u32,
@@ -85,9 +87,9 @@ pub(super) type Requests = mpsc::UnboundedReceiver<(Request, oneshot::Sender<()>
 pub(super) struct Log {
     pub planned: Vec<(Target, Fault)>,
     pub forced: Vec<(Method, Runner)>,
-    pub played: Vec<Played>,
+    pub injected: Vec<Injected>,
     pub calls: Vec<Call>,
-    /// The edges and compensations that ran, as [`Place`] words them.
+    /// The edges and compensations that ran, as [`StepMethod`] names them.
     pub reached: HashSet<String>,
     /// The pauses that nobody has answered, each with the fault of its callback.
     pub pauses: Vec<(RawPause, Option<Fault>)>,
@@ -100,55 +102,62 @@ pub(super) struct Log {
     refused: HashSet<ResumeToken>,
 }
 
-pub(super) struct Script {
+pub(super) struct Injector {
     pub store: MemoryStore,
     pub log: Mutex<Log>,
     requests: mpsc::UnboundedSender<(Request, oneshot::Sender<()>)>,
 }
 
-impl Script {
+impl Injector {
     pub fn new() -> (Arc<Self>, Requests) {
         let (requests, received) = mpsc::unbounded_channel();
         (Arc::new(Self { store: MemoryStore::new(), log: Mutex::default(), requests }), received)
     }
 
-    /// Puts itself in front of every executor. The saga under test is the builder's first.
+    /// Wraps every executor and listener of `builder`. The saga under test is the builder's first.
     pub fn intercept(self: &Arc<Self>, builder: &mut EngineBuilder) {
         for (index, blueprint) in builder.blueprints.iter_mut().enumerate() {
             self.wrap(blueprint, index == 0);
         }
         for listener in builder.listeners() {
-            *listener = Arc::new(Unhurried(listener.clone()));
+            *listener = Arc::new(RealTimeListener(listener.clone()));
         }
     }
 
     fn wrap(self: &Arc<Self>, blueprint: &mut Blueprint, is_root: bool) {
         blueprint.children.iter_mut().for_each(|child| self.wrap(child, false));
-        for (place, slot) in Place::all(&blueprint.graph, &mut blueprint.steps, is_root) {
-            let (script, runner) = (self.clone(), slot.clone());
+        for (step_method, slot) in StepMethod::all(&blueprint.graph, &mut blueprint.steps, is_root)
+        {
+            let injector = self.clone();
+            let runner = slot.clone();
             *slot = Runner::Async(Arc::new(move |attempt| {
-                Box::pin(script.clone().attempt(place.clone(), runner.clone(), attempt))
+                Box::pin(injector.clone().attempt(step_method.clone(), runner.clone(), attempt))
             }));
         }
     }
 
-    async fn attempt(self: Arc<Self>, place: Place, runner: Runner, attempt: Attempt) -> Outcome {
+    async fn attempt(
+        self: Arc<Self>,
+        step_method: StepMethod,
+        runner: Runner,
+        attempt: Attempt,
+    ) -> Outcome {
         let context = attempt.context.clone();
         let (call, fault, runner) = {
             let mut log = self.log.lock();
-            if place.task == Task::Process && log.refused.contains(&context.resume_token()) {
-                return injected(Cause::Fatal, "refused");
+            if step_method.task == Task::Process && log.refused.contains(&context.resume_token()) {
+                return failed(Cause::Fatal, "refused");
             }
-            let forced = log.forced.iter().rfind(|(method, _)| *method == place.method());
+            let forced = log.forced.iter().rfind(|(method, _)| *method == step_method.method());
             let runner = forced.map_or(runner, |(_, forced)| forced.clone());
-            let call = log.note_call(&place, &attempt);
-            (call, log.take_fault(&place, call, &context), runner)
+            let call = log.record_call(&step_method, &attempt);
+            (call, log.take_fault(&step_method, call, &context), runner)
         };
         if let Some(fault) = fault {
-            self.note_played(fault, context.saga_id()).await;
+            self.record_injected(fault, context.saga_id()).await;
         }
-        let outcome = self.play(fault, runner, attempt).await;
-        let pause = self.log.lock().note_outcome(&place, call, &context, &outcome);
+        let outcome = self.run_with_fault(fault, runner, attempt).await;
+        let pause = self.log.lock().record_outcome(&step_method, call, &context, &outcome);
         match (pause, fault) {
             (Some(pause), Some(Fault::EarlyCallback)) => self.ask(Request::Answer(pause)).await,
             (Some(pause), _) => self.log.lock().pauses.push((pause, fault)),
@@ -157,18 +166,23 @@ impl Script {
         outcome
     }
 
-    async fn play(&self, fault: Option<Fault>, runner: Runner, attempt: Attempt) -> Outcome {
+    async fn run_with_fault(
+        &self,
+        fault: Option<Fault>,
+        runner: Runner,
+        attempt: Attempt,
+    ) -> Outcome {
         match fault {
-            Some(Fault::Fatal) => return injected(Cause::Fatal, "refused"),
-            Some(Fault::Unavailable) => return injected(Cause::Retryable, "unavailable"),
-            Some(Fault::UnappliedInDoubt) => return injected(Cause::Unknown, "no reply"),
+            Some(Fault::Fatal) => return failed(Cause::Fatal, "refused"),
+            Some(Fault::Unavailable) => return failed(Cause::Retryable, "unavailable"),
+            Some(Fault::UnappliedInDoubt) => return failed(Cause::Unknown, "no reply"),
             Some(Fault::LateCall) => {
                 self.log.lock().late_calls.push((runner, attempt));
-                return injected(Cause::Unknown, "no reply");
+                return failed(Cause::Unknown, "no reply");
             }
             Some(Fault::LostReply | Fault::AppliedInDoubt) => {
                 run(runner, attempt).await;
-                return injected(Cause::Unknown, "no reply");
+                return failed(Cause::Unknown, "no reply");
             }
             Some(Fault::Crash) => {
                 run(runner, attempt).await;
@@ -186,10 +200,10 @@ impl Script {
         run(runner, attempt).await
     }
 
-    async fn note_played(&self, fault: Fault, saga: &SagaId) {
+    async fn record_injected(&self, fault: Fault, saga: &SagaId) {
         let journals = self.store.journals(&[(saga.clone(), 0)]).await.unwrap_or_default();
         let seq = journals.iter().flatten().last().map_or(0, |record| record.seq);
-        self.log.lock().played.push(Played { fault, saga: saga.clone(), seq });
+        self.log.lock().injected.push(Injected { fault, saga: saga.clone(), seq });
     }
 
     async fn ask(&self, request: Request) {
@@ -202,19 +216,20 @@ impl Script {
 
 impl Log {
     /// Returns the call's index, unless this is a retry.
-    fn note_call(&mut self, place: &Place, attempt: &Attempt) -> Option<usize> {
+    fn record_call(&mut self, step_method: &StepMethod, attempt: &Attempt) -> Option<usize> {
         let context = &attempt.context;
         self.pauses.retain(|(pause, _)| pause.context.saga_id() != context.saga_id());
         if context.attempt > 1 {
             return None;
         }
-        let round = self.rounds.entry(place.to_string()).or_default();
+        let round = self.rounds.entry(step_method.to_string()).or_default();
         *round += 1;
         let in_doubt = attempt.undo.as_ref().is_some_and(|undo| undo.in_doubt);
         self.calls.push(Call {
-            place: place.clone(),
+            step_method: step_method.clone(),
             round: *round,
-            circumstances: (attempt.wake == Wake::TimedOut, in_doubt),
+            timed_out: attempt.wake == Wake::TimedOut,
+            in_doubt,
             woken: self.paused.contains(&context.resume_token()),
             receiver: None,
         });
@@ -223,13 +238,13 @@ impl Log {
 
     fn take_fault(
         &mut self,
-        place: &Place,
+        step_method: &StepMethod,
         call: Option<usize>,
         context: &StepContext,
     ) -> Option<Fault> {
         let site = call.map(|call| self.calls[call].site());
         let is_due = |(target, _): &(Target, Fault)| match target {
-            Target::Next(method) => *method == place.method(),
+            Target::Next(method) => *method == step_method.method(),
             Target::Site(wanted) => Some(wanted) == site.as_ref(),
         };
         let (_, fault) = self.planned.remove(self.planned.iter().position(is_due)?);
@@ -239,18 +254,18 @@ impl Log {
         Some(fault)
     }
 
-    fn note_outcome(
+    fn record_outcome(
         &mut self,
-        place: &Place,
+        step_method: &StepMethod,
         call: Option<usize>,
         context: &Arc<StepContext>,
         outcome: &Outcome,
     ) -> Option<RawPause> {
         let Outcome::Done(way, state) = outcome else { return None };
-        self.reached.extend(place.reached_by(&way.exit));
+        self.reached.extend(step_method.reached_by(&way.exit));
         let receiver = match way.exit {
-            Exit::Pause(_) | Exit::PauseThenComplete(_) => place.method(),
-            Exit::PauseThen(next, _) => (next, place.task),
+            Exit::Pause(_) | Exit::PauseThenComplete(_) => step_method.method(),
+            Exit::PauseThen(next, _) => (next, step_method.task),
             _ => return None,
         };
         if let Some(call) = call {
@@ -274,7 +289,7 @@ pub(super) async fn run(runner: Runner, attempt: Attempt) -> Outcome {
     }
 }
 
-fn injected(cause: Cause, message: &str) -> Outcome {
+fn failed(cause: Cause, message: &str) -> Outcome {
     Outcome::Failed(error::Fault::new(cause, message))
 }
 
@@ -294,10 +309,10 @@ fn copy(attempt: &Attempt) -> Attempt {
     }
 }
 
-/// A listener for which the clock runs.
-struct Unhurried(Arc<dyn AnyListener>);
+/// Wraps a listener, so that the clock runs in real time while it does.
+struct RealTimeListener(Arc<dyn AnyListener>);
 
-impl AnyListener for Unhurried {
+impl AnyListener for RealTimeListener {
     fn deliver(&self, notice: RawNotice, state: Bytes) -> BoxFuture<'_, ListenerResult> {
         Box::pin(working(self.0.deliver(notice, state)))
     }

@@ -1,4 +1,5 @@
-//! What one run of a sweep comes to.
+//! Decides whether one run of a sweep passed: first by checks that hold for every saga, then by the
+//! user's invariant.
 
 use std::{
     cell::{Cell, RefCell},
@@ -10,7 +11,7 @@ use std::{
 
 use futures_util::FutureExt;
 
-use super::rig::{MAX_WAITS, Rig};
+use super::harness::{Harness, MAX_WAITS};
 use crate::{
     machine::{happening::Happening, operator::ActionKind, schedule::Waiting},
     model::{
@@ -20,35 +21,37 @@ use crate::{
     operate::Report,
 };
 
-pub(super) enum Verdict {
+pub(super) enum CaseResult {
     Passed,
     Failed(String),
     /// The saga did not end, for a reason that its author chose.
-    Open(String),
+    Unfinished(String),
 }
 
-/// The verdict, if it does not hang on the invariant.
-pub(super) fn before_invariant(rig: &Rig, reports: &[Report]) -> Option<Verdict> {
+/// The result, if it is known without running the invariant.
+pub(super) fn before_invariant(harness: &Harness, reports: &[Report]) -> Option<CaseResult> {
     if let Some(defect) = reports.iter().find_map(defect) {
-        return Some(Verdict::Failed(defect));
+        return Some(CaseResult::Failed(defect));
     }
-    if rig.waits >= MAX_WAITS {
-        return Some(Verdict::Failed(format!("the saga has not ended after {MAX_WAITS} waits")));
+    if harness.waits >= MAX_WAITS {
+        return Some(CaseResult::Failed(format!("the saga has not ended after {MAX_WAITS} waits")));
     }
     if let Some(step) = reports.iter().find_map(declared_doubt) {
-        return Some(Verdict::Open(format!("`{step}` asks a person, as its `in_doubt` says")));
+        return Some(CaseResult::Unfinished(format!(
+            "`{step}` asks a person, as its `in_doubt` says"
+        )));
     }
     let waits = |report: &&Report| matches!(report.waiting, Some(Waiting::Callback { .. }));
     let step = reports.iter().find(waits)?.summary.step.as_ref()?;
     let forever = format!("`{step}` waits forever for a callback");
-    Some(if rig.script.log.lock().played.iter().any(|one| one.fault.withholds_callback()) {
-        Verdict::Open(format!("{forever}, as its pause has no time-out"))
+    Some(if harness.injector.log.lock().injected.iter().any(|one| one.fault.withholds_callback()) {
+        CaseResult::Unfinished(format!("{forever}, as its pause has no time-out"))
     } else {
-        Verdict::Failed(format!("{forever}: give the sweep an `answer` or an `answer_revert`"))
+        CaseResult::Failed(format!("{forever}: give the sweep an `answer` or an `answer_revert`"))
     })
 }
 
-/// What is wrong whatever the invariant says.
+/// The first entry of the history that fails the run by itself, such as a panic in a step.
 fn defect(report: &Report) -> Option<String> {
     report.history.entries.iter().find_map(|entry| {
         let is_defect = match &entry.what {
@@ -73,32 +76,34 @@ fn declared_doubt(report: &Report) -> Option<&str> {
 }
 
 thread_local! {
-    static JUDGING: Cell<bool> = const { Cell::new(false) };
-    static OBJECTION: RefCell<Option<String>> = const { RefCell::new(None) };
+    static IN_INVARIANT: Cell<bool> = const { Cell::new(false) };
+    static PANIC_MESSAGE: RefCell<Option<String>> = const { RefCell::new(None) };
 }
 
 /// Runs the invariant. Its panic goes into the report, and is not printed once for each run.
-pub(super) async fn by_invariant(invariant: impl Future<Output = ()>) -> Verdict {
+pub(super) async fn by_invariant(invariant: impl Future<Output = ()>) -> CaseResult {
     static HOOK: Once = Once::new();
     HOOK.call_once(|| {
-        let usual = panic::take_hook();
-        panic::set_hook(Box::new(move |panic| match (JUDGING.get(), panic.location()) {
+        let previous_hook = panic::take_hook();
+        panic::set_hook(Box::new(move |panic| match (IN_INVARIANT.get(), panic.location()) {
             (true, Some(at)) => {
                 let message = panic.payload_as_str().unwrap_or("it panicked");
-                OBJECTION.set(Some(format!("{message}\nat {at}")));
+                PANIC_MESSAGE.set(Some(format!("{message}\nat {at}")));
             }
-            _ => usual(panic),
+            _ => previous_hook(panic),
         }));
     });
     let mut invariant = pin!(AssertUnwindSafe(invariant).catch_unwind());
-    let judged = poll_fn(|context| {
-        JUDGING.set(true);
+    let checked = poll_fn(|context| {
+        IN_INVARIANT.set(true);
         let polled = invariant.as_mut().poll(context);
-        JUDGING.set(false);
+        IN_INVARIANT.set(false);
         polled
     });
-    match judged.await {
-        Ok(()) => Verdict::Passed,
-        Err(_) => Verdict::Failed(OBJECTION.take().unwrap_or("the invariant panicked".to_owned())),
+    match checked.await {
+        Ok(()) => CaseResult::Passed,
+        Err(_) => {
+            CaseResult::Failed(PANIC_MESSAGE.take().unwrap_or("the invariant panicked".to_owned()))
+        }
     }
 }
