@@ -10,7 +10,7 @@ use super::{
     context::{StepContext, Wake},
     error::Fault,
     state::{Codec, SagaState},
-    transition::Way,
+    transition::RawTransition,
 };
 use crate::model::{
     Name,
@@ -44,7 +44,7 @@ pub(crate) struct Undo {
 }
 
 pub(crate) enum Outcome {
-    Done(Way, Snapshot),
+    Done(RawTransition, Snapshot),
     Failed(Box<Fault>),
     Uncalled(Uncalled),
 }

@@ -145,16 +145,16 @@ pub(crate) fn close<E: Executor, H: Handle>(
     mut bytes: Bytes,
 ) -> Outcome {
     let stored = match result {
-        Ok(transition) => transition.way.and_then(|way| {
+        Ok(transition) => transition.raw.and_then(|raw| {
             if H::WRITES {
                 (bytes, *state) = E::State::CODEC.store(&state, bytes.len())?;
             }
-            Ok(way)
+            Ok(raw)
         }),
         Err(error) => return Outcome::Failed(error.into_fault()),
     };
     match stored {
-        Ok(way) => Outcome::Done(way, Snapshot { bytes, loaded: Some(state) }),
+        Ok(raw) => Outcome::Done(raw, Snapshot { bytes, loaded: Some(state) }),
         Err(error) => {
             let message =
                 format!("the step succeeded, but its result would not load back: {error}");

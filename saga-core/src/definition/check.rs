@@ -9,7 +9,7 @@ use super::{
     markers::{Ends, IsCommand, IsPivot, JoinsAt, LeadsTo},
     state::IntoEvent,
     step::forked,
-    transition::{EventOf, Exit, Transition, Way, successor},
+    transition::{EventOf, Exit, RawTransition, Transition, successor},
 };
 
 /// The handle of a `confirm`. Its `key()` is the one that `process` had.
@@ -31,7 +31,7 @@ impl<E: Executor> Handle for Check<E> {
 impl<E: Executor> Check<E> {
     /// The step did not happen. The saga goes back without it.
     pub fn not_applied(&self) -> Transition<E> {
-        Transition::of(Ok(Way { event: None, exit: Exit::NotApplied }))
+        Transition::of(Ok(RawTransition { event: None, exit: Exit::NotApplied }))
     }
 
     /// The command happened. It is undone, and sees what `confirm` wrote to the state.

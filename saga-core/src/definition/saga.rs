@@ -108,9 +108,10 @@ impl Blueprint {
         blueprint
     }
 
-    pub(crate) fn stand_down(&mut self) {
+    /// Leaves this engine able to start the saga and its children, but not to run them.
+    pub(crate) fn disable_running(&mut self) {
         self.runs = false;
-        self.children.iter_mut().for_each(Self::stand_down);
+        self.children.iter_mut().for_each(Self::disable_running);
     }
 
     /// Adds an executor.

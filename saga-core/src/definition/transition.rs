@@ -24,15 +24,17 @@ pub(crate) type EventOf<E> = <<E as Executor>::State as SagaState>::Event;
 /// A way out of a step, made by its handle. It takes effect when the step returns it.
 #[must_use = "return it from the step"]
 pub struct Transition<E> {
-    pub(crate) way: Result<Way, JsonError>,
+    pub(crate) raw: Result<RawTransition, JsonError>,
     executor: PhantomData<fn() -> E>,
 }
 
-pub(crate) struct Way {
+/// A [`Transition`] without the type of its executor.
+pub(crate) struct RawTransition {
     pub event: Option<StoredEvent>,
     pub exit: Exit,
 }
 
+/// Where the saga goes next. Steps are named by their stored names.
 pub(crate) enum Exit {
     Next(&'static str),
     Complete,
@@ -47,11 +49,11 @@ pub(crate) enum Exit {
 
 impl<E: Executor> Transition<E> {
     pub(crate) fn new(event: impl IntoEvent<EventOf<E>>, exit: Exit) -> Self {
-        Self::of(event.store().map(|event| Way { event: Some(event), exit }))
+        Self::of(event.store().map(|event| RawTransition { event: Some(event), exit }))
     }
 
-    pub(crate) fn of(way: Result<Way, JsonError>) -> Self {
-        Self { way, executor: PhantomData }
+    pub(crate) fn of(raw: Result<RawTransition, JsonError>) -> Self {
+        Self { raw, executor: PhantomData }
     }
 }
 

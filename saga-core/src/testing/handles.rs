@@ -229,12 +229,12 @@ impl fmt::Debug for Handles {
 /// With the `testing` feature, what an executor returned.
 impl<E: Executor> Transition<E> {
     fn exit(&self) -> Option<&Exit> {
-        self.way.as_ref().ok().map(|way| &way.exit)
+        self.raw.as_ref().ok().map(|raw| &raw.exit)
     }
 
     /// Its event.
     pub fn event(&self) -> Option<EventOf<E>> {
-        SagaEvent::from_stored(self.way.as_ref().ok()?.event.as_ref()?)
+        SagaEvent::from_stored(self.raw.as_ref().ok()?.event.as_ref()?)
     }
 
     /// Whether `N` comes next, at once or after a pause or a sleep.

@@ -261,9 +261,9 @@ impl Log {
         context: &Arc<StepContext>,
         outcome: &Outcome,
     ) -> Option<RawPause> {
-        let Outcome::Done(way, state) = outcome else { return None };
-        self.reached.extend(step_method.reached_by(&way.exit));
-        let receiver = match way.exit {
+        let Outcome::Done(raw, state) = outcome else { return None };
+        self.reached.extend(step_method.reached_by(&raw.exit));
+        let receiver = match raw.exit {
             Exit::Pause(_) | Exit::PauseThenComplete(_) => step_method.method(),
             Exit::PauseThen(next, _) => (next, step_method.task),
             _ => return None,

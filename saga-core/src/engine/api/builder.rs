@@ -165,7 +165,7 @@ impl EngineBuilder {
             )));
         }
         if self.client_only {
-            self.blueprints.iter_mut().for_each(Blueprint::stand_down);
+            self.blueprints.iter_mut().for_each(Blueprint::disable_running);
         }
         let catalog =
             Catalog::new(self.blueprints, &self.listeners, self.start_on, &self.settings)?;

@@ -13,7 +13,7 @@ use crate::{
         attempt::{Outcome, Snapshot, Uncalled},
         context::StepContext,
         error::Fault,
-        transition::{Exit, Way},
+        transition::{Exit, RawTransition},
     },
     engine::{catalog::ReadyStep, error::Error, journal::Draft},
     machine::instance::Task,
@@ -35,11 +35,15 @@ impl Driver<'_> {
         let mut hints = context.hints.take_written();
         let hints_fit = self.check_hints(&hints).inspect_err(|_| hints.clear());
         let fault = match outcome {
-            Outcome::Done(way, state) => {
+            Outcome::Done(transition, state) => {
                 let messages = std::mem::take(&mut *context.outbox.lock());
                 let attachments = Attachments { messages, branches: Vec::new() };
-                match hints_fit.and_then(|()| self.check_result(&way, &state.bytes, &attachments)) {
-                    Ok(()) => return self.commit_success(way, state, hints, attachments).await,
+                match hints_fit
+                    .and_then(|()| self.check_result(&transition, &state.bytes, &attachments))
+                {
+                    Ok(()) => {
+                        return self.commit_success(transition, state, hints, attachments).await;
+                    }
                     Err(why) => {
                         Fault::new(Cause::Unstorable, format!("the step succeeded, but {why}"))
                     }
@@ -72,7 +76,7 @@ impl Driver<'_> {
 
     async fn commit_success(
         &mut self,
-        way: Way,
+        transition: RawTransition,
         state: Snapshot,
         hints: Details,
         mut attachments: Attachments,
@@ -80,11 +84,12 @@ impl Driver<'_> {
         let saga = &self.journal.instance;
         let visit = saga.visit().ok_or(Lost)?;
         let keeps_state = visit.task == Task::Revert
-            || matches!(way.exit, Exit::NotApplied)
+            || matches!(transition.exit, Exit::NotApplied)
             || self.journal.states.get(saga.state).as_ref() == Some(&state.bytes);
-        let reusable = !matches!(way.exit, Exit::NotApplied);
-        let then = stored_exit(way.exit, self.node.clock.now(), &mut attachments.branches);
-        let change = Change::Done { step: visit.step.clone(), event: way.event, then, hints };
+        let reusable = !matches!(transition.exit, Exit::NotApplied);
+        let then = stored_exit(transition.exit, self.node.clock.now(), &mut attachments.branches);
+        let change =
+            Change::Done { step: visit.step.clone(), event: transition.event, then, hints };
         let draft = Draft { change, state: (!keeps_state).then_some(state.bytes) };
         self.commit_with(draft, attachments).await?;
         // If the store rejected the result, the saga has stopped and this state was not stored.
@@ -110,12 +115,13 @@ impl Driver<'_> {
 
     fn check_result(
         &self,
-        way: &Way,
+        transition: &RawTransition,
         state: &Bytes,
         attachments: &Attachments,
     ) -> Result<(), String> {
         let limits = self.node.settings.limits;
-        let branches: &[Bytes] = if let Exit::Fork(states) = &way.exit { states } else { &[] };
+        let branches: &[Bytes] =
+            if let Exit::Fork(states) = &transition.exit { states } else { &[] };
         if branches.len() > limits.branches as usize {
             return Err(format!(
                 "it forks {} branches, and the limit is {}",
@@ -125,7 +131,7 @@ impl Driver<'_> {
         }
         let writes = self.journal.instance.visit().is_some_and(|visit| visit.task != Task::Revert);
         let state = writes.then_some(("state", state.len()));
-        let event = way.event.iter().map(|event| ("event", event.size()));
+        let event = transition.event.iter().map(|event| ("event", event.size()));
         let branches = branches.iter().map(|state| ("state of a branch", state.len()));
         let messages =
             attachments.messages.iter().map(|message| ("message", message.payload.len()));
