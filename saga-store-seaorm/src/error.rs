@@ -1,3 +1,5 @@
+//! The store's errors, and how a database's own are classified.
+
 use saga_core::store::StoreError;
 use sea_orm::{DbErr, RuntimeErr};
 
@@ -32,12 +34,30 @@ pub enum Error {
     },
     /// A later release has migrated the tables.
     #[error(
-        "the saga tables have schema version {found}, and this release knows up to {known}: upgrade saga-store-seaorm"
+        "the saga tables are in format {found}, and this release knows up to {known}: upgrade saga-store-seaorm"
     )]
     SchemaTooNew {
         /// The database's version.
         found: i64,
         /// This release's version.
+        known: i64,
+    },
+    /// The store was only to be verified, and its tables need a migration.
+    #[error(
+        "the saga tables are in format {found}, and this release needs {known}: run `cargo saga migrate`, or apply the output of `cargo saga schema --from {found}`"
+    )]
+    SchemaOutdated {
+        /// The database's format.
+        found: i64,
+        /// This release's format.
+        known: i64,
+    },
+    /// No release has written this format.
+    #[error("there is no format {found} to migrate from: this release knows 1 to {known}")]
+    UnknownFormat {
+        /// The format that was asked for, or stored.
+        found: i64,
+        /// This release's format.
         known: i64,
     },
     /// One of the store's table names belongs to something else.
@@ -69,7 +89,7 @@ pub struct DatabaseError {
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Class {
     /// A unique key is taken, or a row that must exist does not.
-    Clash,
+    Conflict,
     /// A deadlock or a busy lock. Nothing was stored, and a retry should work.
     Contention,
     /// The database will never take one of the values.
@@ -92,12 +112,12 @@ impl DatabaseError {
     fn from_server(error: &dyn sqlx::error::DatabaseError) -> Self {
         let code = error.code().unwrap_or_default();
         let class = match code.parse::<u16>() {
-            _ if error.is_unique_violation() => Class::Clash,
+            _ if error.is_unique_violation() => Class::Conflict,
             Ok(number) if code.len() < 5 => Class::of_sqlite(number),
             _ => Class::of_sqlstate(&code),
         };
         let message = match class {
-            Class::Clash => "a unique key is taken",
+            Class::Conflict => "a unique key is taken",
             Class::BadData => "a value is too large or breaks a constraint",
             _ => error.message(),
         };
@@ -117,8 +137,8 @@ impl Class {
 
     fn of_sqlstate(code: &str) -> Self {
         match code {
-            // How a PostgreSQL batch fails when one of its sagas is gone.
-            "22012" => Self::Clash,
+            // A PostgreSQL batch divides by zero to fail when a predecessor is missing.
+            "22012" => Self::Conflict,
             "40001" | "40P01" | "55P03" => Self::Contention,
             "42P01" | "42703" | "3F000" | "42S02" | "42S22" => Self::Undefined,
             _ if matches!(code.get(..2), Some("22" | "23" | "54")) => Self::BadData,

@@ -52,5 +52,6 @@ pub use crate::{
     },
     options::StoreOptions,
     outbox::dead_letters::DeadLetter,
+    schema::MigrationProgress,
     store::SeaOrmStore,
 };

@@ -1,3 +1,5 @@
+//! The options that a store is opened with.
+
 use std::{sync::Arc, time::Duration};
 
 use sea_orm::{ConnectOptions, DatabaseConnection, DbBackend};
@@ -6,8 +8,8 @@ use crate::{
     SeaOrmStore,
     dialect::{self, Pools},
     error::Error,
-    schema,
-    sql::{Db, Names},
+    schema::{self, MigrationProgress, Reporter},
+    sql::{Db, TableNames},
 };
 
 /// How to open a [`SeaOrmStore`]. Get one from [`SeaOrmStore::options`].
@@ -19,6 +21,7 @@ pub struct StoreOptions {
     max_connections: u32,
     pub(crate) verify_only: bool,
     pub(crate) transaction_pooler: bool,
+    migration_reporter: Reporter,
 }
 
 impl Default for StoreOptions {
@@ -29,6 +32,7 @@ impl Default for StoreOptions {
             max_connections: 10,
             verify_only: false,
             transaction_pooler: false,
+            migration_reporter: Reporter::default(),
         }
     }
 }
@@ -46,7 +50,7 @@ impl StoreOptions {
         self
     }
 
-    /// Creates nothing, not even a SQLite file, and fails unless the tables are there and current.
+    /// Creates and migrates nothing, not even a SQLite file, and fails unless the tables are there and current.
     pub fn verify_only(mut self) -> Self {
         self.verify_only = true;
         self
@@ -63,6 +67,15 @@ impl StoreOptions {
     /// Each statement is then prepared afresh, inside a transaction.
     pub fn transaction_pooler(mut self) -> Self {
         self.transaction_pooler = true;
+        self
+    }
+
+    /// Calls `report` as a migration of the tables goes on. Its progress is logged in any case.
+    pub fn on_migration(
+        mut self,
+        report: impl Fn(&MigrationProgress) + Send + Sync + 'static,
+    ) -> Self {
+        self.migration_reporter = Reporter(Some(Arc::new(report)));
         self
     }
 
@@ -96,19 +109,24 @@ impl StoreOptions {
 
     /// The SQL that creates the tables, for teams that apply it themselves.
     pub fn ddl(&self, backend: DbBackend) -> Result<String, Error> {
-        Ok(schema::script(&self.names(backend)?))
+        Ok(schema::creation_script(&self.names(backend)?))
     }
 
-    fn names(&self, backend: DbBackend) -> Result<Names, Error> {
+    /// The SQL that takes tables in the format `from` to the current one, for the same teams.
+    pub fn migration_ddl(&self, backend: DbBackend, from: i64) -> Result<String, Error> {
+        schema::migration_script(&self.names(backend)?, from)
+    }
+
+    fn names(&self, backend: DbBackend) -> Result<TableNames, Error> {
         if self.transaction_pooler && backend != DbBackend::Postgres {
             return Err(Error::InvalidOption("`transaction_pooler` is for PostgreSQL"));
         }
-        Names::new(dialect::of(backend)?, &self.prefix, self.schema.as_deref())
+        TableNames::new(dialect::of(backend)?, &self.prefix, self.schema.as_deref())
     }
 
-    async fn open(self, names: Names, pools: Pools) -> Result<SeaOrmStore, Error> {
+    async fn open(self, names: TableNames, pools: Pools) -> Result<SeaOrmStore, Error> {
         let db = Arc::new(Db::open(names, pools, self.transaction_pooler).await?);
-        schema::prepare(&db, self.verify_only).await?;
+        schema::prepare(&db, self.verify_only, &self.migration_reporter).await?;
         Ok(SeaOrmStore { db })
     }
 }

@@ -12,8 +12,7 @@ use crate::{
 
 /// The time `ago` on the database's clock. As a value, it lets a comparison use an index.
 pub(crate) async fn cutoff(db: &Db, ago: Duration) -> Result<i64, DatabaseError> {
-    let row = db.read(db.sql("SELECT {now}")).await?.pop();
-    let now: i64 = Fields::of(&row.ok_or_else(|| DatabaseError::damaged("clock"))?).get()?;
+    let now: i64 = Fields::first(&db.read(db.sql("SELECT {now}")).await?)?;
     Ok((Timestamp::from(now) - ago).as_millis())
 }
 

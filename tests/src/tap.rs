@@ -7,7 +7,7 @@ use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
     store::{
         Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query,
-        QueuedBranchMessage, Record, Row, Store, StoreError, Write, async_trait,
+        QueuedBranchMessage, ReadFrom, Record, Row, Store, StoreError, Write, async_trait,
     },
 };
 
@@ -95,7 +95,7 @@ impl Store for TappedStore {
         self.store.commit_lanes().max(1)
     }
 
-    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {
+    async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError> {
         self.reach()?.journals(from).await
     }
 

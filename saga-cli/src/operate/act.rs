@@ -11,7 +11,7 @@ use serde::Serialize;
 
 use super::{
     database::Database,
-    exit::Mistake,
+    exit::UserError,
     find::{Target, status_text},
     output::Output,
     show::listed,
@@ -26,9 +26,10 @@ pub struct OperatorName {
 }
 
 impl OperatorName {
-    pub fn name(&self) -> Result<String, Mistake> {
+    pub fn name(&self) -> Result<String, UserError> {
         let logged_in = || ["USER", "USERNAME"].iter().find_map(|name| std::env::var(name).ok());
-        let unknown = || Mistake::Usage("say who you are: give --by, or set SAGA_OPERATOR".into());
+        let unknown =
+            || UserError::Usage("say who you are: give --by, or set SAGA_OPERATOR".into());
         self.by
             .clone()
             .or_else(logged_in)

@@ -8,7 +8,7 @@ use saga_core::{
 
 use super::{
     database::Database,
-    exit::Mistake,
+    exit::UserError,
     output::{Output, table},
 };
 
@@ -39,7 +39,9 @@ impl Graph {
     pub async fn run(self) -> anyhow::Result<()> {
         let inspector = self.database.engine().await?.inspector();
         let name = match inspector.saga_name(&self.saga).await {
-            Err(error @ SearchError::Invalid { .. }) => Err(Mistake::NotFound(error.to_string()))?,
+            Err(error @ SearchError::Invalid { .. }) => {
+                Err(UserError::NotFound(error.to_string()))?
+            }
             result => result?,
         };
         let mut graphs = inspector.graphs().await?;
@@ -48,7 +50,7 @@ impl Graph {
         graphs.retain(|graph| graph.version == version);
         let name = Printable(&name);
         if graphs.is_empty() {
-            Err(Mistake::NotFound(format!("`{name}` has no stored version {version}")))?;
+            Err(UserError::NotFound(format!("`{name}` has no stored version {version}")))?;
         } else if graphs.len() > 1 {
             eprintln!(
                 "Version {version} was changed while unused, so it has {} graphs.",

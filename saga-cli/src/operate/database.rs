@@ -1,16 +1,16 @@
-//! Opening the application's database, which the command line never creates or migrates.
+//! Opening the application's database. No command creates it, and only `migrate` changes its tables.
 
-use std::{io::Write, time::Duration};
+use std::time::Duration;
 
 use anyhow::Context;
-use clap::{Args, ValueEnum};
+use clap::Args;
 use saga_core::{Engine, Printable};
-use saga_store_seaorm::{SeaOrmStore, StoreOptions, sea_orm::DbBackend};
+use saga_store_seaorm::{SeaOrmStore, StoreOptions};
 
-use super::exit::Mistake;
+use super::exit::UserError;
 
 /// Counting or purging a large store takes longer than an application would wait.
-const PATIENCE: Duration = Duration::from_secs(120);
+const STORE_TIMEOUT: Duration = Duration::from_secs(120);
 
 #[derive(Args)]
 #[command(next_help_heading = "Database")]
@@ -30,11 +30,11 @@ pub struct Database {
 }
 
 impl Database {
-    fn url(&self) -> Option<&str> {
+    pub fn url(&self) -> Option<&str> {
         self.database_url.as_deref().map(str::trim).filter(|url| !url.is_empty())
     }
 
-    fn options(&self) -> StoreOptions {
+    pub fn options(&self) -> StoreOptions {
         let mut options = SeaOrmStore::options().table_prefix(&self.table_prefix);
         if let Some(schema) = &self.schema {
             options = options.schema(schema);
@@ -43,8 +43,12 @@ impl Database {
     }
 
     pub async fn store(&self) -> anyhow::Result<SeaOrmStore> {
-        let missing = || Mistake::Usage("give --database-url, or set DATABASE_URL".into());
-        let options = self.options().verify_only().max_connections(4);
+        self.connect(self.options().verify_only()).await
+    }
+
+    pub async fn connect(&self, options: StoreOptions) -> anyhow::Result<SeaOrmStore> {
+        let missing = || UserError::Usage("give --database-url, or set DATABASE_URL".into());
+        let options = options.max_connections(4);
         let url = self.url().ok_or_else(missing)?;
         // Other URLs may hold a password.
         let file = url.strip_prefix("sqlite:").map(|_| format!(" {}", Printable(url)));
@@ -59,36 +63,5 @@ impl Database {
 
 /// An engine that reads sagas and acts on them, and leaves running them to the application.
 pub async fn client(store: SeaOrmStore) -> anyhow::Result<Engine> {
-    Ok(Engine::builder(store).client_only().store_timeout(PATIENCE).build().await?)
-}
-
-#[derive(Clone, Copy, ValueEnum)]
-enum Backend {
-    Sqlite,
-    #[value(alias = "postgresql")]
-    Postgres,
-    #[value(alias = "mariadb")]
-    Mysql,
-}
-
-#[derive(Args)]
-pub struct Schema {
-    /// The kind of database. By default, that of the database URL
-    #[arg(ignore_case = true)]
-    backend: Option<Backend>,
-    #[command(flatten)]
-    database: Database,
-}
-
-impl Schema {
-    pub fn run(self) -> anyhow::Result<()> {
-        let of_url = || Backend::from_str(self.database.url()?.split(':').next()?, true).ok();
-        let backend = match self.backend.or_else(of_url) {
-            Some(Backend::Sqlite) => DbBackend::Sqlite,
-            Some(Backend::Postgres) => DbBackend::Postgres,
-            Some(Backend::Mysql) => DbBackend::MySql,
-            None => Err(Mistake::Usage("say which database: sqlite, postgres or mysql".into()))?,
-        };
-        Ok(std::io::stdout().write_all(self.database.options().ddl(backend)?.as_bytes())?)
-    }
+    Ok(Engine::builder(store).client_only().store_timeout(STORE_TIMEOUT).build().await?)
 }

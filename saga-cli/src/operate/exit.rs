@@ -14,7 +14,7 @@ const UNREACHABLE: u8 = 5;
 
 /// A mistake in the command's arguments. Whoever makes one escapes any stored text in its message.
 #[derive(Debug, thiserror::Error)]
-pub enum Mistake {
+pub enum UserError {
     #[error("{0}")]
     Usage(String),
     #[error("{0}")]
@@ -35,10 +35,10 @@ pub fn report(error: &anyhow::Error) -> ExitCode {
 
 fn code(error: &anyhow::Error) -> u8 {
     use saga_store_seaorm::Error as StoreError;
-    if let Some(mistake) = error.downcast_ref::<Mistake>() {
+    if let Some(mistake) = error.downcast_ref::<UserError>() {
         match mistake {
-            Mistake::Usage(_) => BAD_USAGE,
-            Mistake::NotFound(_) => NOT_FOUND,
+            UserError::Usage(_) => BAD_USAGE,
+            UserError::NotFound(_) => NOT_FOUND,
         }
     } else if let Some(error) = error.downcast_ref::<SearchError>() {
         match error {

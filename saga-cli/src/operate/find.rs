@@ -9,7 +9,7 @@ use saga_core::{
 
 use super::{
     database::Database,
-    exit::Mistake,
+    exit::UserError,
     output::{Output, table},
 };
 
@@ -33,11 +33,11 @@ impl Target {
             found.retain(|saga| saga.saga == name);
         }
         match found.as_slice() {
-            [] => Err(Mistake::NotFound(format!("no saga has the id or business key `{text}`")))?,
+            [] => Err(UserError::NotFound(format!("no saga has the id or business key `{text}`")))?,
             [first, rest @ ..] if rest.is_empty() || first.id.as_str() == self.text.trim() => {
                 Ok(first.id.clone())
             }
-            _ => Err(Mistake::Usage(format!(
+            _ => Err(UserError::Usage(format!(
                 "several sagas have the business key `{text}`: give an id, or --saga\n{}",
                 saga_table(inspector, &found)
             )))?,
@@ -73,10 +73,10 @@ pub struct Conditions {
 
 impl Conditions {
     /// An empty value is most likely an unset shell variable, and must not match everything.
-    pub fn search(&self) -> Result<Search, Mistake> {
+    pub fn search(&self) -> Result<Search, UserError> {
         let given = |flag: &str, value: &Option<String>| match value {
             Some(text) if text.trim_matches([' ', ',']).is_empty() => {
-                Err(Mistake::Usage(format!("--{flag} is empty")))
+                Err(UserError::Usage(format!("--{flag} is empty")))
             }
             value => Ok(value.clone().unwrap_or_default()),
         };

@@ -8,7 +8,7 @@ use saga_core::{
 
 use super::{
     database::Database,
-    exit::Mistake,
+    exit::UserError,
     output::{Output, table},
 };
 
@@ -40,9 +40,9 @@ impl Flows {
         let found = flows.lookup(text).await.map_err(anyhow::Error::from_boxed)?;
         let text = Printable(text);
         let flow = match found.items.as_slice() {
-            [] => Err(Mistake::NotFound(format!("no flow has the id or business key `{text}`")))?,
+            [] => Err(UserError::NotFound(format!("no flow has the id or business key `{text}`")))?,
             [only] => only,
-            _ => Err(Mistake::Usage(format!(
+            _ => Err(UserError::Usage(format!(
                 "several flows have the business key `{text}`: give an id\n{}",
                 flow_table(&found)
             )))?,

@@ -9,6 +9,7 @@ mod flows;
 mod output;
 mod purge;
 mod retry;
+mod schema;
 mod serve;
 mod show;
 
@@ -44,8 +45,10 @@ pub enum Command {
     Versions(catalog::Versions),
     /// Delete sagas that ended long ago
     Purge(purge::Purge),
-    /// Print the SQL that creates the tables
-    Schema(database::Schema),
+    /// Print the SQL that creates the tables, or migrates them
+    Schema(schema::Schema),
+    /// Migrate the tables to this release's format, which stops any node of an older release
+    Migrate(schema::Migrate),
     /// Serve the web console
     Serve(serve::Serve),
 }
@@ -69,6 +72,7 @@ impl Command {
             Self::Versions(versions) => versions.run().await,
             Self::Purge(purge) => purge.run().await,
             Self::Schema(schema) => schema.run(),
+            Self::Migrate(migrate) => migrate.run().await,
             Self::Serve(serve) => serve.run().await,
         }
     }

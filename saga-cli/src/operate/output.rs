@@ -88,7 +88,7 @@ impl Progress {
         let interval = if self.terminal { TERMINAL_INTERVAL } else { LOG_INTERVAL };
         if self.last.elapsed() >= interval {
             self.last = Instant::now();
-            if self.terminal { eprint!("\r{}", text()) } else { eprintln!("{}", text()) }
+            if self.terminal { eprint!("{ERASE_LINE}{}", text()) } else { eprintln!("{}", text()) }
         }
     }
 }

@@ -5,7 +5,7 @@ use saga_core::operate::parse_age;
 
 use super::{
     database::Database,
-    exit::Mistake,
+    exit::UserError,
     output::{Output, Progress},
 };
 
@@ -31,7 +31,7 @@ impl Purge {
         let operator = engine.operator("purge");
         let cutoff = inspector.now() - age;
         if !self.yes {
-            Err(Mistake::Usage(format!(
+            Err(UserError::Usage(format!(
                 "this deletes, for good, every saga that ended before {cutoff}: add --yes to go ahead"
             )))?;
         }

@@ -10,7 +10,7 @@ use tokio::net::TcpListener;
 use super::{
     act::OperatorName,
     database::{Database, client},
-    exit::Mistake,
+    exit::UserError,
 };
 
 /// Tokens come from the environment, because other users of the machine can read a command's flags.
@@ -45,7 +45,7 @@ fn address(text: &str) -> Result<SocketAddr, &'static str> {
 impl Serve {
     pub async fn run(self) -> anyhow::Result<()> {
         if !self.listen.ip().is_loopback() && !self.behind_tls {
-            Err(Mistake::Usage(format!(
+            Err(UserError::Usage(format!(
                 "{} is not loopback, and tokens would cross the network in the clear: \
                  use an SSH tunnel, or put a TLS proxy in front and add --behind-tls",
                 self.listen
@@ -62,7 +62,7 @@ impl Serve {
         if let Some(token) = viewer {
             console = console.token(Caller::viewer("viewer"), token);
         }
-        let router = console.router().map_err(|error| Mistake::Usage(error.to_string()))?;
+        let router = console.router().map_err(|error| UserError::Usage(error.to_string()))?;
         let listening = TcpListener::bind(self.listen).await;
         let listener = listening.with_context(|| format!("cannot listen on {}", self.listen))?;
         let token = generated.map(|token| format!("#token={token}")).unwrap_or_default();

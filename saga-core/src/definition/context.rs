@@ -15,6 +15,7 @@ use crate::model::{
     json::Json,
     keys::{Direction, KeyParts, ResumeToken, Seed, StepKey},
     message::Message,
+    rules::Rules,
 };
 
 pub(crate) type KeyFormat = fn(&KeyParts<'_>) -> String;
@@ -49,6 +50,8 @@ pub struct StepContext {
     pub(crate) step: Name,
     pub(crate) visit: u32,
     pub(crate) direction: Direction,
+    /// The rules that the visit was entered under, which decide its resume token.
+    pub(crate) rules: Rules,
     pub(crate) attempt: u32,
     pub(crate) last_unknown: bool,
     pub(crate) times_out_at: Instant,
@@ -101,9 +104,11 @@ impl StepContext {
     }
 
     /// The token that a callback to this step's pause must carry.
+    ///
+    /// It is the same on every attempt, and cannot be made from the saga's id or the step's key.
     pub fn resume_token(&self) -> ResumeToken {
-        let key = self.keys.seed.key(&self.step, self.visit, self.direction);
-        ResumeToken { saga_id: self.keys.saga_id.clone(), key }
+        let secret = self.keys.seed.token(self.rules, &self.step, self.visit, self.direction);
+        ResumeToken { saga_id: self.keys.saga_id.clone(), secret }
     }
 
     /// Everything that a participant needs beside `request`, whose format has this `version`.

@@ -113,6 +113,9 @@ pub enum Error {
         /// What is wrong.
         reason: String,
     },
+    /// A later release has written to the saga, under rules that this one does not know.
+    #[error("the saga {0} was written by a later release: only that one can read or run it")]
+    TooNew(SagaId),
     /// The saga's rules do not allow it now.
     #[error(transparent)]
     Refused(#[from] Refusal),

@@ -68,8 +68,14 @@ impl Instance {
     /// Returns to the visit of the command that is being undone.
     fn revisit(&mut self, task: Task) -> Result<(), Refusal> {
         let applied = self.undoing().ok_or(Refusal::Illegal("no command is being undone"))?;
-        let visit =
-            Visit::new(applied.step.clone(), StepKind::Command, applied.visit, task, self.state);
+        let visit = Visit::new(
+            applied.step.clone(),
+            StepKind::Command,
+            applied.visit,
+            task,
+            self.state,
+            self.rules,
+        );
         self.position = Position::At(Box::new(visit));
         Ok(())
     }

@@ -3,52 +3,39 @@
 use uuid::Uuid;
 
 use super::{
-    instance::{Instance, Task, Woke},
+    instance::{Instance, Woke},
     mailbox::{Callback, Delivery},
     refusal::Refusal,
 };
-use crate::model::{json::Json, keys::Direction, notice::Attention};
+use crate::model::{json::Json, notice::Attention};
 
 impl Instance {
     /// What would become of this callback.
-    pub fn classify_callback(&self, key: Uuid, delivery: &str) -> Delivery {
-        if self.mailbox.received.contains(&(key, delivery.to_owned())) {
+    pub fn classify_callback(&self, token: Uuid, delivery: &str) -> Delivery {
+        if self.mailbox.received.contains(&(token, delivery.to_owned())) {
             Delivery::Duplicate
-        } else if self.awaits(key) {
+        } else if self.awaits(token) {
             Delivery::Accepted
-        } else if self.issued(key) {
+        } else if self.has_issued(token) {
             Delivery::Stale
         } else {
             Delivery::Unknown
         }
     }
 
-    pub(super) fn awaits(&self, key: Uuid) -> bool {
-        self.visit().is_some_and(|visit| {
-            visit.task != Task::Confirm && (visit.inherited == Some(key) || self.key(visit) == key)
-        })
-    }
-
-    fn issued(&self, key: Uuid) -> bool {
-        self.visits.iter().any(|(step, count)| {
-            let derives = |visit, direction| self.start.seed.key(step, visit, direction) == key;
-            (0..*count).any(|n| derives(n, Direction::Forward) || derives(n, Direction::Revert))
-        })
-    }
-
     pub(super) fn receive(
         &mut self,
-        key: Uuid,
+        token: Uuid,
         delivery: &str,
         payload: &Json,
     ) -> Result<(), Refusal> {
         let delivery = delivery.to_owned();
-        if !self.mailbox.received.insert((key, delivery.clone())) {
+        if !self.mailbox.received.insert((token, delivery.clone())) {
             return Err(Refusal::Illegal("the callback is a duplicate"));
         }
         let payload = payload.clone();
-        if self.awaits(key) {
-            self.mailbox.queue.push_back(Callback { key, delivery, payload, seen: false });
+        if self.awaits(token) {
+            self.mailbox.queue.push_back(Callback { token, delivery, payload, seen: false });
         } else {
             self.mailbox.stale += 1;
             self.raise(Attention::StaleCallback { delivery, payload });
@@ -60,10 +47,10 @@ impl Instance {
         self.yield_attempt(None)?;
         let woke = std::mem::replace(&mut self.current_mut()?.woke, Woke::First);
         let callback = self.mailbox.queue.pop_front().filter(|_| woke == Woke::Resumed);
-        let Callback { key, delivery, payload, .. } =
+        let Callback { token, delivery, payload, .. } =
             callback.ok_or(Refusal::Illegal("no callback was being delivered"))?;
         // The sender may correct the payload and use the same delivery id again.
-        self.mailbox.received.remove(&(key, delivery.clone()));
+        self.mailbox.received.remove(&(token, delivery.clone()));
         let reason = reason.to_owned();
         self.raise(Attention::BadCallback { delivery, payload, reason });
         Ok(())
@@ -72,7 +59,7 @@ impl Instance {
     /// Reports the callbacks that the current step leaves behind, apart from those for `kept`.
     pub(super) fn abandon_callbacks(&mut self, kept: Option<Uuid>) {
         for callback in std::mem::take(&mut self.mailbox.queue) {
-            if Some(callback.key) == kept {
+            if Some(callback.token) == kept {
                 self.mailbox.queue.push_back(callback);
             } else {
                 let Callback { delivery, payload, .. } = callback;

@@ -1,8 +1,10 @@
 //! What a parent knows of its branches, and a branch of its parent.
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Name, Seq, entry::BranchProgress};
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Fork {
     pub step: Name,
     pub visit: u32,
@@ -11,14 +13,14 @@ pub(crate) struct Fork {
     pub(super) counts: [usize; 5],
 }
 
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(super) struct Branch {
     pub(super) stage: Stage,
     pub(super) state: Seq,
     pub(super) awaits_root: bool,
 }
 
-#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
 pub(super) enum Stage {
     #[default]
     Running,
@@ -29,7 +31,7 @@ pub(super) enum Stage {
 }
 
 /// What a branch has told its parent, and heard from its root.
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy, Default, Serialize, Deserialize)]
 pub(crate) struct Lineage {
     pub(super) reported: Stage,
     pub(super) awaits_root: bool,

@@ -24,7 +24,7 @@ impl Instance {
         };
         self.steps_taken += 1;
         let task = if kind.is_chained() { Task::Revert } else { Task::Process };
-        let visit = Visit::new(step, kind, number, task, self.state);
+        let visit = Visit::new(step, kind, number, task, self.state, self.rules);
         match &mut self.position {
             Position::At(previous) => **previous = visit,
             elsewhere => *elsewhere = Position::At(Box::new(visit)),
@@ -77,11 +77,11 @@ impl Instance {
                 visit.sleeping = true;
             }
             Then::PauseThen { next, until } => {
-                let key = self.key(self.current()?);
-                self.abandon_callbacks(Some(key));
+                let token = self.token(self.current()?);
+                self.abandon_callbacks(Some(token));
                 let visit = self.enter(next.clone())?;
                 visit.pause = Some(Pause { until: *until, kind: PauseKind::Inherited });
-                visit.inherited = Some(key);
+                visit.inherited = Some(token);
             }
             _ => return Err(Refusal::Illegal("that way out names no step")),
         }

@@ -171,8 +171,8 @@ impl HistoryReader {
             Change::Stopped { reason } | Change::Unreadable { reason } => {
                 Happening::Stopped { reason }
             }
-            Change::Callback { key, delivery, payload } => {
-                Happening::Callback { delivery, payload, stale: !after.awaits(key) }
+            Change::Callback { token, delivery, payload } => {
+                Happening::Callback { delivery, payload, stale: !after.awaits(token) }
             }
             Change::CallbackRejected { reason } => Happening::CallbackRejected { reason },
             Change::BranchMessages(messages) => return describe_branch_messages(messages),

@@ -1,7 +1,8 @@
-//! One saga, as its journal leaves it.
+//! One saga, as its journal leaves it. A checkpoint stores these types as JSON.
 
 use std::sync::Arc;
 
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use super::{
@@ -17,16 +18,19 @@ use crate::model::{
     graph::{Graph, GraphStep, StepKind},
     ids::{GraphId, NodeId, SagaId},
     keys::Direction,
+    rules::Rules,
     status::{Status, StepStatus},
     time::Timestamp,
 };
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Instance {
     pub id: SagaId,
     pub start: Start,
+    #[serde(skip, default = "Graph::placeholder")]
     pub graph: Arc<Graph>,
     pub graph_id: GraphId,
+    pub rules: Rules,
     pub created_at: Timestamp,
     pub updated_at: Timestamp,
     pub head: Seq,
@@ -37,6 +41,8 @@ pub(crate) struct Instance {
     pub effects: Vec<Effect>,
     /// How often each step has been entered.
     pub visits: Vec<(Name, u32)>,
+    /// `visits` as it was when the saga left the first rules.
+    pub visits_under_first_rules: Vec<(Name, u32)>,
     /// Steps entered going forward or, going back, in the current command's chains.
     pub steps_taken: u32,
     pub past_pivot: bool,
@@ -63,12 +69,14 @@ pub(crate) struct Instance {
     pub lineage: Lineage,
     pub notices: Notices,
     /// The messages that the last entry sends.
+    #[serde(skip)]
     pub outgoing: Vec<(SagaId, BranchMessage)>,
     /// The visits that the last entry closed.
+    #[serde(skip)]
     pub closed: Vec<(Name, u32, StepStatus)>,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Position {
     At(Box<Visit>),
     /// Waiting for the branches of a fork to succeed.
@@ -79,14 +87,14 @@ pub(crate) enum Position {
 }
 
 /// Which method of its executor a visit runs.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Task {
     Process,
     Confirm,
     Revert,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Visit {
     pub step: Name,
     pub kind: StepKind,
@@ -94,6 +102,8 @@ pub(crate) struct Visit {
     pub task: Task,
     /// The entry that holds the state from before this step.
     pub before: Seq,
+    /// The rules that it was entered under.
+    pub rules: Rules,
     pub attempts: u32,
     pub failures: u32,
     pub last_failure: Option<Failure>,
@@ -106,20 +116,20 @@ pub(crate) struct Visit {
     pub not_before: Option<Timestamp>,
     pub sleeping: bool,
     pub pause: Option<Pause>,
-    /// The key of the step that paused into this one, whose callbacks it takes too.
+    /// The token of the step that paused into this one, whose callbacks it takes too.
     pub inherited: Option<Uuid>,
     pub woke: Woke,
     /// The fork that this step joins.
     pub joins: Option<usize>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone, Copy, Serialize, Deserialize)]
 pub(crate) struct Pause {
     pub until: Option<Timestamp>,
     pub kind: PauseKind,
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
+#[derive(Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum PauseKind {
     /// The step paused itself, and runs again.
     Own,
@@ -129,20 +139,20 @@ pub(crate) enum PauseKind {
     Completing,
 }
 
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize, Deserialize)]
 pub(crate) enum Woke {
     First,
     Resumed,
     TimedOut,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Effect {
     Step(Applied),
     Fork(usize),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Applied {
     pub step: Name,
     pub visit: u32,
@@ -150,20 +160,28 @@ pub(crate) struct Applied {
     pub in_doubt: bool,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Hold {
     pub by: String,
     pub token: String,
 }
 
 impl Visit {
-    pub fn new(step: Name, kind: StepKind, number: u32, task: Task, before: Seq) -> Self {
+    pub fn new(
+        step: Name,
+        kind: StepKind,
+        number: u32,
+        task: Task,
+        before: Seq,
+        rules: Rules,
+    ) -> Self {
         Self {
             step,
             kind,
             number,
             task,
             before,
+            rules,
             attempts: 0,
             failures: 0,
             last_failure: None,
@@ -239,10 +257,6 @@ impl Instance {
 
     pub(super) fn declared(&self, step: &str) -> Result<&GraphStep, Refusal> {
         self.graph.step(step).ok_or(Refusal::Illegal("the step is not in the graph"))
-    }
-
-    pub fn key(&self, visit: &Visit) -> Uuid {
-        self.start.seed.key(&visit.step, visit.number, visit.direction())
     }
 
     /// The command that is being undone.

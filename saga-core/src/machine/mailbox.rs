@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeSet, VecDeque};
 
-use serde::Serialize;
+use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
 use crate::model::json::Json;
@@ -27,7 +27,7 @@ pub enum Delivery {
     Unknown,
 }
 
-#[derive(Clone, Default)]
+#[derive(Clone, Default, Serialize, Deserialize)]
 pub(crate) struct Mailbox {
     pub(super) queue: VecDeque<Callback>,
     /// The token and delivery id of every callback that was stored, to know a duplicate by.
@@ -35,9 +35,9 @@ pub(crate) struct Mailbox {
     pub(super) stale: u32,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Callback {
-    pub(super) key: Uuid,
+    pub(super) token: Uuid,
     pub(super) delivery: String,
     pub payload: Json,
     /// An attempt has had it, and failed.

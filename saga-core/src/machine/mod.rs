@@ -7,6 +7,7 @@ mod attempts;
 mod backward;
 mod branches;
 mod callbacks;
+mod checkpoint;
 mod fork;
 mod forward;
 pub(crate) mod happening;
@@ -21,6 +22,7 @@ pub(crate) mod operator;
 mod properties;
 pub(crate) mod refusal;
 pub(crate) mod schedule;
+mod tokens;
 mod transition;
 
 use std::sync::Arc;

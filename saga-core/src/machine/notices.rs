@@ -2,9 +2,11 @@
 
 use std::collections::VecDeque;
 
+use serde::{Deserialize, Serialize};
+
 use crate::model::{Seq, notice::IssuedNotice, status::Status, time::Timestamp};
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct Notices {
     /// Numbered from `delivered + 1`.
     pub(super) undelivered: VecDeque<IssuedNotice>,

@@ -10,6 +10,7 @@ use crate::model::{
     failure::{Cause, Failure},
     ids::SagaId,
     notice::Attention,
+    rules::Rules,
     status::Status,
     time::Timestamp,
 };
@@ -20,6 +21,7 @@ impl Instance {
         id: SagaId,
         change: &Change,
         at: Timestamp,
+        rules: Rules,
         graphs: &Graphs,
     ) -> Result<Self, Refusal> {
         let Change::Started(start) = change else {
@@ -31,6 +33,7 @@ impl Instance {
             start: (**start).clone(),
             graph: graph.clone(),
             graph_id: start.graph,
+            rules,
             created_at: at,
             updated_at: at,
             head: 0,
@@ -38,6 +41,7 @@ impl Instance {
             position: Position::Ended(Status::Succeeded),
             effects: Vec::new(),
             visits: Vec::new(),
+            visits_under_first_rules: Vec::new(),
             steps_taken: 0,
             past_pivot: false,
             failure: None,
@@ -60,6 +64,18 @@ impl Instance {
         };
         instance.enter(graph.start.as_str().into())?;
         Ok(instance)
+    }
+
+    /// Moves to newer rules, ahead of the next change. Returns them if they are new to this saga.
+    pub fn adopt_rules(&mut self, rules: Rules) -> Option<Rules> {
+        if rules <= self.rules {
+            return None;
+        }
+        if self.rules == Rules::FIRST {
+            self.visits_under_first_rules.clone_from(&self.visits);
+        }
+        self.rules = rules;
+        Some(rules)
     }
 
     /// Applies the next change. [`apply_custody`](Self::apply_custody) comes next.
@@ -102,7 +118,9 @@ impl Instance {
                 self.end_attempt(failure.step(), hints)?;
                 self.fail(failure, *retry_at)?;
             }
-            Change::Callback { key, delivery, payload } => self.receive(*key, delivery, payload)?,
+            Change::Callback { token, delivery, payload } => {
+                self.receive(*token, delivery, payload)?
+            }
             Change::CallbackRejected { reason } => self.reject_callback(reason)?,
             Change::BranchMessages(messages) => {
                 messages.iter().try_for_each(|one| self.receive_branch_message(one))?
@@ -145,7 +163,8 @@ impl Instance {
     ) -> Result<Self, Refusal> {
         let mut entries = entries.into_iter();
         let first = entries.next().ok_or(Refusal::Illegal("the journal is empty"))?;
-        let mut instance = Self::begin(id.clone(), &first.change, first.at, graphs)?;
+        let rules = first.rules.unwrap_or(Rules::FIRST);
+        let mut instance = Self::begin(id.clone(), &first.change, first.at, rules, graphs)?;
         instance.apply_custody(first.custody)?;
         observe(first, &instance);
         for entry in entries {
@@ -156,6 +175,9 @@ impl Instance {
     }
 
     pub fn replay_one(&mut self, entry: &Entry, graphs: &Graphs) -> Result<(), Refusal> {
+        if let Some(rules) = entry.rules {
+            self.adopt_rules(rules);
+        }
         self.apply(&entry.change, entry.at, entry.state, graphs)?;
         self.apply_custody(entry.custody)
     }

@@ -13,6 +13,7 @@ use super::{
     ids::{GraphId, NodeId, SagaId},
     json::Json,
     keys::Seed,
+    rules::Rules,
     time::Timestamp,
 };
 
@@ -33,6 +34,9 @@ pub(crate) struct Entry {
     /// Absent when the writer neither had the saga nor took it.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub custody: Option<Custody>,
+    /// The rules that this entry and the later ones are folded under, where they change.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub rules: Option<Rules>,
 }
 
 /// Who has the saga after an entry, and what they do next.
@@ -87,7 +91,9 @@ pub(crate) enum Change {
         reason: String,
     },
     Callback {
-        key: Uuid,
+        /// The secret part of the resume token.
+        #[serde(rename = "key")]
+        token: Uuid,
         delivery: String,
         payload: Json,
     },

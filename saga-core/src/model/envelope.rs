@@ -113,7 +113,7 @@ impl Envelope {
     }
 }
 
-/// Leaves out the keys, from which a resume token can be made.
+/// Leaves out the resume token, and the keys.
 impl fmt::Debug for Envelope {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         f.debug_struct("Envelope")

@@ -8,15 +8,27 @@ use super::{
     json::Json,
     keys::{Direction, Seed},
     patch::Patch,
+    rules::Rules,
 };
 
 #[test]
-fn keys_and_branch_ids_derive_as_documented() {
+fn keys_tokens_and_branch_ids_derive_as_documented() {
     let seed = Seed(Uuid::from_u128(0x0001_0203_0405_0607_0809_0a0b_0c0d_0e0f));
     let key = |visit, direction| seed.key("reserve-stock", visit, direction).to_string();
     assert_eq!(key(0, Direction::Forward), "8160636c-7b74-89e7-9b40-55acc4fcb91e");
     assert_eq!(key(1, Direction::Forward), "97fa4e04-b31b-8b31-8863-56bcbb5b9463");
     assert_eq!(key(0, Direction::Revert), "8611c47c-f7f7-8010-806b-a8d0435174c6");
+    let token = |rules, direction| seed.token(rules, "reserve-stock", 0, direction).to_string();
+    assert_eq!(token(Rules::FIRST, Direction::Forward), key(0, Direction::Forward));
+    assert_eq!(token(Rules::FIRST, Direction::Revert), key(0, Direction::Revert));
+    assert_eq!(
+        token(Rules::SECRET_TOKENS, Direction::Forward),
+        "75f77bf2-916d-8cda-b5cf-7bf012c434b2"
+    );
+    assert_eq!(
+        token(Rules::SECRET_TOKENS, Direction::Revert),
+        "fa6e8faa-2f4f-86c8-9906-7c05728d77d1"
+    );
     assert_eq!(
         seed.branch_id("reserve-stock", 0, 258).as_str(),
         "5852a6d4-0a9b-8b0b-8403-3ad900000102"

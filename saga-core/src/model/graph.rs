@@ -172,6 +172,11 @@ impl Graph {
         }
     }
 
+    /// Stands in until a reader has looked the real graph up.
+    pub(crate) fn placeholder() -> std::sync::Arc<Self> {
+        Self::from_fields("", 0, "", &[], &[], false).into()
+    }
+
     /// The step with this stored name.
     pub fn step(&self, name: &str) -> Option<&GraphStep> {
         self.steps.iter().find(|step| step.name == name)

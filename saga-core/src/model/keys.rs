@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref, str::FromStr};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::ids::SagaId;
+use super::{ids::SagaId, rules::Rules};
 
 /// Whether a step does its work or undoes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -30,6 +30,17 @@ impl Seed {
         let purpose = match direction {
             Direction::Forward => b'f',
             Direction::Revert => b'r',
+        };
+        Uuid::new_v8(self.derive(purpose, step, visit))
+    }
+
+    /// The secret part of a resume token. Under older rules it is the step's key, which
+    /// participants see and log.
+    pub fn token(self, rules: Rules, step: &str, visit: u32, direction: Direction) -> Uuid {
+        let purpose = match direction {
+            _ if rules < Rules::SECRET_TOKENS => return self.key(step, visit, direction),
+            Direction::Forward => b't',
+            Direction::Revert => b'u',
         };
         Uuid::new_v8(self.derive(purpose, step, visit))
     }
@@ -126,7 +137,7 @@ pub struct KeyParts<'a> {
 #[serde(try_from = "String", into = "String")]
 pub struct ResumeToken {
     pub(crate) saga_id: SagaId,
-    pub(crate) key: Uuid,
+    pub(crate) secret: Uuid,
 }
 
 /// The text is not a [`ResumeToken`].
@@ -146,10 +157,10 @@ impl FromStr for ResumeToken {
     type Err = InvalidResumeToken;
 
     fn from_str(text: &str) -> Result<Self, InvalidResumeToken> {
-        let (saga_id, key) = text.trim().split_once('.').ok_or(InvalidResumeToken)?;
+        let (saga_id, secret) = text.trim().split_once('.').ok_or(InvalidResumeToken)?;
         Ok(Self {
             saga_id: saga_id.parse().map_err(|_| InvalidResumeToken)?,
-            key: key.parse().map_err(|_| InvalidResumeToken)?,
+            secret: secret.parse().map_err(|_| InvalidResumeToken)?,
         })
     }
 }
@@ -170,7 +181,7 @@ impl From<ResumeToken> for String {
 
 impl fmt::Display for ResumeToken {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "{}.{}", self.saga_id, self.key.simple())
+        write!(f, "{}.{}", self.saga_id, self.secret.simple())
     }
 }
 

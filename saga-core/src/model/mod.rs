@@ -22,6 +22,7 @@ mod name;
 pub(crate) mod notice;
 pub(crate) mod patch;
 pub(crate) mod retry;
+pub(crate) mod rules;
 pub(crate) mod status;
 pub(crate) mod subject;
 pub(crate) mod time;

@@ -1,5 +1,7 @@
 //! What a saga tells its listener.
 
+use serde::{Deserialize, Serialize};
+
 use super::{
     Name, Seq, event::StoredEvent, failure::Failure, json::Json, status::Status, time::Timestamp,
 };
@@ -39,8 +41,20 @@ pub enum Attention {
     },
 }
 
+/// How a checkpoint holds an [`Attention`], whose own JSON would become public API.
+#[derive(Serialize, Deserialize)]
+#[serde(remote = "Attention")]
+enum StoredAttention {
+    Stopped(Failure),
+    Overdue,
+    Mismatch(String),
+    StaleCallback { delivery: String, payload: Json },
+    UnconsumedCallback { delivery: String, payload: Json },
+    BadCallback { delivery: String, payload: Json, reason: String },
+}
+
 /// A notice as the machine issues it. `state` is the entry that holds the state to go with it.
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct IssuedNotice {
     pub sequence: u32,
     pub entry: Seq,
@@ -50,16 +64,16 @@ pub(crate) struct IssuedNotice {
     pub body: NoticeBody,
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum NoticeBody {
     StepProcessed(StepNotice),
     ProcessFailed(Failure),
     StepReverted(StepNotice),
     Finished(Option<Failure>),
-    NeedsAttention(Attention),
+    NeedsAttention(#[serde(with = "StoredAttention")] Attention),
 }
 
-#[derive(Clone)]
+#[derive(Clone, Serialize, Deserialize)]
 pub(crate) struct StepNotice {
     pub step: Name,
     pub visit: u32,

@@ -72,7 +72,7 @@ impl Inspector {
     /// Everything about one saga.
     pub async fn report(&self, id: &SagaId) -> Result<Report, Error> {
         let node = &self.node;
-        let journal = node.with_store_timeout(node.journals.load(id)).await?;
+        let journal = node.with_store_timeout(node.journals.load_whole(id)).await?;
         let state =
             node.with_store_timeout(node.journals.state(&journal, journal.instance.state)).await?;
         let format =

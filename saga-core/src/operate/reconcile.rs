@@ -121,7 +121,7 @@ impl Engine {
 
     /// A branch's outcome is not final while its root may still undo it.
     async fn final_outcome<S: Saga>(&self, id: &SagaId) -> Result<Option<Outcome<S>>, Error> {
-        let journal = self.node.journals.load(id).await?;
+        let journal = self.node.journals.load_whole(id).await?;
         let root = match &journal.instance.start.parent {
             Some(parent) => self.node.journals.load(&parent.root).await?,
             None => journal.clone(),

@@ -6,10 +6,9 @@ use serde::Serialize;
 
 use crate::{
     definition::context::{KeyFormat, KeySource},
-    engine::journal::{Journal, project},
+    engine::journal::Journal,
     machine::{
-        Graphs, happening::Happening, history::History, instance::Instance, operator::ActionKind,
-        schedule::Waiting,
+        Graphs, happening::Happening, history::History, operator::ActionKind, schedule::Waiting,
     },
     model::{
         Name,
@@ -115,7 +114,7 @@ pub struct Report {
     pub standing_effects: Vec<String>,
     /// The current step's key, to ask its participant with. Unknown for a custom format without its code.
     ///
-    /// A resume token can be made from it, so it is not for viewers.
+    /// It is not for viewers: for a step that release 0.1 entered, it is also the resume token.
     pub key: Option<StepKey>,
     /// During a compensation, the key under which the command took effect. Not for viewers.
     pub forward_key: Option<StepKey>,
@@ -164,7 +163,7 @@ impl Report {
         let undone = saga.undoing().filter(|_| reverts);
         let paused = saga.visit().filter(|visit| visit.pause.is_some());
         Self {
-            summary: Summary::of(row(saga), graphs),
+            summary: Summary::of(row(journal), graphs),
             graph: saga.graph.clone(),
             parent: saga.start.parent.as_ref().map(|parent| parent.id.clone()),
             waiting: saga.waiting(),
@@ -194,20 +193,21 @@ impl Report {
             forward_key: undone.map(|done| keys.key(&done.step, done.visit, Direction::Forward)),
             resume_token: paused.map(|visit| ResumeToken {
                 saga_id: saga.id.clone(),
-                key: visit.inherited.unwrap_or_else(|| saga.key(visit)),
+                secret: visit.inherited.unwrap_or_else(|| saga.token(visit)),
             }),
         }
     }
 }
 
-fn row(saga: &Instance) -> Row {
+fn row(journal: &Journal) -> Row {
+    let saga = &journal.instance;
     let identity = Identity {
         name: saga.graph.name.as_str().into(),
         business_key: saga.start.business_key.clone(),
         root: saga.start.parent.as_ref().map(|parent| parent.root.clone()),
         created_at: saga.created_at,
     };
-    Row { id: saga.id.clone(), identity, projection: project(saga) }
+    Row { id: saga.id.clone(), identity, projection: journal.projection() }
 }
 
 fn hide_payloads(what: &mut Happening, hide: impl Fn(&Json) -> Json) {

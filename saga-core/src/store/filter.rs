@@ -113,7 +113,7 @@ impl From<&Filter> for Query {
             id.map(Condition::Id),
             root.map(Condition::Root),
             business_key.map(Condition::BusinessKey),
-            saga.map(Condition::Saga),
+            saga.map(Condition::Name),
             version.map(Condition::Version),
             (!statuses.is_empty()).then_some(Condition::Status(statuses)),
             step.map(Condition::Step),

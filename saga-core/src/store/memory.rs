@@ -15,8 +15,8 @@ use parking_lot::Mutex;
 use tokio::time::Instant;
 
 use super::{
-    Append, Claim, Claimable, CommitOutcome, Condition, Count, CountScope, Lease, Query,
-    QueuedBranchMessage, Record, Row, Store, StoreError, Write,
+    Append, Claim, Claimable, CommitOutcome, Condition, Count, CountScope, Identity, Lease, Query,
+    QueuedBranchMessage, ReadFrom, Record, Row, Store, StoreError, Write,
 };
 use crate::model::{
     Name,
@@ -64,7 +64,12 @@ thread_local! {
 impl Arena {
     fn copy(&mut self, record: &Record) -> Record {
         let state = record.state.as_ref().map(|state| self.keep(state));
-        Record { entry: self.keep(&record.entry), state, ..*record }
+        Record {
+            entry: self.keep(&record.entry),
+            state,
+            checkpoint: record.checkpoint.clone(),
+            ..*record
+        }
     }
 
     fn keep(&mut self, bytes: &[u8]) -> Bytes {
@@ -110,9 +115,14 @@ impl fmt::Debug for MemoryStore {
     }
 }
 
+/// A branch takes no business key.
+fn key_of(saga: &Identity) -> Option<(Name, Name)> {
+    saga.root.is_none().then(|| (saga.name.clone(), saga.business_key.clone()))
+}
+
 impl Tables {
     fn commit(&mut self, write: &Write, records: Vec<Record>) -> CommitOutcome {
-        if let Some(outcome) = write.appends.iter().find_map(|append| self.obstacle(append)) {
+        if let Some(outcome) = self.obstacle(write) {
             return outcome;
         }
         write.appends.iter().zip(records).for_each(|(append, record)| self.append(append, record));
@@ -128,26 +138,40 @@ impl Tables {
         CommitOutcome::Committed
     }
 
-    fn obstacle(&self, append: &Append) -> Option<CommitOutcome> {
-        let saga = self.sagas.get(&append.saga_id);
-        match (saga.and_then(|saga| saga.records.get(append.record.seq as usize)), &append.identity)
-        {
-            (Some(taken), _) if taken.write_id == append.record.write_id => {
-                Some(CommitOutcome::Committed)
+    /// Why the write cannot be applied, if it cannot.
+    fn obstacle(&self, write: &Write) -> Option<CommitOutcome> {
+        write.appends.iter().enumerate().find_map(|(index, append)| {
+            let stored = |seq: u32| self.sagas.get(&append.saga_id)?.records.get(seq as usize);
+            if let Some(taken) = stored(append.record.seq) {
+                let is_resent = taken.id == append.record.id;
+                return Some(if is_resent {
+                    CommitOutcome::Committed
+                } else {
+                    CommitOutcome::Conflict
+                });
             }
-            (Some(_), _) => Some(CommitOutcome::Conflict),
-            (None, Some(new)) => {
-                let key = (new.name.clone(), new.business_key.clone());
-                self.keys.contains_key(&key).then_some(CommitOutcome::Conflict)
-            }
-            (None, None) => saga.is_none().then_some(CommitOutcome::Conflict),
-        }
+            let fits = match (&append.identity, append.record.seq.checked_sub(1)) {
+                (Some(new), _) => key_of(new).is_none_or(|key| !self.keys.contains_key(&key)),
+                (None, Some(before)) => {
+                    let earlier = &write.appends[..index];
+                    let own = earlier
+                        .iter()
+                        .rfind(|other| other.saga_id == append.saga_id)
+                        .map(|other| &other.record);
+                    own.or_else(|| stored(before)).is_some_and(|record| {
+                        (record.seq, Some(record.id)) == (before, append.predecessor)
+                    })
+                }
+                (None, None) => false,
+            };
+            (!fits).then_some(CommitOutcome::Conflict)
+        })
     }
 
     fn append(&mut self, append: &Append, record: Record) {
         let id = &append.saga_id;
         if let (Some(identity), Some(projection)) = (&append.identity, &append.projection) {
-            self.keys.insert((identity.name.clone(), identity.business_key.clone()), id.clone());
+            self.keys.extend(key_of(identity).map(|key| (key, id.clone())));
             let row =
                 Row { id: id.clone(), identity: identity.clone(), projection: projection.clone() };
             self.sagas.insert(id.clone(), Box::new(Stored { row, records: Vec::with_capacity(8) }));
@@ -178,7 +202,7 @@ impl Tables {
             Condition::BusinessKey(key) => {
                 identity.root.is_none() && identity.business_key == **key
             }
-            Condition::Saga(name) => identity.name == **name,
+            Condition::Name(name) => identity.name == **name,
             Condition::Version(wanted) => {
                 self.graphs.get(&projection.graph).is_some_and(|graph| graph.version == *wanted)
             }
@@ -219,9 +243,16 @@ impl Store for MemoryStore {
         0
     }
 
-    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {
+    async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError> {
         let tables = self.tables.lock();
-        let tail = |(id, seq): &(SagaId, u32)| tables.sagas.get(id)?.records.get(*seq as usize..);
+        let tail = |(id, from): &(SagaId, ReadFrom)| {
+            let saga = tables.sagas.get(id)?;
+            let first = match from {
+                ReadFrom::Position(seq) => *seq,
+                ReadFrom::Checkpoint => saga.row.projection.checkpoint.unwrap_or(0),
+            };
+            saga.records.get(first as usize..)
+        };
         Ok(from.iter().map(|from| tail(from).unwrap_or_default().to_vec()).collect())
     }
 
@@ -238,7 +269,7 @@ impl Store for MemoryStore {
             [Condition::Id(id), ..] => {
                 tables.sagas.get(id).map(|saga| &saga.row).into_iter().filter(wanted).collect()
             }
-            [Condition::BusinessKey(key), Condition::Saga(name), ..] => {
+            [Condition::BusinessKey(key), Condition::Name(name), ..] => {
                 let id = tables.keys.get(&(name.into(), key.into()));
                 id.map(|id| &tables.sagas[id].row).into_iter().filter(wanted).collect()
             }

@@ -21,7 +21,7 @@ pub use async_trait::async_trait;
 pub use bytes::Bytes;
 
 pub use self::{
-    query::{Claimable, Condition, CountScope, Query},
+    query::{Claimable, Condition, CountScope, Query, ReadFrom},
     rows::{Claim, Count, Lease, QueuedBranchMessage, Row},
     write::{Append, CommitOutcome, Identity, Projection, Record, Write},
 };
@@ -67,7 +67,7 @@ pub trait Store: Send + Sync + 'static {
     /// Commits each write whole or not at all, and returns their outcomes in order.
     ///
     /// One write's conflict or bad row never fails another. A write that meets its own
-    /// [`write_id`](Record::write_id) was committed by an earlier call, and is not applied again.
+    /// [record's id](Record::id) was committed by an earlier call, and is not applied again.
     async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<CommitOutcome>, StoreError>;
 
     /// How many calls of [`commit`](Self::commit) are worth running at once.
@@ -77,10 +77,10 @@ pub trait Store: Send + Sync + 'static {
         1
     }
 
-    /// Each saga's records from the given position on, in order.
+    /// Each saga's records from the given place on, in order.
     ///
     /// It may leave out any [`state`](Record::state), and should leave out large ones.
-    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError>;
+    async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError>;
 
     /// The state of each of these records.
     async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError>;

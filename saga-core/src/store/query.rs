@@ -31,7 +31,7 @@ pub enum Condition {
     /// It is not a branch, and has this business key.
     BusinessKey(String),
     /// It has this stored name.
-    Saga(String),
+    Name(String),
     /// Its graph is stored, and has this version.
     Version(u32),
     /// It has one of these statuses.
@@ -44,6 +44,17 @@ pub enum Condition {
     CreatedFrom(Timestamp),
     /// Its projection is flagged.
     Flagged,
+}
+
+/// Where the reading of a journal begins.
+#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash)]
+#[non_exhaustive]
+pub enum ReadFrom {
+    /// At this position. Checkpoints may be left out.
+    Position(u32),
+    /// At the projection's [`checkpoint`](super::Projection::checkpoint), or at 0 if it has none.
+    /// The first record comes with its checkpoint.
+    Checkpoint,
 }
 
 /// Which sagas to count.

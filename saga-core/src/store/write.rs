@@ -24,9 +24,6 @@ pub struct Write {
     pub consumed: Vec<i64>,
     /// Messages for the outbox.
     pub messages: Vec<Message>,
-    /// Until then, on the database's clock, the writer owns the sagas that it continues, so nobody can
-    /// have purged them. A store that commits in time need not look whether they exist.
-    pub owned_until: Option<Timestamp>,
 }
 
 impl Write {
@@ -42,7 +39,7 @@ impl Write {
 /// One record for one saga's journal.
 ///
 /// It conflicts if its position is taken, if it starts a saga whose id or business key is taken,
-/// or if it continues a saga that does not exist.
+/// or if the store does not hold its [`predecessor`](Self::predecessor).
 #[derive(Debug, Clone)]
 #[non_exhaustive]
 pub struct Append {
@@ -50,9 +47,15 @@ pub struct Append {
     pub saga_id: SagaId,
     /// The record.
     pub record: Record,
+    /// The id of the record at the position before, stored or earlier in the same write. It is
+    /// absent only with the first record.
+    ///
+    /// A database can lose its last commits in a failover. This check keeps a writer who saw them
+    /// from leaving a hole, or from continuing a history that is not the stored one.
+    pub predecessor: Option<i64>,
     /// Present with the first record, which creates the saga.
     pub identity: Option<Identity>,
-    /// Present with the first record, and whenever it has changed.
+    /// Present with the first record, whenever it has changed, and whenever the saga was settled.
     pub projection: Option<Projection>,
 }
 
@@ -63,22 +66,25 @@ pub struct Record {
     /// Its position, from 0.
     pub seq: u32,
     /// Random, and the same when the record is sent again.
-    pub write_id: i64,
+    pub id: i64,
     /// The entry, as JSON.
     pub entry: Bytes,
     /// The saga's state, whole or as an edit of an earlier one, if the entry changed it. Never empty.
     pub state: Option<Bytes>,
+    /// Now and then, the saga as this record leaves it. Never empty.
+    pub checkpoint: Option<Bytes>,
 }
 
 impl Record {
-    /// For a store that has read one. It has no state until one is set.
-    pub fn new(seq: u32, write_id: i64, entry: Bytes) -> Self {
-        Self { seq, write_id, entry, state: None }
+    /// For a store that has read one. It has no state or checkpoint until they are set.
+    pub fn new(seq: u32, id: i64, entry: Bytes) -> Self {
+        Self { seq, id, entry, state: None, checkpoint: None }
     }
 
     /// How many bytes it stores.
     pub fn size(&self) -> usize {
-        self.entry.len() + self.state.as_ref().map_or(0, Bytes::len)
+        let optional = self.state.iter().chain(&self.checkpoint);
+        self.entry.len() + optional.map(Bytes::len).sum::<usize>()
     }
 }
 
@@ -94,7 +100,7 @@ impl fmt::Debug for Record {
 pub struct Identity {
     /// The saga's stored name.
     pub name: Name,
-    /// Unique, byte for byte, among sagas of that name. A branch has its own id here.
+    /// Unique, byte for byte, among the root sagas of that name. A branch has its own id here.
     pub business_key: Name,
     /// For a branch, the saga at the top of its tree.
     pub root: Option<SagaId>,
@@ -134,6 +140,8 @@ pub struct Projection {
     pub flagged: bool,
     /// Whether it has ended and everybody has been told, so that it may be purged.
     pub settled: bool,
+    /// The position of the record whose checkpoint a reader should start from.
+    pub checkpoint: Option<u32>,
     /// When this was written.
     pub updated_at: Timestamp,
 }
@@ -150,6 +158,7 @@ impl Projection {
             due_at: None,
             flagged: false,
             settled: false,
+            checkpoint: None,
             updated_at,
         }
     }

@@ -32,6 +32,7 @@ use crate::{
         json::{Json, JsonError},
         keys::{Direction, Seed},
         message::Message,
+        rules::Rules,
     },
 };
 
@@ -172,6 +173,7 @@ impl Handles {
             step: step.clone(),
             visit: self.visit,
             direction: if undoes { Direction::Revert } else { Direction::Forward },
+            rules: Rules::CURRENT,
             attempt: self.attempt,
             last_unknown: self.in_doubt,
             times_out_at: Instant::now() + ATTEMPT_TIMEOUT,

@@ -31,7 +31,7 @@ use crate::{
     },
     machine::instance::Task,
     model::{failure::Cause, ids::SagaId, keys::ResumeToken},
-    store::{Store, memory::MemoryStore},
+    store::{ReadFrom, Store, memory::MemoryStore},
 };
 
 /// Which call a fault waits for.
@@ -201,7 +201,8 @@ impl Injector {
     }
 
     async fn record_injected(&self, fault: Fault, saga: &SagaId) {
-        let journals = self.store.journals(&[(saga.clone(), 0)]).await.unwrap_or_default();
+        let journals =
+            self.store.journals(&[(saga.clone(), ReadFrom::Checkpoint)]).await.unwrap_or_default();
         let seq = journals.iter().flatten().last().map_or(0, |record| record.seq);
         self.log.lock().injected.push(Injected { fault, saga: saga.clone(), seq });
     }

@@ -16,26 +16,11 @@ use super::{
 use crate::{
     error::{Class, DatabaseError},
     outbox, retention,
-    sql::{Column, Db, Fields, Index, Sql, Table, Type},
+    schema::tables::{BARRIER, MAX_CALL_KEY, MAX_OPERATION},
+    sql::{Db, Fields, Sql},
 };
 
-const MAX_OPERATION: u16 = 255;
-const MAX_KEY: u16 = 1024;
 const MAX_RESULT: usize = 4 << 20;
-
-pub(crate) const BARRIER: Table = Table {
-    name: "barrier",
-    columns: &[
-        Column::new("operation", Type::Key(MAX_OPERATION)),
-        Column::new("call_key", Type::Key(MAX_KEY)),
-        Column::new("state", Type::Name(16)),
-        Column::new("digest", Type::Name(32)),
-        Column::nullable("result", Type::Bytes),
-        Column::new("used_at", Type::Integer),
-    ],
-    primary_key: "operation, call_key",
-    indexes: &[Index::new("age", "operation, used_at")],
-};
 
 /// The work is under way. A row has this state only inside an open transaction.
 const RUNNING: &str = "running";
@@ -93,7 +78,7 @@ impl Record {
 impl Call {
     pub fn new(db: &Arc<Db>, operation: &Arc<str>, key: &str) -> Result<Self, BarrierError> {
         BarrierError::check_size("operation's name", operation, MAX_OPERATION.into())?;
-        BarrierError::check_size("key", key, MAX_KEY.into())?;
+        BarrierError::check_size("key", key, MAX_CALL_KEY.into())?;
         Ok(Self {
             db: db.clone(),
             operation: operation.clone(),
@@ -207,7 +192,7 @@ impl Call {
         let transaction = self.db.begin().await?;
         match self.insert(RUNNING).execute(&transaction).await {
             Ok(_) => Ok(Some(transaction)),
-            Err(error) if error.class == Class::Clash => {
+            Err(error) if error.class == Class::Conflict => {
                 Ok(transaction.rollback().await.map(|()| None)?)
             }
             Err(error) => Err(error),

@@ -23,7 +23,7 @@ use crate::{
 };
 
 /// How long a server waits for the next statement of a batch.
-pub(crate) const SILENT_CLIENT: Duration = Duration::from_secs(10);
+pub(crate) const IDLE_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
 
 pub(crate) fn of(backend: DbBackend) -> Result<&'static dyn Dialect, Error> {
     #[allow(unreachable_patterns, reason = "which arms are reached depends on the features")]
@@ -56,8 +56,12 @@ pub(crate) struct Syntax {
     pub table_options: &'static str,
     /// The clock, in milliseconds since 1970.
     pub now: &'static str,
-    /// Whether that is this machine's clock, which takes no statement to read.
-    pub local_clock: bool,
+    /// The same in microseconds.
+    pub now_micros: &'static str,
+    /// Finds an index by its name, and its schema or NULL for the default one.
+    pub find_index: &'static str,
+    /// What goes before and after a list of `(saga_id, seq, record_id)` to count those in the journal.
+    pub count_records: [&'static str; 2],
     /// Keeps other migrations out until the transaction ends.
     pub lock_migrations: Option<&'static str>,
     /// After a table's name: finds rows by primary key, so that a locking read locks no others.
@@ -67,7 +71,7 @@ pub(crate) struct Syntax {
     /// After a query: also sees what was committed since the transaction began.
     pub latest: &'static str,
     /// Does in the background what a commit would otherwise stop to do.
-    pub housekeeping: Option<&'static str>,
+    pub maintenance: Option<&'static str>,
     /// How many commits are worth running at once.
     pub commit_lanes: usize,
 }
@@ -90,8 +94,6 @@ pub(crate) enum Stage {
     Change(Statement),
     /// A query that must count this many rows.
     Count(Statement, usize),
-    /// This machine's clock must not have reached this time.
-    Before(i64),
 }
 
 #[async_trait]
@@ -125,6 +127,12 @@ pub(crate) trait Dialect: Sync {
         tail: &str,
     ) -> Result<Vec<Sql<'a>>, DatabaseError> {
         value_lists::insert(db, rows, tail)
+    }
+
+    /// A `FROM` clause that pairs each `saga` with each `record` of its journal from its checkpoint on.
+    fn journals_from_checkpoint(&self) -> &'static str {
+        "{instances} AS saga CROSS JOIN {journal} AS record \
+        ON record.saga_id = saga.id AND record.seq >= COALESCE(saga.checkpoint, 0)"
     }
 
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {

@@ -6,7 +6,7 @@ use sea_orm::{
 };
 use sqlx::AssertSqlSafe;
 
-use super::{Dialect, Pools, SILENT_CLIENT, Syntax};
+use super::{Dialect, IDLE_TRANSACTION_TIMEOUT, Pools, Syntax};
 use crate::{
     error::{DatabaseError, Error},
     options::StoreOptions,
@@ -29,13 +29,21 @@ impl Dialect for MySql {
             pads_inserts: false,
             table_options: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
             now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
-            local_clock: false,
+            now_micros: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+            find_index: "SELECT 1 FROM information_schema.statistics \
+                WHERE index_name = ? AND table_schema = COALESCE(?, DATABASE())",
+            // The lock keeps a purge from deleting them before the batch commits.
+            count_records: [
+                "SELECT COUNT(*) FROM {journal} FORCE INDEX (PRIMARY) \
+                WHERE (saga_id, seq, record_id) IN (",
+                ") FOR UPDATE",
+            ],
             // Each table is created by one atomic statement.
             lock_migrations: None,
             by_primary_key: " FORCE INDEX (PRIMARY)",
             for_update: " FOR UPDATE",
             latest: " LOCK IN SHARE MODE",
-            housekeeping: None,
+            maintenance: None,
             commit_lanes: 2,
         }
     }
@@ -54,12 +62,13 @@ impl Dialect for MySql {
     /// MySQL can bound only the silence of a whole session, so batches get sessions of their own.
     async fn connect(&self, mut pool: ConnectOptions, _: &StoreOptions) -> Result<Pools, Error> {
         let shared = Pools::shared(Database::connect(pool.clone()).await?);
-        pool.max_connections(4).idle_timeout(SILENT_CLIENT / 3).connect_lazy(true);
+        pool.max_connections(4).idle_timeout(IDLE_TRANSACTION_TIMEOUT / 3).connect_lazy(true);
         pool.map_sqlx_mysql_pool_opts(|options| {
             options.after_connect(|session, _| {
-                let impatience = format!("SET SESSION wait_timeout = {}", SILENT_CLIENT.as_secs());
+                let set_timeout =
+                    format!("SET SESSION wait_timeout = {}", IDLE_TRANSACTION_TIMEOUT.as_secs());
                 Box::pin(async {
-                    sqlx::raw_sql(AssertSqlSafe(impatience)).execute(session).await.map(drop)
+                    sqlx::raw_sql(AssertSqlSafe(set_timeout)).execute(session).await.map(drop)
                 })
             })
         });

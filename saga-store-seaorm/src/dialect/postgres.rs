@@ -32,13 +32,17 @@ impl Dialect for Postgres {
             pads_inserts: false,
             table_options: "",
             now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
-            local_clock: false,
+            now_micros: "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
+            find_index: "SELECT 1 FROM pg_indexes WHERE indexname = ? \
+                AND schemaname = ANY(COALESCE(string_to_array(?::text, ','), current_schemas(false)::text[]))",
+            // Its batches check their predecessors in `one_statement`.
+            count_records: ["", ""],
             // The key spells "saga".
             lock_migrations: Some("SELECT pg_advisory_xact_lock(1935763297)"),
             by_primary_key: "",
             for_update: " FOR UPDATE",
             latest: "",
-            housekeeping: None,
+            maintenance: None,
             commit_lanes: 2,
         }
     }
@@ -88,6 +92,12 @@ impl Dialect for Postgres {
         Ok(if rows.is_empty() { vec![] } else { vec![sql.into_sql()] })
     }
 
+    /// The offset keeps the planner from making it a join, which it would run as a scan of the journal.
+    fn journals_from_checkpoint(&self) -> &'static str {
+        "{instances} AS saga, LATERAL (SELECT * FROM {journal} \
+        WHERE saga_id = saga.id AND seq >= COALESCE(saga.checkpoint, 0) OFFSET 0) AS record"
+    }
+
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
         Ok(vec![Stage::Change(one_statement(db, &batch)?.into_sql().build())])
     }
@@ -106,31 +116,31 @@ fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, D
         return Err(DatabaseError::new(Class::BadData, "one commit holds at most 512 MiB"));
     }
     let mut sql = ArraySql::new(db, "WITH checked AS (SELECT)");
-    let mut all_there = "true".to_owned();
+    let mut holds = "true".to_owned();
     if !batch.projections.is_empty() {
         sql.push(", projected AS (").insert(&batch.projections);
         sql.push(&Batch::on_conflict(db)).push(" RETURNING name)");
-        all_there += " AND NOT EXISTS (SELECT FROM projected WHERE name = '')";
+        // The upsert inserts a nameless row if a purge has just deleted the saga.
+        holds += " AND NOT EXISTS (SELECT FROM projected WHERE name = '')";
     }
     for rows in batch.inserts.iter().filter(|rows| !rows.is_empty()) {
         sql.push(&format!(", new_{} AS (", rows.table.name)).insert(rows).push(")");
     }
     if !batch.consumed.is_empty() {
-        sql.push(", consumed AS (DELETE FROM {signals} WHERE id = ANY(?))");
+        sql.push(", consumed AS (DELETE FROM {branch_messages} WHERE id = ANY(?))");
         sql.bind(Array::Integers(batch.consumed.clone()));
     }
-    let unprojected = batch.continued.iter().filter(|(_, projected)| !projected);
-    let unprojected: Vec<_> = unprojected.map(|(id, _)| *id).collect();
-    if !unprojected.is_empty() {
-        all_there += " AND NOT EXISTS (SELECT FROM unnest((SELECT ?::text[])) AS wanted (id) \
-            WHERE (SELECT 1 FROM {instances} AS saga WHERE saga.id = wanted.id) IS NULL)";
-        sql.bind(Array::Texts(unprojected));
-    }
-    if let Some(deadline) = batch.deadline {
-        all_there += " AND {now} < ALL(?)";
-        sql.bind(Array::Integers(vec![deadline]));
+    if !batch.predecessors.is_empty() {
+        holds += " AND NOT EXISTS (SELECT FROM \
+            unnest((SELECT ?::text[]), (SELECT ?::bigint[]), (SELECT ?::bigint[])) AS wanted (saga, seq, id) \
+            WHERE wanted.id IS DISTINCT FROM (SELECT record_id FROM {journal} AS stored \
+            WHERE stored.saga_id = wanted.saga AND stored.seq = wanted.seq))";
+        let wanted = batch.predecessors.iter();
+        sql.bind(Array::Texts(wanted.clone().map(|record| record.saga_id).collect()));
+        sql.bind(Array::Integers(wanted.clone().map(|record| record.seq).collect()));
+        sql.bind(Array::Integers(wanted.map(|record| record.id).collect()));
     }
     // Only an error rolls a single statement back.
-    sql.push(&format!(" SELECT 1 / ({all_there})::int"));
+    sql.push(&format!(" SELECT 1 / ({holds})::int"));
     Ok(sql)
 }

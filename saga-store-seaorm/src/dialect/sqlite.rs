@@ -1,3 +1,5 @@
+//! SQLite, which has one writer at a time.
+
 use std::time::Duration;
 
 use async_trait::async_trait;
@@ -10,7 +12,7 @@ use super::{Dialect, Pools, Syntax};
 use crate::{
     error::Error,
     options::StoreOptions,
-    sql::{Type, despite_contention},
+    sql::{Type, retry_on_contention},
 };
 
 pub(super) struct Sqlite;
@@ -30,13 +32,19 @@ impl Dialect for Sqlite {
             pads_inserts: true,
             table_options: "",
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
-            local_clock: true,
+            now_micros: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
+            find_index: "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE AND ? IS NULL",
+            // A cross join keeps the list as the outer loop.
+            count_records: [
+                "SELECT COUNT(*) FROM (VALUES ",
+                ") CROSS JOIN {journal} ON saga_id = column1 AND seq = column2 AND record_id = column3",
+            ],
             // A transaction that writes has the whole file to itself.
             lock_migrations: None,
             by_primary_key: "",
             for_update: "",
             latest: "",
-            housekeeping: Some("PRAGMA wal_checkpoint(PASSIVE)"),
+            maintenance: Some("PRAGMA wal_checkpoint(PASSIVE)"),
             // One prepares its batch while the other has the connection.
             commit_lanes: 2,
         }
@@ -62,7 +70,7 @@ impl Dialect for Sqlite {
         pool.idle_timeout(None).max_lifetime(None).map_sqlx_sqlite_opts(move |options| {
             options
                 .create_if_missing(create)
-                // Four times the default, which leaves most checkpoints to the housekeeping.
+                // Four times the default, which leaves most checkpoints to the maintenance.
                 .pragma("wal_autocheckpoint", "4000")
                 .synchronous(SqliteSynchronous::Full)
                 .busy_timeout(Duration::from_secs(5))
@@ -77,7 +85,7 @@ impl Dialect for Sqlite {
             // This switch does not wait for a busy lock.
             let switch =
                 || async { Ok(writer.execute_unprepared("PRAGMA journal_mode = WAL").await?) };
-            despite_contention(switch).await?;
+            retry_on_contention(switch).await?;
         }
         Ok(Pools { general: Database::connect(pool).await?, batches: writer.clone(), writer })
     }

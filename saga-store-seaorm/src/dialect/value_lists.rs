@@ -8,7 +8,7 @@ use super::Stage;
 use crate::{
     error::{Class, DatabaseError},
     sql::{Cell, Db, MAX_LIST, Rows, Sql},
-    store::batch::Batch,
+    store::batch::{Batch, Predecessor},
 };
 
 const MAX_ROWS: usize = 512;
@@ -59,7 +59,7 @@ pub(super) fn insert<'a>(
             return Err(DatabaseError::new(Class::BadData, why));
         };
         let list = |rows| vec![row.as_str(); rows].join(",");
-        // One statement in place of up to nine, each of which would wait its turn on the runtime.
+        // Padding makes it one statement, where powers of two would need up to nine.
         // The subquery keeps SQLite from preparing it again for each limit.
         statements.push(if db.names.dialect.syntax().pads_inserts && !fit.is_power_of_two() {
             let rows = list(fit.next_power_of_two());
@@ -78,29 +78,31 @@ pub(super) fn insert<'a>(
 }
 
 pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
-    let syntax = db.names.dialect.syntax();
-    let lock = |ids: &[(&str, bool)]| {
-        let sql = db.sql("SELECT COUNT(*) FROM {instances}").push(syntax.by_primary_key);
-        let sql = sql.push(" WHERE id").any_of(ids.iter().map(|(id, _)| *id));
-        Stage::Count(sql.push(syntax.for_update).build(), ids.len())
-    };
-    let mut stages: Vec<_> = batch.continued.chunks(MAX_LIST).map(lock).collect();
+    let mut stages: Vec<_> =
+        batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)).collect();
     let mut changes = insert(db, batch.projections, &Batch::on_conflict(db))?;
     for rows in batch.inserts {
         changes.extend(insert(db, rows, "")?);
     }
     for ids in batch.consumed.chunks(MAX_LIST) {
-        let delete = db.sql("DELETE FROM {signals} WHERE id");
+        let delete = db.sql("DELETE FROM {branch_messages} WHERE id");
         changes.push(delete.any_of(ids.iter().copied()));
     }
     stages.extend(changes.into_iter().map(|change| Stage::Change(change.build())));
-    // Last, because from here on the new rows keep a takeover waiting.
-    stages.extend(batch.deadline.map(|deadline| {
-        if syntax.local_clock {
-            return Stage::Before(deadline);
-        }
-        let in_time = db.sql("SELECT COUNT(*) FROM (SELECT 1) AS one WHERE {now} < ?");
-        Stage::Count(in_time.bind(deadline).build(), 1)
-    }));
     Ok(stages)
+}
+
+fn count_records(db: &Db, records: &[Predecessor]) -> Stage {
+    let syntax = db.names.dialect.syntax();
+    let row = |record: &Predecessor| [record.saga_id.into(), record.seq.into(), record.id.into()];
+    let mut rows: Vec<[Value; 3]> = records.iter().map(row).collect();
+    // A join would count a repeated row twice, and NULL would keep MySQL from using the index.
+    let spare = if syntax.pads_inserts { None } else { rows.last().cloned() };
+    rows.resize(
+        records.len().next_power_of_two(),
+        spare.unwrap_or([const { Value::Bool(None) }; 3]),
+    );
+    let [before, after] = syntax.count_records;
+    let sql = db.sql(before).push(&vec![placeholders(3); rows.len()].join(",")).push(after);
+    Stage::Count(sql.bind_all(rows.into_iter().flatten()).build(), records.len())
 }

@@ -2,13 +2,13 @@
 
 use saga_core::{Json, Message, SagaEvent, Subject, operate::FlowEvent, transport::EVENTS};
 
-use crate::messaging::{
-    error::{MessagingError, check_name},
-    handler::HandlerError,
+use crate::{
+    messaging::{
+        error::{MessagingError, check_name},
+        handler::HandlerError,
+    },
+    schema::tables::{MAX_EVENT_ID, MAX_FLOW_KEY},
 };
-
-pub(super) const MAX_BUSINESS_KEY: u16 = 255;
-pub(super) const MAX_EVENT_ID: u16 = 255;
 
 /// The events of one kind of flow. Implement it on an enum that derives `SagaEvent`.
 pub trait Choreography: SagaEvent {
@@ -25,7 +25,7 @@ pub(super) fn subject<E: Choreography>() -> Result<Subject, MessagingError> {
 }
 
 pub(super) fn check_business_key(key: &str) -> Result<(), MessagingError> {
-    if key.is_empty() || key.len() > MAX_BUSINESS_KEY.into() {
+    if key.is_empty() || key.len() > MAX_FLOW_KEY.into() {
         return Err(MessagingError::BusinessKey);
     }
     Ok(())

@@ -11,7 +11,7 @@ use saga_core::{
     operate::{FlowEvent, FlowSource, FlowSummary},
 };
 
-use super::event::{Choreography, MAX_BUSINESS_KEY, MAX_EVENT_ID, read_event, subject};
+use super::event::{Choreography, read_event, subject};
 use crate::{
     SeaOrmStore,
     error::{Class, DatabaseError},
@@ -20,33 +20,8 @@ use crate::{
         handler::{ConsumerSettings, Handler, HandlerError},
     },
     retention,
-    sql::{Column, Db, Fields, Index, Rows, Sql, Table, Type},
-};
-
-pub(crate) const FLOWS: Table = Table {
-    name: "flows",
-    columns: &[
-        Column::new("id", Type::Name(64)),
-        Column::new("business_key", Type::Key(MAX_BUSINESS_KEY)),
-        Column::new("finished", Type::Boolean),
-        Column::new("updated_at", Type::Integer),
-    ],
-    primary_key: "id",
-    indexes: &[Index::new("key", "business_key"), Index::new("age", "finished, updated_at")],
-};
-
-pub(crate) const FLOW_EVENTS: Table = Table {
-    name: "flow_events",
-    columns: &[
-        Column::new("flow_id", Type::Name(64)),
-        Column::new("hops", Type::Integer),
-        Column::new("published_at", Type::Integer),
-        Column::new("event_id", Type::Key(MAX_EVENT_ID)),
-        Column::new("body", Type::Bytes),
-    ],
-    // In the order of a timeline. Hops come before time, because the services' clocks differ.
-    primary_key: "flow_id, hops, published_at, event_id",
-    indexes: &[],
+    schema::tables::FLOW_EVENTS,
+    sql::{Db, Fields, Rows, Sql},
 };
 
 /// The flows that [`project`](MessagingBuilder::project) has gathered. Read them through
@@ -125,7 +100,7 @@ impl Handler for Flows {
         let event = Arc::new(read_event(message)?);
         let body = message.payload.clone();
         match self.db.detached(move |db| record(db, event.clone(), body.clone())).await {
-            Err(error) if error.class != Class::Clash => Err(error.into()),
+            Err(error) if error.class != Class::Conflict => Err(error.into()),
             _ => Ok(()),
         }
     }

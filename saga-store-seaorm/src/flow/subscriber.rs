@@ -105,7 +105,7 @@ impl<S: Subscriber> Handler for SubscriberHandler<S> {
             let wakes_relay = matches!(published, Ok(true));
             call.finish(transaction, published.map(|_| Reply::Done(()))).await?;
             if wakes_relay {
-                self.store.db.outbox_bell.notify_waiters();
+                self.store.db.outbox_filled.notify_waiters();
             }
         }
         Ok(())

@@ -15,7 +15,7 @@ use super::{
     replies::{self, ReplyHandler},
     service::{Messaging, Tasks},
 };
-use crate::{SeaOrmStore, outbox::relay::Relay};
+use crate::{SeaOrmStore, messaging::relay::Relay};
 
 const PURGE_INTERVAL: Duration = Duration::from_secs(3600);
 

@@ -10,6 +10,7 @@ pub(crate) mod error;
 pub(crate) mod handler;
 pub(crate) mod metrics;
 mod participant;
+mod relay;
 pub(crate) mod replies;
 mod service;
 

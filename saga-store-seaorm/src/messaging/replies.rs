@@ -11,7 +11,7 @@ use saga_core::{Delivery, Engine, Envelope, Error, Json, Message, Subject};
 use super::handler::{ConsumerSettings, Handler, HandlerError, Route};
 use crate::{
     error::DatabaseError,
-    sql::{Column, Db, Fields, Table, Type},
+    sql::{Db, Fields},
 };
 
 /// What the subjects of replies begin with.
@@ -23,15 +23,6 @@ const IN_REPLY_TO: &str = "saga-in-reply-to";
 
 /// Replies share the engine's group commit, so it pays to deliver many at once.
 const REPLY_CONCURRENCY: usize = 256;
-
-/// Holds one row: the reply subject of this database, named after the first service to use it.
-/// Every relay on the database uses that subject, so a reply reaches an engine that has its saga.
-pub(crate) const REPLY_SUBJECT: Table = Table {
-    name: "reply_subject",
-    columns: &[Column::new("id", Type::Integer), Column::new("subject", Type::Name(255))],
-    primary_key: "id",
-    indexes: &[],
-};
 
 /// The database's reply subject. If it has none yet, one is named after `service`.
 pub(super) async fn subject(db: &Arc<Db>, service: &str) -> Result<Subject, DatabaseError> {

@@ -5,7 +5,7 @@ use std::{fmt, sync::Arc, time::Duration};
 use tokio::time::timeout;
 use tokio_util::{sync::CancellationToken, task::TaskTracker};
 
-use crate::{SeaOrmStore, outbox::relay::Relay};
+use crate::{SeaOrmStore, messaging::relay::Relay};
 
 /// Relays a service's outbox to a broker, and hands the broker's messages to its handlers.
 ///

@@ -10,35 +10,18 @@ use crate::{
     MessagingError, SeaOrmStore,
     error::DatabaseError,
     messaging::metrics::count,
-    sql::{Column, Db, Fields, Sql, Table, Type},
-    store::tables::outbox_row,
+    sql::{Db, Fields, Sql},
+    store::rows::message_cells,
 };
 
 /// Names the one consumer that a requeued message is for. The others have had it.
 pub(crate) const ONLY_FOR: &str = "saga-only-for";
 
-pub(crate) const DEAD_LETTERS: Table = Table {
-    name: "dead_letters",
-    columns: &[
-        Column::new("id", Type::Serial),
-        Column::new("message_id", Type::Bytes),
-        Column::new("subject", Type::Name(255)),
-        Column::new("ordering_key", Type::Bytes),
-        Column::new("headers", Type::Bytes),
-        Column::new("payload", Type::Bytes),
-        Column::nullable("consumer", Type::Name(255)),
-        Column::new("cause", Type::Bytes),
-        Column::new("set_aside_at", Type::Integer),
-    ],
-    primary_key: "",
-    indexes: &[],
-};
-
 /// A message that was set aside.
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct DeadLetter {
-    /// Counts up from 1.
+    /// Its number in the list, which is above 0.
     pub id: i64,
     /// The message, whole.
     pub message: Message,
@@ -146,7 +129,7 @@ pub(crate) async fn from_consumer(
     message: &Message,
     cause: &str,
 ) -> Result<(), DatabaseError> {
-    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(outbox_row(message));
+    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(message_cells(message));
     let statement = sql.bind(consumer).bind(clipped(cause).as_bytes()).build();
     let write = async |db: Arc<Db>, statement| db.write(statement).await;
     db.detached(move |db| write(db, statement.clone())).await?;
@@ -154,7 +137,7 @@ pub(crate) async fn from_consumer(
     Ok(())
 }
 
-pub(super) async fn from_outbox(
+pub(crate) async fn from_outbox(
     db: &Arc<Db>,
     row: i64,
     message: &Message,

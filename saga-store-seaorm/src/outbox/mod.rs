@@ -1,7 +1,7 @@
 //! Messages that are stored with the work that they announce, and those that were set aside.
 
 pub(crate) mod dead_letters;
-pub(crate) mod relay;
+pub(crate) mod order;
 
 use std::sync::Arc;
 
@@ -9,14 +9,15 @@ use saga_core::{Headers, Message, Subject};
 use sea_orm::DatabaseTransaction;
 
 use crate::{
-    MessagingError, SeaOrmStore,
+    SeaOrmStore,
     error::DatabaseError,
-    sql::{Db, Fields, Rows},
-    store::tables::{OUTBOX, outbox_row},
+    messaging::error::MessagingError,
+    sql::{Db, Fields},
+    store::rows::outbox_rows,
 };
 
 /// The columns that [`read_message`] reads.
-const MESSAGE: &str = "message_id, subject, ordering_key, headers, payload";
+pub(crate) const MESSAGE: &str = "message_id, subject, ordering_key, headers, body";
 
 impl SeaOrmStore {
     /// Begins a transaction for the application's writes, [`start_in`](Self::start_in) and
@@ -36,14 +37,14 @@ impl SeaOrmStore {
     ) -> Result<(), MessagingError> {
         insert(&self.db, transaction, std::slice::from_ref(message)).await?;
         // The relay goes on looking, less and less often, so it also sees the commit that follows.
-        self.db.outbox_bell.notify_waiters();
+        self.db.outbox_filled.notify_waiters();
         Ok(())
     }
 
     /// How many messages the broker has yet to take.
     pub async fn unsent(&self) -> Result<u64, DatabaseError> {
         let rows = self.db.read(self.db.sql("SELECT COUNT(*) FROM {outbox}")).await?;
-        rows.first().map_or(Ok(0), |row| Fields::of(row).get().map(i64::unsigned_abs))
+        Fields::first(&rows).map(i64::unsigned_abs)
     }
 }
 
@@ -60,7 +61,7 @@ pub(crate) async fn commit_with(
     insert(db, &transaction, messages).await?;
     transaction.commit().await?;
     if !messages.is_empty() {
-        db.outbox_bell.notify_waiters();
+        db.outbox_filled.notify_waiters();
     }
     Ok(())
 }
@@ -70,8 +71,11 @@ async fn insert(
     transaction: &DatabaseTransaction,
     messages: &[Message],
 ) -> Result<(), DatabaseError> {
-    let mut rows = Rows::new(&OUTBOX);
-    messages.iter().for_each(|message| rows.push(outbox_row(message)));
+    if messages.is_empty() {
+        return Ok(());
+    }
+    let rows =
+        outbox_rows(messages, order::next_stamp(&order::query(db).query(transaction).await?)?);
     db.count_written(messages.len());
     db.insert(rows, transaction).await
 }
@@ -81,17 +85,17 @@ fn read_text(row: &mut Fields) -> Result<String, DatabaseError> {
 }
 
 /// A message as it was read from a row, which may have been damaged.
-struct StoredMessage {
+pub(crate) struct StoredMessage {
     /// Has a placeholder in the place of a damaged subject, and no headers if they are damaged.
-    message: Message,
+    pub message: Message,
     /// The stored text, if it is not a subject.
-    damaged_subject: Option<String>,
+    pub damaged_subject: Option<String>,
     /// Whether both the subject and the headers could be read.
-    intact: bool,
+    pub intact: bool,
 }
 
 /// Reads the columns of [`MESSAGE`].
-fn read_message(row: &mut Fields) -> Result<StoredMessage, DatabaseError> {
+pub(crate) fn read_message(row: &mut Fields) -> Result<StoredMessage, DatabaseError> {
     let id = read_text(row)?;
     let stored_subject: String = row.get()?;
     let ordering_key = read_text(row)?;

@@ -1,3 +1,5 @@
+//! The connection pools, and the ways to run a statement or a transaction on them.
+
 use std::{
     sync::Arc,
     time::{Duration, Instant},
@@ -11,24 +13,24 @@ use sea_orm::{
 };
 use tokio::sync::Notify;
 
-use super::{Names, Rows, Sql};
+use super::{Rows, Sql, TableNames};
 use crate::{
-    dialect::{Pools, SILENT_CLIENT},
+    dialect::{IDLE_TRANSACTION_TIMEOUT, Pools},
     error::{Class, DatabaseError, Error},
 };
 
 /// One store's way to its database.
 pub(crate) struct Db {
-    pub names: Names,
+    pub names: TableNames,
     /// The most bytes that the server takes in one statement.
     pub max_statement: usize,
-    /// Rung when this process has put a message in the outbox.
-    pub outbox_bell: Notify,
+    /// Notified when this process has put a message in the outbox.
+    pub outbox_filled: Notify,
     pools: Pools,
     transaction_pooler: bool,
     plans: Mutex<PlanAge>,
-    /// Rows written since the last housekeeping began. It is locked while that runs.
-    untidy: Arc<tokio::sync::Mutex<usize>>,
+    /// Rows written since the last maintenance began. It is locked while that runs.
+    rows_since_maintenance: Arc<tokio::sync::Mutex<usize>>,
 }
 
 /// PostgreSQL keeps the plan of a prepared statement, even a scan chosen while the table was empty.
@@ -40,17 +42,21 @@ struct PlanAge {
 }
 
 impl Db {
-    pub async fn open(names: Names, pools: Pools, transaction_pooler: bool) -> Result<Self, Error> {
+    pub async fn open(
+        names: TableNames,
+        pools: Pools,
+        transaction_pooler: bool,
+    ) -> Result<Self, Error> {
         let max_statement = names.dialect.inspect(&pools.writer).await?;
         let plans = Mutex::new(PlanAge { generation: 0, since: Instant::now(), rows_written: 0 });
         Ok(Self {
             names,
             max_statement,
-            outbox_bell: Notify::new(),
+            outbox_filled: Notify::new(),
             pools,
             transaction_pooler,
             plans,
-            untidy: Arc::default(),
+            rows_since_maintenance: Arc::default(),
         })
     }
 
@@ -92,17 +98,20 @@ impl Db {
         }
     }
 
-    /// Starts the dialect's housekeeping once enough has been written.
-    pub fn keep_house(&self, rows: usize) {
-        let Some(chore) = self.names.dialect.syntax().housekeeping else { return };
-        let Ok(mut untidy) = self.untidy.clone().try_lock_owned() else { return };
-        *untidy += rows;
-        if *untidy >= 1024 {
+    /// Starts the dialect's maintenance once enough has been written.
+    pub fn run_maintenance(&self, rows: usize) {
+        let Some(statement) = self.names.dialect.syntax().maintenance else { return };
+        let Ok(mut rows_since_maintenance) = self.rows_since_maintenance.clone().try_lock_owned()
+        else {
+            return;
+        };
+        *rows_since_maintenance += rows;
+        if *rows_since_maintenance >= 1024 {
             let pool = self.pools.general.clone();
             tokio::spawn(async move {
                 // What it leaves undone, a later commit does.
-                pool.execute_unprepared(chore).await.ok();
-                *untidy = 0;
+                pool.execute_unprepared(statement).await.ok();
+                *rows_since_maintenance = 0;
             });
         }
     }
@@ -139,11 +148,11 @@ impl Db {
     /// The same for statements that follow each other at once. If the client goes silent among them,
     /// the server ends the transaction, whose locks would keep other nodes from taking over.
     pub async fn begin_batch(&self) -> Result<DatabaseTransaction, DatabaseError> {
-        let impatience = format!(
+        let set_timeout = format!(
             "; SET LOCAL idle_in_transaction_session_timeout = {}",
-            SILENT_CLIENT.as_millis()
+            IDLE_TRANSACTION_TIMEOUT.as_millis()
         );
-        self.begin_on(&self.pools.batches, &impatience).await
+        self.begin_on(&self.pools.batches, &set_timeout).await
     }
 
     async fn begin_on(
@@ -175,8 +184,25 @@ impl Db {
         F: Future<Output = Result<T, DatabaseError>> + Send,
     {
         let db = self.clone();
-        let task = tokio::spawn(async move { despite_contention(|| work(db.clone())).await });
+        let task = tokio::spawn(async move { retry_on_contention(|| work(db.clone())).await });
         task.await.unwrap_or_else(|_| Err(DatabaseError::new(Class::Other, "it was interrupted")))
+    }
+
+    /// As [`detached`](Self::detached), but it waits for other writers however long they take.
+    pub async fn detached_until_free<T, F>(
+        self: &Arc<Self>,
+        work: impl Fn(Arc<Self>) -> F + Clone + Send + Sync + 'static,
+    ) -> Result<T, DatabaseError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, DatabaseError>> + Send,
+    {
+        loop {
+            match self.detached(work.clone()).await {
+                Err(error) if error.class == Class::Contention => {}
+                result => return result,
+            }
+        }
     }
 
     /// Inserts any number of rows.
@@ -193,7 +219,7 @@ impl Db {
 }
 
 /// Repeats `work`, a few times, while it meets a deadlock or a busy lock.
-pub(crate) async fn despite_contention<T, F>(work: impl Fn() -> F) -> Result<T, DatabaseError>
+pub(crate) async fn retry_on_contention<T, F>(work: impl Fn() -> F) -> Result<T, DatabaseError>
 where
     F: Future<Output = Result<T, DatabaseError>>,
 {

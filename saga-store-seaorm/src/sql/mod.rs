@@ -1,15 +1,15 @@
 //! SQL that is written once for every dialect: names, statements, tables and transactions.
 
 mod db;
-mod names;
 mod rows;
 mod statement;
 mod table;
+mod table_names;
 
 pub(crate) use self::{
-    db::{Db, despite_contention},
-    names::Names,
+    db::{Db, retry_on_contention},
     rows::{Cell, Rows},
     statement::{Fields, MAX_LIST, Sql},
     table::{Column, Index, Table, Type},
+    table_names::TableNames,
 };

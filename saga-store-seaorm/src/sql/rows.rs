@@ -1,3 +1,5 @@
+//! Rows on their way into a table.
+
 use std::borrow::Cow;
 
 use sea_orm::Value;

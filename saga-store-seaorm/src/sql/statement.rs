@@ -1,12 +1,14 @@
+//! Building a statement from a template, and reading the rows that it returns.
+
 use sea_orm::{ConnectionTrait, QueryResult, Statement, TryGetable, Value};
 
 use super::Db;
-use crate::error::DatabaseError;
+use crate::error::{Class, DatabaseError};
 
 /// The most values to give [`Sql::any_of`].
 pub(crate) const MAX_LIST: usize = 1024;
 
-/// A statement being built. Its text is a template for [`Names::expand`](super::Names::expand), and
+/// A statement being built. Its text is a template for [`TableNames::expand`](super::TableNames::expand), and
 /// never holds a user's value.
 #[must_use]
 pub(crate) struct Sql<'a> {
@@ -65,6 +67,12 @@ pub(crate) struct Fields<'a> {
 impl<'a> Fields<'a> {
     pub fn of(row: &'a QueryResult) -> Self {
         Self { row, next: 0 }
+    }
+
+    /// The value of a query that always returns one, such as a count.
+    pub fn first<T: TryGetable>(rows: &'a [QueryResult]) -> Result<T, DatabaseError> {
+        let missing = || DatabaseError::new(Class::Other, "a query returned no row");
+        Self::of(rows.first().ok_or_else(missing)?).get()
     }
 
     pub fn get<T: TryGetable>(&mut self) -> Result<T, DatabaseError> {

@@ -1,6 +1,6 @@
 //! Tables, described once and spelt for each dialect.
 
-use super::Names;
+use super::TableNames;
 
 #[derive(Debug, Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Type {
@@ -22,37 +22,58 @@ pub(crate) struct Column {
     pub kind: Type,
     /// Such a column never holds -1 or an empty value, which stand for NULL in PostgreSQL's arrays.
     pub nullable: bool,
+    /// What the rows that were there get when a migration adds it.
+    default: &'static str,
 }
 
 impl Column {
     pub const fn new(name: &'static str, kind: Type) -> Self {
-        Self { name, kind, nullable: false }
+        Self { name, kind, nullable: false, default: "" }
     }
 
     pub const fn nullable(name: &'static str, kind: Type) -> Self {
-        Self { name, kind, nullable: true }
+        Self { name, kind, nullable: true, default: "" }
+    }
+
+    pub const fn zero_by_default(name: &'static str) -> Self {
+        Self { name, kind: Type::Integer, nullable: false, default: " DEFAULT 0" }
+    }
+
+    pub fn definition(&self, names: &TableNames) -> String {
+        let required = if self.nullable { "" } else { " NOT NULL" };
+        format!("{} {}{required}{}", self.name, names.dialect.column_type(self.kind), self.default)
     }
 }
 
 pub(crate) struct Index {
-    name: &'static str,
+    pub name: &'static str,
     columns: &'static str,
-    unique: bool,
     condition: Option<&'static str>,
 }
 
 impl Index {
     pub const fn new(name: &'static str, columns: &'static str) -> Self {
-        Self { name, columns, unique: false, condition: None }
-    }
-
-    pub const fn unique(self) -> Self {
-        Self { unique: true, ..self }
+        Self { name, columns, condition: None }
     }
 
     /// Leaves out other rows, where the database can.
     pub const fn only(self, condition: &'static str) -> Self {
         Self { condition: Some(condition), ..self }
+    }
+
+    /// The statement that adds it to a table that exists.
+    pub fn create(&self, table: &str, names: &TableNames) -> String {
+        let target = format!(
+            "{} ON {} ({})",
+            names.index(table, self.name),
+            names.table(table),
+            self.columns
+        );
+        if names.dialect.syntax().inline_indexes {
+            return format!("CREATE INDEX {target}");
+        }
+        let only = self.condition.map(|only| format!(" WHERE {only}")).unwrap_or_default();
+        format!("CREATE INDEX IF NOT EXISTS {target}{only}")
     }
 }
 
@@ -71,35 +92,37 @@ impl Table {
         self.columns.iter().filter(|column| column.kind != Type::Serial)
     }
 
+    /// All its columns, as a `SELECT` lists them.
+    pub fn column_list(&self) -> String {
+        self.columns.iter().map(|column| column.name).collect::<Vec<_>>().join(", ")
+    }
+
     /// The statement that creates the table, then those for its indexes.
-    pub fn create(&self, names: &Names) -> Vec<String> {
+    pub fn create(&self, names: &TableNames) -> Vec<String> {
         let syntax = names.dialect.syntax();
-        let table = names.table(self.name);
-        let column = |column: &Column| {
-            let required = if column.nullable { "" } else { " NOT NULL" };
-            format!("{} {}{required}", column.name, names.dialect.column_type(column.kind))
-        };
-        let mut lines: Vec<_> = self.columns.iter().map(column).collect();
+        let mut lines: Vec<_> =
+            self.columns.iter().map(|column| column.definition(names)).collect();
         if !self.primary_key.is_empty() {
             lines.push(format!("PRIMARY KEY ({})", self.primary_key));
         }
-        let mut statements = Vec::new();
-        for Index { name, columns, unique, condition } in self.indexes {
-            let name = names.local(&format!("{}_{name}", self.name));
-            let kind = if *unique { "UNIQUE INDEX" } else { "INDEX" };
+        let mut indexes = Vec::new();
+        for index in self.indexes {
             if syntax.inline_indexes {
-                lines.push(format!("{kind} {name} ({columns})"));
-            } else {
-                let only = condition.map(|only| format!(" WHERE {only}")).unwrap_or_default();
-                statements.push(format!(
-                    "CREATE {kind} IF NOT EXISTS {name} ON {table} ({columns}){only}"
+                lines.push(format!(
+                    "INDEX {} ({})",
+                    names.index(self.name, index.name),
+                    index.columns
                 ));
+            } else {
+                indexes.push(index.create(self.name, names));
             }
         }
-        let lines = lines.join(",\n    ");
-        let options = syntax.table_options;
-        statements
-            .insert(0, format!("CREATE TABLE IF NOT EXISTS {table} (\n    {lines}\n){options}"));
-        statements
+        let table = format!(
+            "CREATE TABLE IF NOT EXISTS {} (\n    {}\n){}",
+            names.table(self.name),
+            lines.join(",\n    "),
+            syntax.table_options,
+        );
+        [table].into_iter().chain(indexes).collect()
     }
 }

@@ -1,87 +1,80 @@
 //! Writes for distinct sagas, gathered into rows for each table.
 
-use std::time::SystemTime;
-
 use foldhash::HashSet;
-use saga_core::{
-    Timestamp,
-    store::{Append, Write},
-};
+use saga_core::store::{Append, Write};
 use sea_orm::{ConnectionTrait, DatabaseTransaction};
 
-use super::tables::{
-    IDENTITY_COLUMNS, INSTANCES, JOURNAL, OUTBOX, SIGNALS, instance_row, journal_row, outbox_row,
-};
+use super::rows::{business_key_row, instance_row, journal_row, outbox_rows};
 use crate::{
     dialect::Stage,
     error::{Class, DatabaseError},
+    schema::tables::{BRANCH_MESSAGES, IDENTITY_COLUMNS, INSTANCES, JOURNAL, NAMES},
     sql::{Db, Fields, Rows},
 };
 
 /// Rows are sorted by the key that they lock, so that batches do not deadlock each other.
 pub(crate) struct Batch<'a> {
-    /// The sagas that must exist, and whether each is among the `projections`.
-    pub continued: Vec<(&'a str, bool)>,
-    /// Stands in for the other sagas that it continues: it must be committed before this time.
-    pub deadline: Option<i64>,
+    /// The records that must be stored already.
+    pub predecessors: Vec<Predecessor<'a>>,
     /// Replace those of existing sagas, by an insert that ends in [`Batch::on_conflict`].
     pub projections: Rows<'a>,
-    pub inserts: [Rows<'a>; 4],
+    pub inserts: [Rows<'a>; 5],
     pub consumed: Vec<i64>,
     pub bytes: usize,
 }
 
+pub(crate) struct Predecessor<'a> {
+    pub saga_id: &'a str,
+    pub seq: i64,
+    pub id: i64,
+}
+
 impl<'a> Batch<'a> {
-    /// With `in_time`, a saga's owner is taken at its word that the saga exists.
-    pub fn new(writes: &[&'a Write], in_time: bool) -> Self {
-        let mut appends = Vec::with_capacity(writes.len());
-        for write in writes {
-            let owned_until = write.owned_until.filter(|_| in_time).map(Timestamp::as_millis);
-            appends.extend(write.appends.iter().map(|append| (append, owned_until)));
-        }
-        appends.sort_by_key(|(append, _)| &append.saga_id);
-        let mut deadline = None::<i64>;
-        let mut continued = Vec::new();
+    /// `queued_at` stamps the first of the writes' messages, if they have any.
+    pub fn new(writes: &[&'a Write], queued_at: i64) -> Self {
+        let mut appends: Vec<&Append> = writes.iter().flat_map(|write| &write.appends).collect();
+        appends.sort_by_key(|append| &append.saga_id);
+        let mut predecessors = Vec::with_capacity(appends.len());
         let mut projections = Rows::new(&INSTANCES);
-        let [mut instances, mut journal, mut signals, mut outbox] =
-            [&INSTANCES, &JOURNAL, &SIGNALS, &OUTBOX].map(Rows::new);
-        let mut created = Vec::new();
+        let mut instances = Rows::new(&INSTANCES);
+        let mut journal = Rows::new(&JOURNAL);
+        let mut roots = Vec::new();
         journal.cells.reserve(appends.len() * JOURNAL.columns.len());
-        for saga in appends.chunk_by(|(a, _), (b, _)| a.saga_id == b.saga_id) {
-            let (Append { saga_id: id, identity, .. }, owned_until) = saga[0];
-            saga.iter().for_each(|(append, _)| journal.push(journal_row(id, &append.record)));
-            let projection = saga.iter().rev().find_map(|(append, _)| append.projection.as_ref());
-            if let Some(new) = identity.as_ref().zip(projection) {
-                created.push((id, new));
+        for saga in appends.chunk_by(|a, b| a.saga_id == b.saga_id) {
+            let Append { saga_id: id, record, predecessor, identity, .. } = saga[0];
+            saga.iter().for_each(|append| journal.push(journal_row(id, &append.record)));
+            let projection = saga.iter().rev().find_map(|append| append.projection.as_ref());
+            if let Some((identity, projection)) = identity.as_ref().zip(projection) {
+                instances.push(instance_row(id, Some(identity), projection));
+                roots.extend(identity.root.is_none().then_some((id, identity)));
                 continue;
             }
             projection.inspect(|changed| projections.push(instance_row(id, None, changed)));
-            match owned_until {
-                Some(until) => deadline = Some(deadline.map_or(until, |sooner| sooner.min(until))),
-                None => continued.push((id.as_str(), projection.is_some())),
-            }
+            let seq = i64::from(record.seq) - 1;
+            predecessors.push(Predecessor {
+                saga_id: id.as_str(),
+                seq,
+                id: predecessor.unwrap_or(0),
+            });
         }
-        created.sort_by_key(|(_, (identity, _))| (&identity.business_key, &identity.name));
-        for (id, (identity, projection)) in created {
-            instances.push(instance_row(id, Some(identity), projection));
+        roots.sort_by_key(|(_, saga)| (&saga.business_key, &saga.name));
+        let mut names = Rows::new(&NAMES);
+        roots.into_iter().for_each(|(id, saga)| names.push(business_key_row(id, saga)));
+
+        let mut branch_messages = Rows::new(&BRANCH_MESSAGES);
+        for (to, body) in writes.iter().flat_map(|write| &write.branch_messages) {
+            branch_messages.push([to.as_str().into(), body[..].into()]);
         }
-        let mut consumed = Vec::new();
-        for write in writes {
-            for (to, body) in &write.branch_messages {
-                signals.push([to.as_str().into(), body[..].into()]);
-            }
-            write.messages.iter().for_each(|message| outbox.push(outbox_row(message)));
-            consumed.extend(&write.consumed);
-        }
+        let outbox = outbox_rows(writes.iter().flat_map(|write| &write.messages), queued_at);
+        let mut consumed: Vec<_> =
+            writes.iter().flat_map(|write| &write.consumed).copied().collect();
         consumed.sort_unstable();
-        let bytes = writes.iter().map(|write| write.size()).sum();
         Self {
-            continued,
-            deadline,
+            predecessors,
             projections,
-            inserts: [instances, journal, signals, outbox],
+            inserts: [names, instances, journal, branch_messages, outbox],
             consumed,
-            bytes,
+            bytes: writes.iter().map(|write| write.size()).sum(),
         }
     }
 
@@ -108,16 +101,12 @@ async fn run(stages: Vec<Stage>, transaction: DatabaseTransaction) -> Result<(),
                     transaction.execute_raw(statement).await.map(|_| true)?
                 }
                 Stage::Count(query, expected) => {
-                    let row = transaction.query_all_raw(query).await?.pop();
-                    row.map(|row| Fields::of(&row).get()).transpose()?
-                        == i64::try_from(expected).ok()
-                }
-                Stage::Before(deadline) => {
-                    Timestamp::from(SystemTime::now()).as_millis() < deadline
+                    Fields::first::<i64>(&transaction.query_all_raw(query).await?)?
+                        == expected as i64
                 }
             };
             if !holds {
-                return Err(DatabaseError::new(Class::Clash, "a saga may be gone"));
+                return Err(DatabaseError::new(Class::Conflict, "a predecessor is missing"));
             }
         }
         Ok(())
@@ -143,7 +132,7 @@ pub(super) struct Packer<'a> {
 impl<'a> Packer<'a> {
     const BYTES: usize = 8 << 20;
 
-    /// A write that is left out still keeps later ones for its sagas out, so they stay in order.
+    /// Once a write is left out, so are later ones for the same sagas, which keeps them in order.
     pub fn admits(&mut self, write: &'a Write) -> bool {
         let key = |append: &'a Append| {
             append.identity.as_ref().map(|new| (new.name.as_str(), new.business_key.as_str()))

@@ -3,7 +3,10 @@
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
 use bytes::Bytes;
-use saga_core::{SagaId, store::Record};
+use saga_core::{
+    SagaId,
+    store::{ReadFrom, Record, StoreError},
+};
 
 use crate::{
     error::DatabaseError,
@@ -25,31 +28,61 @@ pub(super) fn by_position<'a>(
     lists
 }
 
-/// The first few small states come along, which saves most sagas a second query.
+/// This many small states come with a journal's first records, which saves most sagas a second query.
+const STATES_INCLUDED: i64 = 32;
+const SMALL_STATE: usize = 8192;
+
 pub(super) async fn journals(
     db: &Db,
-    from: &[(SagaId, u32)],
-) -> Result<Vec<Vec<Record>>, DatabaseError> {
-    let select = "SELECT saga_id, seq, write_id, entry, \
-        CASE WHEN seq < ? AND length(state) <= 8192 THEN state END \
-        FROM {journal} WHERE seq >= ? AND saga_id";
-    let mut tails = HashMap::<(String, u32), Vec<Record>>::new();
-    for (first, ids) in by_position(from.iter().map(|(id, seq)| (id, *seq))) {
-        let sql = db.sql(select).bind(i64::from(first) + 32).bind(i64::from(first));
-        for row in db.read(sql.any_of(ids)).await? {
+    from: &[(SagaId, ReadFrom)],
+) -> Result<Vec<Vec<Record>>, StoreError> {
+    let mut at_positions = Vec::new();
+    let mut at_checkpoints = Vec::new();
+    for (id, from) in from {
+        match from {
+            ReadFrom::Position(seq) => at_positions.push((id, *seq)),
+            // Grouped under one position, only to be cut into lists.
+            ReadFrom::Checkpoint => at_checkpoints.push((id, 0)),
+            _ => return Err(StoreError::unsupported("place to read from")),
+        }
+    }
+    let select = |first: &str, checkpoint: &str| {
+        format!(
+            "SELECT saga_id, seq, record_id, entry, CASE WHEN seq < {first} + {STATES_INCLUDED} \
+            AND length(state) <= {SMALL_STATE} THEN state END, {checkpoint} FROM "
+        )
+    };
+    let mut queries = Vec::new();
+    for (first, ids) in by_position(at_positions.into_iter()) {
+        let sql = db.sql(select("?", "NULL")).push("{journal} WHERE seq >= ? AND saga_id");
+        queries.push((ReadFrom::Position(first), sql.bind_all([i64::from(first); 2]).any_of(ids)));
+    }
+    for (_, ids) in by_position(at_checkpoints.into_iter()) {
+        let sql = db.sql(select("COALESCE(saga.checkpoint, 0)", "record.checkpoint"));
+        let sql = sql.push(db.names.dialect.journals_from_checkpoint()).push(" WHERE saga.id");
+        queries.push((ReadFrom::Checkpoint, sql.any_of(ids)));
+    }
+    let mut tails = HashMap::<(String, ReadFrom), Vec<Record>>::new();
+    for (from, sql) in queries {
+        for row in db.read(sql).await? {
             let mut row = Fields::of(&row);
-            let tail = tails.entry((row.get()?, first)).or_default();
-            // The engine reports a position that is out of place, for this saga alone.
-            let seq = row.get::<i64>()?.try_into().unwrap_or(u32::MAX);
-            let mut record =
-                Record::new(seq, row.get()?, row.get::<Vec<u8>>().unwrap_or_default().into());
-            record.state = row.get::<Option<Vec<u8>>>().unwrap_or_default().map(Bytes::from);
-            tail.push(record);
+            tails.entry((row.get()?, from)).or_default().push(read_record(row)?);
         }
     }
     tails.values_mut().for_each(|tail| tail.sort_unstable_by_key(|record| record.seq));
-    let tail = |(id, seq): &(SagaId, u32)| tails.get(&(id.as_str().into(), *seq)).cloned();
+    let tail = |(id, from): &(SagaId, ReadFrom)| tails.get(&(id.as_str().into(), *from)).cloned();
     Ok(from.iter().map(|from| tail(from).unwrap_or_default()).collect())
+}
+
+/// Damage is passed on as a record that the engine will refuse, so that it stops only its own saga.
+fn read_record(mut row: Fields) -> Result<Record, DatabaseError> {
+    let seq = row.get::<i64>()?.try_into().unwrap_or(u32::MAX);
+    let id = row.get()?;
+    let mut bytes = || row.get::<Option<Vec<u8>>>().unwrap_or_default().map(Bytes::from);
+    let mut record = Record::new(seq, id, bytes().unwrap_or_default());
+    record.state = bytes();
+    record.checkpoint = bytes();
+    Ok(record)
 }
 
 pub(super) async fn states(

@@ -2,11 +2,12 @@
 
 pub(crate) mod batch;
 mod commit;
+mod conflicts;
 mod journal;
 mod purge;
+pub(crate) mod rows;
 mod search;
 mod start;
-pub(crate) mod tables;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -16,7 +17,7 @@ use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
     store::{
         Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query, QueuedBranchMessage,
-        Record, Row, Store, StoreError, Write,
+        ReadFrom, Record, Row, Store, StoreError, Write,
     },
 };
 use sea_orm::DatabaseConnection;
@@ -92,8 +93,8 @@ impl Store for SeaOrmStore {
         self.db.names.dialect.syntax().commit_lanes
     }
 
-    async fn journals(&self, from: &[(SagaId, u32)]) -> Result<Vec<Vec<Record>>, StoreError> {
-        Ok(journal::journals(&self.db, from).await?)
+    async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError> {
+        journal::journals(&self.db, from).await
     }
 
     async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
@@ -122,7 +123,8 @@ impl Store for SeaOrmStore {
         after: i64,
         limit: usize,
     ) -> Result<Vec<QueuedBranchMessage>, StoreError> {
-        let sql = self.db.sql("SELECT id, saga_id, body FROM {signals} WHERE id > ? ORDER BY id");
+        let sql =
+            self.db.sql("SELECT id, saga_id, body FROM {branch_messages} WHERE id > ? ORDER BY id");
         self.read_all(sql.bind(after).limit(limit), |mut row| {
             let id = row.get()?;
             let saga_id = row.parse("saga id")?;
@@ -132,14 +134,13 @@ impl Store for SeaOrmStore {
     }
 
     async fn now(&self) -> Result<Timestamp, StoreError> {
-        let mut times =
-            self.read_all(self.db.sql("SELECT {now}"), |mut row| row.get::<i64>()).await?;
-        Ok(times.pop().ok_or(StoreError::new("the database did not tell the time"))?.into())
+        let rows = self.db.read(self.db.sql("SELECT {now}")).await?;
+        Ok(Fields::first::<i64>(&rows)?.into())
     }
 
     async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
         let insert =
-            "INSERT INTO {nodes} (id, started_at, expires_at) VALUES (?, {now}, {now} + ?) ";
+            "INSERT INTO {nodes} (id, acquired_at, expires_at) VALUES (?, {now}, {now} + ?) ";
         let sql =
             self.db.sql(insert).push(&self.db.names.dialect.on_conflict("id", &["expires_at"]));
         let millis = (Timestamp::EPOCH + duration).as_millis();
@@ -153,7 +154,7 @@ impl Store for SeaOrmStore {
 
     async fn leases(&self) -> Result<Vec<Lease>, StoreError> {
         let sql =
-            "SELECT id, started_at, expires_at FROM {nodes} WHERE expires_at > {now} ORDER BY id";
+            "SELECT id, acquired_at, expires_at FROM {nodes} WHERE expires_at > {now} ORDER BY id";
         self.read_all(self.db.sql(sql), |mut row| {
             let node = NodeId(row.get()?);
             Ok(Lease::new(node, row.get::<i64>()?.into(), row.get::<i64>()?.into()))

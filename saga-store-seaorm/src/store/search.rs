@@ -6,9 +6,10 @@ use saga_core::{
 };
 use sea_orm::Value;
 
-use super::tables::{INSTANCES, owner, read_instance};
+use super::rows::{BUSINESS_KEYS, owner, read_instance};
 use crate::{
     error::DatabaseError,
+    schema::tables::INSTANCES,
     sql::{Db, Fields, Sql},
 };
 
@@ -23,8 +24,7 @@ const OWNED: &str = "owner > 0 AND due_at IS NOT NULL";
 
 pub(super) async fn list(db: &Db, query: &Query) -> Result<Vec<Row>, StoreError> {
     let Some(search) = Search::new(query)? else { return Ok(Vec::new()) };
-    let columns: Vec<_> = INSTANCES.columns.iter().map(|column| column.name).collect();
-    let select = format!("SELECT {} FROM {{instances}} WHERE ", columns.join(", "));
+    let select = format!("SELECT {} FROM {{instances}} WHERE ", INSTANCES.column_list());
     let direction = if query.oldest_first { "ASC" } else { "DESC" };
     let order = format!(" ORDER BY created_at {direction}, id {direction}");
     // Written as NOT IN, because a test for IN would tempt planners away from a better index.
@@ -70,16 +70,19 @@ impl Search {
         for condition in &query.conditions {
             match condition {
                 // No name holds a NUL, and PostgreSQL refuses to be asked.
-                Condition::Saga(name) | Condition::Step(name) if name.contains('\0') => {
+                Condition::Name(name) | Condition::Step(name) if name.contains('\0') => {
                     return Ok(None);
                 }
                 Condition::Id(id) => search.indexed("id = ?", [id.as_str()]),
                 Condition::Root(id) => search.indexed("root = ?", [id.as_str()]),
                 Condition::BusinessKey(key) => {
-                    search.indexed("business_key = ? AND root IS NULL", [key.as_bytes()])
+                    let test = format!(
+                        "id IN (SELECT saga_id FROM {{names}} {BUSINESS_KEYS} AND value = ?)"
+                    );
+                    search.indexed(&test, [key.as_bytes()]);
                 }
                 Condition::Flagged => search.indexed("flagged = true", None::<bool>),
-                Condition::Saga(name) => search.and("name = ?", [name]),
+                Condition::Name(name) => search.and("name = ?", [name]),
                 Condition::Version(version) => search.and(
                     "graph IN (SELECT id FROM {graphs} WHERE version = ?)",
                     [i64::from(*version)],

@@ -4,7 +4,7 @@ use bytes::Bytes;
 use saga_core::{Engine, Run, Saga, SagaId};
 use sea_orm::{DatabaseTransaction, TransactionTrait};
 
-use super::{SeaOrmStore, batch::Batch};
+use super::{SeaOrmStore, batch::Batch, rows::BUSINESS_KEYS};
 use crate::{
     error::{Class, DatabaseError, Error},
     sql::Fields,
@@ -26,9 +26,9 @@ impl SeaOrmStore {
         let start = engine.prepare_start::<S>(business_key, &input)?;
         drop(input);
         let savepoint = async { Ok(transaction.begin().await?) };
-        match Batch::new(&[start.write()], false).commit_in(&self.db, savepoint).await {
+        match Batch::new(&[start.write()], 0).commit_in(&self.db, savepoint).await {
             Ok(()) => Ok(start.written()),
-            Err(error) if error.class == Class::Clash => {
+            Err(error) if error.class == Class::Conflict => {
                 Ok(start.conflicted(self.holder_of(transaction, S::NAME, business_key).await?)?)
             }
             Err(error) => Err(error.into()),
@@ -44,7 +44,9 @@ impl SeaOrmStore {
     ) -> Result<Option<(SagaId, Bytes)>, DatabaseError> {
         let db = &self.db;
         let latest = self.db.names.dialect.syntax().latest;
-        let find = db.sql("SELECT id FROM {instances} WHERE business_key = ? AND name = ?");
+        let find = db.sql(format!(
+            "SELECT saga_id FROM {{names}} {BUSINESS_KEYS} AND value = ? AND scope = ?"
+        ));
         let find = find.bind(business_key.as_bytes()).bind(saga).push(latest);
         let Some(row) = find.query(transaction).await?.pop() else {
             return Ok(None);

@@ -107,7 +107,7 @@ async fn deadlock_in_the_store_does_not_run_the_step_again(db: TestDb) {
     // The heavier transaction survives on MySQL, and the one that waited last on PostgreSQL.
     let rows: Vec<_> = (3..200).map(|seq| format!("('{id}', {seq}, 0, '')")).collect();
     let mut take = format!(
-        "INSERT INTO saga_journal (saga_id, seq, write_id, entry) VALUES {}",
+        "INSERT INTO saga_journal (saga_id, seq, record_id, entry) VALUES {}",
         rows[1..].join(",")
     );
     if db.backend == Backend::Postgres {

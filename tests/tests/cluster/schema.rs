@@ -50,11 +50,11 @@ async fn printed_ddl_makes_tables_that_verify(db: TestDb) {
 
 async fn schema_that_is_too_new_is_refused(db: TestDb) {
     let store = db.sql_store().await;
-    store.connection().execute_unprepared("INSERT INTO saga_schema VALUES (2)").await.unwrap();
+    store.connection().execute_unprepared("INSERT INTO saga_schema VALUES (3)").await.unwrap();
 
     let refused = SeaOrmStore::connect(db.url()).await.unwrap_err();
 
-    assert_eq!(refused, Error::SchemaTooNew { found: 2, known: 1 });
+    assert_eq!(refused, Error::SchemaTooNew { found: 3, known: 2 });
 }
 
 async fn foreign_table_with_one_of_the_stores_names_is_refused(db: TestDb) {

@@ -92,7 +92,7 @@ async fn a_message_that_cannot_be_sent_is_set_aside_once(db: TestDb) {
     let (store, broker) = (open(&db).await, Broker::default());
     broker.on_publish(|message| (message.payload == "huge").then_some(Mishap::Rejected));
     send(&store, &[note("a", "damaged")]).await;
-    let damage = "UPDATE saga_outbox SET headers = payload";
+    let damage = "UPDATE saga_outbox SET headers = body";
     store.connection().execute_unprepared(damage).await.unwrap();
     let messages = [note("a", "huge"), note("a", "fine")];
     send(&store, &messages).await;

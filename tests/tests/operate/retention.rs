@@ -38,6 +38,7 @@ async fn purge_under_load_and_through_kills_levels_off_with_no_orphans(db: TestD
     let orphans = [
         "saga_journal WHERE saga_id NOT IN (SELECT id FROM saga_instances)",
         "saga_instances WHERE id NOT IN (SELECT saga_id FROM saga_journal WHERE seq = 0)",
+        "saga_names WHERE saga_id NOT IN (SELECT id FROM saga_instances)",
         "saga_instances WHERE root IS NOT NULL AND root NOT IN (SELECT id FROM saga_instances)",
     ];
 
@@ -58,7 +59,7 @@ async fn purge_under_load_and_through_kills_levels_off_with_no_orphans(db: TestD
             assert_eq!(count(&connection, rows).await, 0, "{rows}");
         }
         let purger = db.engine().await.retention(Duration::ZERO).build().await.unwrap();
-        for table in ["saga_instances", "saga_journal", "saga_signals"] {
+        for table in ["saga_instances", "saga_journal", "saga_names", "saga_branch_messages"] {
             eventually(table, async || count(&connection, table).await == 0).await;
         }
         purger.crash().await;

@@ -25,6 +25,7 @@ pub struct Outcome<S: Saga> {
 
 impl<S: Saga> Outcome<S> {
     pub(crate) async fn load(node: &Arc<Node>, journal: Arc<Journal>) -> Result<Self, Error> {
+        let journal = node.journals.with_history(journal).await?;
         let bytes = node.journals.state(&journal, journal.instance.state).await?;
         let state = S::State::CODEC.load(&bytes).map_err(Error::BadState)?;
         Ok(Self { node: node.clone(), journal, state, history: OnceLock::new() })

@@ -74,13 +74,13 @@ impl Resume {
 
     async fn send(self) -> Result<Delivery, Error> {
         let node = &self.engine.node;
-        let ResumeToken { saga_id, key } = self.token;
+        let ResumeToken { saga_id, secret: token } = self.token;
         let payload = self.payload.map_err(Error::BadPayload)?;
         Error::check_size("callback", payload.as_str().len(), node.settings.limits.callback_bytes)?;
         let delivery = self.delivery_id.unwrap_or_else(|| payload.digest());
         Error::check_text("delivery id", &delivery, MAX_DELIVERY_ID)?;
         let appended = append(node, &saga_id, |saga| {
-            let answer = saga.classify_callback(key, &delivery);
+            let answer = saga.classify_callback(token, &delivery);
             match answer {
                 Delivery::Duplicate | Delivery::Unknown => return Ok((None, answer)),
                 _ if !saga.mailbox.has_room_for(answer) => return Err(Error::TooManyCallbacks),
@@ -91,7 +91,7 @@ impl Resume {
             }
             let delivery = delivery.clone();
             let payload = payload.clone();
-            Ok((Some(Change::Callback { key, delivery, payload }), answer))
+            Ok((Some(Change::Callback { token, delivery, payload }), answer))
         });
         match appended.await {
             Err(Error::NotFound(_)) => Ok(Delivery::Unknown),

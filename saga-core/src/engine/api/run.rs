@@ -58,7 +58,7 @@ impl<S: Saga> Run<S> {
     pub async fn snapshot(&self) -> Result<Outcome<S>, Error> {
         self.node
             .with_store_timeout(async {
-                self.outcome(self.node.journals.load(self.id()).await?).await
+                self.outcome(self.node.journals.load_whole(self.id()).await?).await
             })
             .await
     }

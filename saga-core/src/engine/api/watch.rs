@@ -50,7 +50,7 @@ impl Watch {
                 Some(journal) if journal.instance.status().is_finished() => return None,
                 Some(journal) => node.journals.refresh(journal, collect).await.ok()?,
                 None => journal
-                    .insert(node.journals.load(&subscription.id).await.ok()?)
+                    .insert(node.journals.load_whole(&subscription.id).await.ok()?)
                     .replay(&node.journals.graphs(), |_, saga| collect(saga)),
             }
             if pending.is_empty() {

@@ -17,7 +17,7 @@ use crate::{
         ids::SagaId,
         status::Status,
     },
-    store::{Append, Claim, Projection, Query, Write, filter::Filter},
+    store::{Append, Claim, Projection, Query, ReadFrom, Write, filter::Filter},
 };
 
 /// Drops `open_claim` once the dispatcher need not wait for this saga any longer.
@@ -77,11 +77,11 @@ async fn load_if_unchanged(node: &Node, claim: &Claim) -> Option<Arc<Journal>> {
 /// Stops a saga whose journal cannot be folded, and leaves every stored byte as it is.
 async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()> {
     tracing::error!(saga.id = %id, reason, "a saga's journal is damaged; it is parked");
-    let head = node.journals.records(id, 0).await.ok()?.last()?.seq;
+    let head = node.journals.records(id, ReadFrom::Position(0)).await.ok()?.pop()?;
     let row = node.store.list(&Query::from(&Filter::default().id(id.clone()))).await.ok()?.pop()?;
     let at = node.clock.now();
     let change = Change::Unreadable { reason };
-    let entry = Entry { at, change, state: false, custody: Some(Custody::default()) };
+    let entry = Entry { at, change, state: false, custody: Some(Custody::default()), rules: None };
     let projection = Projection {
         status: Status::FailedManual,
         waiting: false,
@@ -90,9 +90,14 @@ async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()>
         updated_at: at,
         ..row.projection
     };
-    let record = record(head + 1, &entry, None);
-    let append =
-        Append { saga_id: id.clone(), record, identity: None, projection: Some(projection) };
+    let record = record(head.seq.checked_add(1)?, &entry, None);
+    let append = Append {
+        saga_id: id.clone(),
+        record,
+        predecessor: Some(head.id),
+        identity: None,
+        projection: Some(projection),
+    };
     let write = Write { appends: vec![append], ..Write::default() };
     node.journals.commit(Arc::new(write)).await.ok().map(drop)
 }

@@ -33,5 +33,5 @@ pub(crate) async fn run(node: Arc<Node>, has_lease: bool) {
 }
 
 async fn renew(node: &Node) -> Result<(), StoreError> {
-    node.lease.renew(&*node.store, &node.clock, node.settings.lease).await
+    node.lease.renew(&*node.store, node.settings.lease).await
 }

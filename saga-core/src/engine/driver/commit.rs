@@ -8,10 +8,11 @@ use super::{
     state::{Driver, Lost, POSTPONEMENT},
 };
 use crate::{
-    engine::{error::Error, journal::Draft, node::lease::Grant},
+    engine::{error::Error, journal::Draft},
     model::{
         entry::Change,
         failure::{Cause, Failure},
+        ids::NodeId,
         message::Message,
     },
     store::{CommitOutcome, Write},
@@ -40,9 +41,9 @@ impl Driver<'_> {
         let append_lock = self.permit.active.saga.append_lock.clone();
         let owner = self.journal.instance.owner;
         loop {
-            let lease = node.lease.acquire(None).await;
+            let me = node.lease.acquire(None).await;
             let locked = append_lock.lock().await;
-            let (outcome, branches) = match self.prepare_write(draft.clone(), &attachments, lease) {
+            let (outcome, branches) = match self.prepare_write(draft.clone(), &attachments, me) {
                 Ok((write, branches)) => (node.commit(&self.journal, write).await?, branches),
                 Err(error) => (CommitOutcome::Rejected(error.to_string()), Vec::new()),
             };
@@ -69,20 +70,17 @@ impl Driver<'_> {
         &mut self,
         draft: Draft,
         attachments: &Attachments,
-        lease: Grant,
+        me: NodeId,
     ) -> Result<(Write, Vec<AdmittedBranch>), Error> {
         let node = self.node;
         let delivered = self.listener.as_ref().map_or(0, |listener| listener.delivered());
         let journal = std::sync::Arc::make_mut(&mut self.journal);
         let next_fork = journal.instance.forks.len();
-        let owned = journal.instance.owner == Some(lease.node);
         let mut write = journal.append(draft, node.clock.now(), &node.catalog.graphs, |saga| {
-            Some(node.custody(lease.node, &self.permit, saga, delivered))
+            Some(node.custody(me, &self.permit, saga, delivered))
         })?;
-        write.owned_until = owned.then_some(lease.stored_until);
         write.messages.clone_from(&attachments.messages);
-        let admitted =
-            self.add_branches(next_fork, &attachments.branches, lease.node, &mut write)?;
+        let admitted = self.add_branches(next_fork, &attachments.branches, me, &mut write)?;
         Ok((write, admitted))
     }
 }

@@ -80,6 +80,7 @@ impl Driver<'_> {
             step: visit.step.clone(),
             visit: visit.number,
             direction: visit.direction(),
+            rules: visit.rules,
             attempt: visit.attempts,
             last_unknown: visit.last_unknown,
             times_out_at,

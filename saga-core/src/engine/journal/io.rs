@@ -6,24 +6,28 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use parking_lot::RwLock;
 
-use super::{batcher::Batcher, loaded::Journal, recent::RecentJournals};
+use super::{
+    batcher::Batcher,
+    codec::{corrupt, graph_ids, parse},
+    loaded::Journal,
+    recent::RecentJournals,
+};
 use crate::{
     engine::{error::Error, outage::Outage, telemetry::metrics},
     machine::{Graphs, instance::Instance},
     model::{
         Seq,
-        entry::{Change, Entry},
-        ids::SagaId,
-        json,
+        ids::{GraphId, SagaId},
         patch::Patch,
+        rules::Rules,
     },
-    store::{CommitOutcome, Record, Store, StoreError, Write},
+    store::{CommitOutcome, ReadFrom, Record, Store, StoreError, Write},
 };
 
 pub(crate) struct Journals {
     store: Arc<dyn Store>,
     commits: Batcher<Arc<Write>, CommitOutcome>,
-    records: Batcher<(SagaId, Seq), Vec<Record>>,
+    records: Batcher<(SagaId, ReadFrom), Vec<Record>>,
     states: Batcher<(SagaId, Seq), Option<Bytes>>,
     /// This node's own graphs, and the stored ones that it has read.
     graphs: RwLock<Arc<Graphs>>,
@@ -79,12 +83,48 @@ impl Journals {
         }
     }
 
+    /// Reads a journal from its last checkpoint, which is enough for all but its history.
     pub async fn load(&self, id: &SagaId) -> Result<Arc<Journal>, Error> {
-        let records = self.records(id, 0).await?;
+        let records = self.records(id, ReadFrom::Checkpoint).await?;
+        let folded = match records.first() {
+            Some(first) if first.seq == 0 => return self.fold(id, records).await,
+            Some(Record { seq, checkpoint: Some(bytes), .. }) => {
+                Instance::from_checkpoint(id, *seq, bytes)
+            }
+            _ => None,
+        };
+        let Some(mut instance) = folded.filter(|saga| saga.rules <= Rules::CURRENT) else {
+            return self.load_whole(id).await;
+        };
+        let stored = parse(id, records)?;
+        let graphs = self.graphs_with([graph_ids(&stored), vec![instance.graph_id]].concat()).await;
+        let Some(graph) = graphs.get(&instance.graph_id) else { return self.load_whole(id).await };
+        instance.graph = graph.clone();
+        Journal::resume(instance, stored, &graphs).map(Arc::new).map_err(|why| corrupt(id, why))
+    }
+
+    /// Reads a journal from its first entry.
+    pub async fn load_whole(&self, id: &SagaId) -> Result<Arc<Journal>, Error> {
+        self.fold(id, self.records(id, ReadFrom::Position(0)).await?).await
+    }
+
+    /// The same journal, with the entries before its checkpoint if it lacks them.
+    pub async fn with_history(&self, journal: Arc<Journal>) -> Result<Arc<Journal>, Error> {
+        if journal.is_whole() {
+            return Ok(journal);
+        }
+        let id = &journal.instance.id;
+        let mut records = self.records(id, ReadFrom::Position(0)).await?;
+        records.retain(|record| record.seq <= journal.instance.head);
+        self.fold(id, records).await
+    }
+
+    async fn fold(&self, id: &SagaId, records: Vec<Record>) -> Result<Arc<Journal>, Error> {
         if records.is_empty() {
             return Err(Error::NotFound(id.clone()));
         }
-        let (stored, graphs) = self.parse(id, records).await?;
+        let stored = parse(id, records)?;
+        let graphs = self.graphs_with(graph_ids(&stored)).await;
         Journal::read(id, stored, &graphs).map(Arc::new).map_err(|reason| corrupt(id, reason))
     }
 
@@ -96,44 +136,31 @@ impl Journals {
         observe: impl FnMut(&Instance),
     ) -> Result<(), Error> {
         let id = journal.instance.id.clone();
-        let mut records = self.records(&id, journal.instance.head).await?;
+        let mut records = self.records(&id, ReadFrom::Position(journal.instance.head)).await?;
         if !records.first().is_some_and(|head| journal.ends_with(head)) {
             return Err(Error::NotFound(id));
         } else if records.len() == 1 {
             return Ok(());
         }
-        let (stored, graphs) = self.parse(&id, records.split_off(1)).await?;
+        let stored = parse(&id, records.split_off(1))?;
+        let graphs = self.graphs_with(graph_ids(&stored)).await;
         Arc::make_mut(journal)
             .extend(stored, &graphs, observe)
             .map_err(|reason| corrupt(&id, reason))
     }
 
-    /// A saga's records from position `from` on, as they are stored.
-    pub async fn records(&self, id: &SagaId, from: Seq) -> Result<Vec<Record>, Error> {
+    /// A saga's records from a place on, as they are stored.
+    pub async fn records(&self, id: &SagaId, from: ReadFrom) -> Result<Vec<Record>, Error> {
         self.records.send((id.clone(), from)).await
     }
 
-    /// Parses entries, and fetches any graph of theirs that this node has not met.
-    async fn parse(
-        &self,
-        id: &SagaId,
-        records: Vec<Record>,
-    ) -> Result<(Vec<(Entry, Record)>, Arc<Graphs>), Error> {
-        let parse = |record: Record| match json::decode::<Entry>(&record.entry) {
-            Ok(entry) => Ok((entry, record)),
-            Err(error) => Err(corrupt(id, format!("entry {}: {error}", record.seq))),
-        };
-        let stored = records.into_iter().map(parse).collect::<Result<Vec<_>, _>>()?;
-        let mut graphs = self.graphs();
-        let is_new = |(entry, _): &(Entry, Record)| match &entry.change {
-            Change::Started(start) => !graphs.contains_key(&start.graph),
-            Change::Migrated { graph } => !graphs.contains_key(graph),
-            _ => false,
-        };
-        if stored.iter().any(is_new) {
-            graphs = self.read_outage().retry(|| self.refresh_graphs()).await;
+    /// The known graphs, read again from the store if one of the `wanted` is missing.
+    async fn graphs_with(&self, wanted: Vec<GraphId>) -> Arc<Graphs> {
+        let known = self.graphs();
+        if wanted.iter().all(|id| known.contains_key(id)) {
+            return known;
         }
-        Ok((stored, graphs))
+        self.read_outage().retry(|| self.refresh_graphs()).await
     }
 
     /// The state that entry `seq` of a journal stored.
@@ -163,10 +190,6 @@ impl Journals {
         Arc::make_mut(&mut graphs).extend(stored.into_iter().map(|one| (one.id(), Arc::new(one))));
         Ok(graphs.clone())
     }
-}
-
-fn corrupt(id: &SagaId, reason: String) -> Error {
-    Error::Corrupt { id: id.clone(), reason }
 }
 
 fn timed_commit<'a>(

@@ -2,7 +2,11 @@
 
 use bytes::Bytes;
 
-use super::states::States;
+use super::{
+    checkpoints::Checkpoints,
+    codec::{encode, record},
+    states::States,
+};
 use crate::{
     machine::{
         Graphs,
@@ -11,9 +15,9 @@ use crate::{
         refusal::Refusal,
     },
     model::{
-        Seq,
         entry::{Change, Custody, Entry, Start},
         ids::SagaId,
+        rules::Rules,
         status::Status,
         time::Timestamp,
     },
@@ -25,8 +29,11 @@ pub(crate) struct Journal {
     pub instance: Instance,
     /// The status that the last appended entry moved the saga to, if it moved it.
     pub entered_status: Option<Status>,
+    /// All of them, or those from a checkpoint on.
     entries: Vec<Entry>,
-    head_write_id: i64,
+    checkpoints: Checkpoints,
+    /// The id of the newest record.
+    head_id: i64,
     pub states: States,
 }
 
@@ -57,8 +64,13 @@ impl Journal {
         let business_key =
             if root.is_some() { id.as_str().into() } else { start.business_key.clone() };
         let change = Change::Started(Box::new(start));
-        let mut journal = Self::of(Instance::begin(id, &change, at, graphs)?);
-        let mut append = journal.finish(Draft { change, state: Some(state) }, None, custody)?;
+        let mut journal = Self::of(Instance::begin(id, &change, at, Rules::CURRENT, graphs)?);
+        let mut append = journal.finish(
+            Draft { change, state: Some(state) },
+            Some(Rules::CURRENT),
+            None,
+            custody,
+        )?;
         let name = journal.instance.graph.name.as_str().into();
         append.identity = Some(Identity { name, business_key, root, created_at: at });
         Ok((journal, append))
@@ -67,7 +79,14 @@ impl Journal {
     fn of(instance: Instance) -> Self {
         let entries = Vec::with_capacity(8);
         let states = States::new();
-        Self { instance, entered_status: None, entries, head_write_id: 0, states }
+        Self {
+            instance,
+            entered_status: None,
+            entries,
+            checkpoints: Checkpoints::default(),
+            head_id: 0,
+            states,
+        }
     }
 
     /// Applies a change and returns the write that commits it.
@@ -80,10 +99,11 @@ impl Journal {
         graphs: &Graphs,
         custody: impl FnOnce(&Instance) -> Option<Custody>,
     ) -> Result<Write, Refusal> {
-        let before = project(&self.instance);
+        let before = self.projection();
         let at = now.max(self.instance.updated_at);
+        let new_rules = self.instance.adopt_rules(Rules::CURRENT);
         self.instance.apply(&draft.change, at, draft.state.is_some(), graphs)?;
-        let append = self.finish(draft, Some(before), custody)?;
+        let append = self.finish(draft, new_rules, Some(before), custody)?;
         let outgoing = self.instance.outgoing.drain(..);
         let branch_messages = outgoing.map(|(to, message)| (to, encode(&message))).collect();
         Ok(Write { appends: vec![append], branch_messages, ..Write::default() })
@@ -92,21 +112,27 @@ impl Journal {
     fn finish(
         &mut self,
         draft: Draft,
+        rules: Option<Rules>,
         before: Option<Projection>,
         custody: impl FnOnce(&Instance) -> Option<Custody>,
     ) -> Result<Append, Refusal> {
         let Draft { change, state } = draft;
         let custody = custody(&self.instance);
         self.instance.apply_custody(custody)?;
-        let entry = Entry { at: self.instance.updated_at, change, state: state.is_some(), custody };
+        let entry =
+            Entry { at: self.instance.updated_at, change, state: state.is_some(), custody, rules };
         let seq = self.instance.head;
-        let record = record(seq, &entry, state.map(|state| self.states.write(seq, state)));
+        let predecessor = (seq > 0).then_some(self.head_id);
+        let mut record = record(seq, &entry, state.map(|state| self.states.write(seq, state)));
+        if self.checkpoints.is_due(&self.instance, &record) {
+            record.checkpoint = Some(self.instance.to_checkpoint());
+        }
         self.push(entry, &record);
-        let after = project(&self.instance);
+        let after = self.projection();
         let status_changed = before.as_ref().is_none_or(|was| was.status != after.status);
         self.entered_status = status_changed.then_some(after.status);
         // From step to step under one owner, only these two fields change, and are not worth a write.
-        let unchanged = custody.is_some()
+        let unchanged = custody.is_some_and(|custody| custody.owner.is_some())
             && before.is_some_and(|before| {
                 after
                     == Projection {
@@ -116,7 +142,13 @@ impl Journal {
                     }
             });
         let saga_id = self.instance.id.clone();
-        Ok(Append { saga_id, record, identity: None, projection: (!unchanged).then_some(after) })
+        Ok(Append {
+            saga_id,
+            record,
+            predecessor,
+            identity: None,
+            projection: (!unchanged).then_some(after),
+        })
     }
 
     /// Folds a stored journal. The error says what is wrong with it.
@@ -131,6 +163,21 @@ impl Journal {
         let instance = Instance::replay(id, [&first], graphs, |_, _| {});
         let mut journal = Self::of(instance.map_err(|error| format!("entry 0: {error}"))?);
         journal.push(first, &record);
+        journal.extend(stored, graphs, |_| {})?;
+        Ok(journal)
+    }
+
+    /// Goes on from an `instance` that the checkpoint of the first of the `stored` entries held.
+    pub fn resume(
+        instance: Instance,
+        stored: Vec<(Entry, Record)>,
+        graphs: &Graphs,
+    ) -> Result<Self, String> {
+        let mut journal = Self::of(instance);
+        let mut stored = stored.into_iter();
+        if let Some((entry, record)) = stored.next() {
+            journal.push(entry, &record);
+        }
         journal.extend(stored, graphs, |_| {})?;
         Ok(journal)
     }
@@ -157,13 +204,19 @@ impl Journal {
 
     fn push(&mut self, entry: Entry, record: &Record) {
         self.entries.push(entry);
-        self.head_write_id = record.write_id;
+        self.head_id = record.id;
+        self.checkpoints.count(record);
         record.state.as_ref().inspect(|stored| self.states.keep(record.seq, stored));
     }
 
     /// Whether `record` is this journal's newest, and not that of a later saga with the same id.
     pub fn ends_with(&self, record: &Record) -> bool {
-        (record.seq, record.write_id) == (self.instance.head, self.head_write_id)
+        (record.seq, record.id) == (self.instance.head, self.head_id)
+    }
+
+    /// Whether it has every entry, as [`replay`](Self::replay) and its history need.
+    pub fn is_whole(&self) -> bool {
+        self.entries.len() > self.instance.head as usize
     }
 
     pub fn last_entry(&self) -> Option<&Entry> {
@@ -172,6 +225,7 @@ impl Journal {
 
     /// Shows `observe` the saga after each entry. This cannot fail, as they were folded before.
     pub fn replay(&self, graphs: &Graphs, mut observe: impl FnMut(&Entry, &Instance)) {
+        debug_assert!(self.is_whole());
         drop(Instance::replay(&self.instance.id, &self.entries, graphs, &mut observe));
     }
 
@@ -180,28 +234,20 @@ impl Journal {
         self.replay(graphs, |entry, after| reader.read(entry, after));
         reader.history
     }
-}
 
-pub(crate) fn record(seq: Seq, entry: &Entry, state: Option<Bytes>) -> Record {
-    Record { seq, write_id: rand::random(), entry: encode(entry), state }
-}
-
-fn encode(value: &impl serde::Serialize) -> Bytes {
-    let mut bytes = Vec::with_capacity(256);
-    serde_json::to_writer(&mut bytes, value).expect("entries and messages have only string keys");
-    bytes.into()
-}
-
-pub(crate) fn project(saga: &Instance) -> Projection {
-    Projection {
-        graph: saga.graph_id,
-        status: saga.status(),
-        step: saga.step_name().cloned(),
-        waiting: saga.waiting().is_some(),
-        owner: saga.owner,
-        due_at: if saga.owner.is_some() { Some(saga.created_at) } else { saga.due() },
-        flagged: saga.notices.parked.is_some() || saga.mismatch().is_some(),
-        settled: saga.owner.is_none() && saga.is_settled(),
-        updated_at: saga.updated_at,
+    pub fn projection(&self) -> Projection {
+        let saga = &self.instance;
+        Projection {
+            graph: saga.graph_id,
+            status: saga.status(),
+            step: saga.step_name().cloned(),
+            waiting: saga.waiting().is_some(),
+            owner: saga.owner,
+            due_at: if saga.owner.is_some() { Some(saga.created_at) } else { saga.due() },
+            flagged: saga.notices.parked.is_some() || saga.mismatch().is_some(),
+            settled: saga.owner.is_none() && saga.is_settled(),
+            checkpoint: self.checkpoints.last,
+            updated_at: saga.updated_at,
+        }
     }
 }

@@ -3,12 +3,15 @@
 //! Nothing here knows about leases, executors or who waits for a saga.
 
 mod batcher;
+mod checkpoints;
+mod codec;
 mod io;
 mod loaded;
 mod recent;
 mod states;
 
 pub(crate) use self::{
+    codec::record,
     io::Journals,
-    loaded::{Draft, Journal, project, record},
+    loaded::{Draft, Journal},
 };

@@ -8,10 +8,9 @@ use std::time::Duration;
 use parking_lot::RwLock;
 use tokio::{sync::Notify, time::Instant};
 
-use super::clock::Clock;
 use crate::{
     engine::outage::Outage,
-    model::{ids::NodeId, time::Timestamp},
+    model::ids::NodeId,
     store::{Store, StoreError},
 };
 
@@ -24,11 +23,9 @@ pub(crate) struct NodeLease {
 }
 
 #[derive(Clone, Copy)]
-pub(crate) struct Grant {
-    pub node: NodeId,
+struct Grant {
+    node: NodeId,
     until: Instant,
-    /// `until` on the database's clock.
-    pub stored_until: Timestamp,
     /// After an outage, other nodes get the length of one lease to renew theirs.
     takeover_from: Instant,
 }
@@ -47,11 +44,11 @@ impl NodeLease {
     }
 
     /// Waits for a valid lease under any id but `other_than`.
-    pub async fn acquire(&self, other_than: Option<NodeId>) -> Grant {
+    pub async fn acquire(&self, other_than: Option<NodeId>) -> NodeId {
         loop {
             let granted = self.granted.notified();
             match self.valid() {
-                Some(grant) if Some(grant.node) != other_than => return grant,
+                Some(grant) if Some(grant.node) != other_than => return grant.node,
                 _ => granted.await,
             }
         }
@@ -62,18 +59,12 @@ impl NodeLease {
     }
 
     /// Extends the lease to `duration` from now, or takes one under a new id if it has run out.
-    pub async fn renew(
-        &self,
-        store: &dyn Store,
-        clock: &Clock,
-        duration: Duration,
-    ) -> Result<(), StoreError> {
+    pub async fn renew(&self, store: &dyn Store, duration: Duration) -> Result<(), StoreError> {
         let held = self.valid();
         let id = held.map_or_else(NodeId::generate, |grant| grant.node);
         // The last tenth is a margin for clocks that run at different speeds.
         let safe = duration * 9 / 10;
         let until = Instant::now() + safe;
-        let stored_until = clock.now() + safe;
         store.renew_lease(id, duration).await?;
 
         let mut grant = self.grant.write();
@@ -87,7 +78,7 @@ impl NodeLease {
             Some(held) => held.takeover_from,
             None => now,
         };
-        *grant = Some(Grant { node: id, until, stored_until, takeover_from });
+        *grant = Some(Grant { node: id, until, takeover_from });
         if held.is_none() {
             self.granted.notify_waiters();
         }

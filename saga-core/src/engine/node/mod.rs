@@ -3,7 +3,7 @@
 
 mod clock;
 mod latch;
-pub(super) mod lease;
+mod lease;
 mod tasks;
 pub(super) mod waiters;
 mod wakeups;

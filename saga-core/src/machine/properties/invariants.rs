@@ -142,7 +142,7 @@ impl World {
         assert!(machine.status().is_active(), "saga {index} runs while it is {}", machine.status());
         let visit = machine.visit().unwrap();
         let depth = *depth;
-        let key = machine.key(visit);
+        let key = machine.token(visit);
         let call = ledger.call.as_mut().unwrap();
         match call.key.replace(key) {
             Some(earlier) => assert_eq!(key, earlier, "the key changed between attempts"),
@@ -186,8 +186,12 @@ impl World {
                 panic!("saga {index} undoes nothing")
             };
             let undoing = machine.undoing().unwrap();
-            let forward_key =
-                machine.start.seed.key(&undoing.step, undoing.visit, Direction::Forward);
+            let forward_key = machine.start.seed.token(
+                machine.rules,
+                &undoing.step,
+                undoing.visit,
+                Direction::Forward,
+            );
             assert_eq!(call.key.unwrap_or(forward_key), forward_key, "the wrong visit is undone");
             assert_eq!((undoing.in_doubt, undoing.state), (*doubt, *state));
             in_doubt = *doubt;
@@ -206,6 +210,17 @@ impl World {
         self.meet("a branch past the pivot", depth > 0 && kind == StepKind::Retriable);
     }
 
+    /// A checkpoint at any entry, and the entries after it, must give the saga that wrote them.
+    fn judge_checkpoint(&self, machine: &Instance, entries: &[Entry]) {
+        let (before, after) = entries.split_at(1 + self.seed as usize % entries.len());
+        let saved = Instance::replay(&machine.id, before, &self.graphs, |_, _| {}).unwrap();
+        let checkpoint = saved.to_checkpoint();
+        let mut saga = Instance::from_checkpoint(&saved.id, saved.head, &checkpoint).unwrap();
+        saga.graph = self.graphs[&saga.graph_id].clone();
+        after.iter().for_each(|entry| saga.replay_one(entry, &self.graphs).unwrap());
+        assert_eq!(saga.to_checkpoint(), machine.to_checkpoint());
+    }
+
     /// Folds the stored journal, which must give the saga that wrote it.
     pub fn judge_replay(&self, index: usize) -> Instance {
         let Saga { machine, journal, .. } = &self.sagas[index];
@@ -215,7 +230,7 @@ impl World {
         let view = |saga: &Instance| {
             let visit = saga.visit().map(|visit| {
                 (
-                    saga.key(visit),
+                    saga.token(visit),
                     visit.task,
                     visit.attempts,
                     visit.failures,
@@ -230,6 +245,7 @@ impl World {
             (saga.status(), saga.head, saga.state, saga.notices.issued(), visit, schedule, past)
         };
         assert_eq!(view(&replayed), view(machine), "saga {index} reads back differently");
+        self.judge_checkpoint(machine, &entries);
         replayed
     }
 

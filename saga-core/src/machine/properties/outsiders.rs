@@ -68,7 +68,7 @@ impl World {
         self.meet("an early callback", early);
         self.meet("a stale callback", !accepted);
         let payload = Json::new(&delivery).unwrap();
-        let change = Change::Callback { key, delivery: delivery.clone(), payload };
+        let change = Change::Callback { token: key, delivery: delivery.clone(), payload };
         self.commit(index, change, false, |ledger| {
             ledger.must.stale = !accepted;
             ledger.inbox.extend(accepted.then_some(Letter { delivery, key, delivered: false }));
@@ -219,7 +219,7 @@ impl World {
             operated(Action::Resolve { abandoned: Vec::new() }, Some("another token")),
         ];
         illegal.extend(callbacks.iter().cloned().map(|(key, delivery)| Change::Callback {
-            key,
+            token: key,
             delivery,
             payload: Json::new(&()).unwrap(),
         }));

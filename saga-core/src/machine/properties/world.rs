@@ -18,6 +18,7 @@ use crate::{
         entry::{BranchMessage, BranchProgress, Change, Custody, Entry, Parent, Start},
         ids::{NodeId, SagaId},
         keys::Seed,
+        rules::Rules,
         status::Status,
         time::Timestamp,
     },
@@ -40,7 +41,7 @@ pub struct Saga {
 }
 
 pub struct World {
-    seed: u64,
+    pub seed: u64,
     pub rng: StdRng,
     pub graphs: Graphs,
     pub now: Timestamp,
@@ -90,9 +91,11 @@ impl World {
         let (business_key, traceparent) = Default::default();
         let start = Start { graph: graph_id, business_key, seed, deadline, parent, traceparent };
         let change = Change::Started(start.into());
-        let mut machine = Instance::begin(id, &change, self.now, &self.graphs).unwrap();
+        let mut machine =
+            Instance::begin(id, &change, self.now, Rules::CURRENT, &self.graphs).unwrap();
         machine.apply_custody(None).unwrap();
-        let entry = Entry { at: self.now, change, state: true, custody: None };
+        let entry =
+            Entry { at: self.now, change, state: true, custody: None, rules: Some(Rules::CURRENT) };
         let journal = vec![serde_json::to_string(&entry).unwrap()];
         let (forks, keys, callbacks, notices, told_finished) = Default::default();
         self.sagas.push(Saga {
@@ -143,7 +146,7 @@ impl World {
             delivered: self.has_listener.then(|| machine.notices.issued() - fresh_notices(machine)),
         });
         machine.apply_custody(custody).unwrap();
-        let entry = Entry { at: self.now, change, state: has_state, custody };
+        let entry = Entry { at: self.now, change, state: has_state, custody, rules: None };
         journal.push(serde_json::to_string(&entry).unwrap());
         self.messages.append(&mut machine.outgoing);
 

@@ -1,6 +1,6 @@
 //! Small writes to check a store with, and short ways to read it.
 
-use std::{sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
@@ -12,8 +12,8 @@ use crate::{
         time::Timestamp,
     },
     store::{
-        Append, CommitOutcome, Identity, Projection, QueuedBranchMessage, Record, Row, Store,
-        Write, filter::Filter,
+        Append, CommitOutcome, Identity, Projection, QueuedBranchMessage, ReadFrom, Record, Row,
+        Store, Write, filter::Filter,
     },
 };
 
@@ -44,6 +44,7 @@ pub fn paused() -> Projection {
         due_at: None,
         flagged: false,
         settled: false,
+        checkpoint: None,
         updated_at: at(0),
     }
 }
@@ -52,13 +53,15 @@ pub fn settled(updated_at: Timestamp) -> Projection {
     Projection { status: Status::Succeeded, waiting: false, settled: true, updated_at, ..paused() }
 }
 
-/// The record at `seq`, with a write id, an entry and a state that no other has.
+/// The record at `seq`, with an id, an entry and a state that no other has.
+///
+/// Unless it is put [`after`](Append::after) another, [`commit`] gives it the right predecessor.
 pub fn next(saga: &str, seq: u32) -> Append {
-    let write_id: i64 = rand::random();
-    let entry = format!(r#"{{"z": 1.0,  "entry":{write_id}}}"#).into();
-    let state = Some(format!(r#"{{"z":"é🦀\u0000", "state":{write_id}}}"#).into());
-    let record = Record { seq, write_id, entry, state };
-    Append { saga_id: id(saga), record, identity: None, projection: None }
+    let record_id: i64 = rand::random();
+    let entry = format!(r#"{{"z": 1.0,  "entry":{record_id}}}"#).into();
+    let state = Some(format!(r#"{{"z":"é🦀\u0000", "state":{record_id}}}"#).into());
+    let record = Record { seq, id: record_id, entry, state, checkpoint: None };
+    Append { saga_id: id(saga), record, predecessor: None, identity: None, projection: None }
 }
 
 /// Creates a paused saga whose business key is its id.
@@ -86,6 +89,10 @@ impl Append {
         Self { projection: Some(projection), ..self }
     }
 
+    pub(super) fn after(self, predecessor: &Self) -> Self {
+        Self { predecessor: Some(predecessor.record.id), ..self }
+    }
+
     /// The row that a start leaves.
     pub(super) fn row(&self) -> Row {
         let Self { saga_id, identity, projection, .. } = self.clone();
@@ -109,11 +116,41 @@ impl Write {
     }
 }
 
+/// Names the record before each append: the write's own, the stored one, or else one that is not there.
+async fn fill_in_predecessors(store: &dyn Store, writes: &mut [Write]) {
+    let lacks_one = |append: &Append| append.predecessor.is_none() && append.record.seq > 0;
+    let before = |append: &Append| (append.saga_id.clone(), append.record.seq - 1);
+    let appends = writes.iter().flat_map(|write| &write.appends);
+    let wanted: Vec<_> = appends.filter(|append| lacks_one(append)).map(before).collect();
+    let found = tails(store, &wanted).await;
+    let first_ids = found.iter().map(|tail| tail.first().map_or(0, |record| record.id));
+    let stored: HashMap<_, _> = wanted.into_iter().zip(first_ids).collect();
+    for write in writes {
+        let mut own = HashMap::new();
+        for append in &mut write.appends {
+            if lacks_one(append) {
+                let position = before(append);
+                append.predecessor = own.get(&position).or(stored.get(&position)).copied();
+            }
+            own.insert((append.saga_id.clone(), append.record.seq), append.record.id);
+        }
+    }
+}
+
+/// Each saga's records from a position on.
+pub async fn tails(store: &dyn Store, from: &[(SagaId, u32)]) -> Vec<Vec<Record>> {
+    let from: Vec<_> =
+        from.iter().map(|(id, seq)| (id.clone(), ReadFrom::Position(*seq))).collect();
+    store.journals(&from).await.unwrap()
+}
+
 /// Commits a batch, and repeats a call that fails as the engine would, but only a few times.
 pub async fn commit(
     store: &dyn Store,
     writes: impl IntoIterator<Item = Write>,
 ) -> Vec<CommitOutcome> {
+    let mut writes: Vec<_> = writes.into_iter().collect();
+    fill_in_predecessors(store, &mut writes).await;
     let batch: Vec<_> = writes.into_iter().map(Arc::new).collect();
     for _ in 0..20 {
         if let Ok(outcomes) = store.commit(&batch).await {
@@ -150,7 +187,7 @@ pub fn winner(outcomes: &[CommitOutcome]) -> usize {
 
 /// A saga's records, with the states that the store left out filled in.
 pub async fn journal(store: &dyn Store, saga: &str) -> Vec<Record> {
-    let [mut records] = store.journals(&[(id(saga), 0)]).await.unwrap().try_into().unwrap();
+    let [mut records] = tails(store, &[(id(saga), 0)]).await.try_into().unwrap();
     let positions: Vec<_> = records.iter().map(|record| (id(saga), record.seq)).collect();
     let states = store.states(&positions).await.unwrap();
     assert_eq!(states.len(), records.len());

@@ -33,6 +33,8 @@ macro_rules! store_conformance {
                 records_come_back_in_order_and_unchanged,
                 a_taken_position_conflicts,
                 a_missing_saga_cannot_be_continued,
+                an_append_needs_exactly_its_predecessor,
+                reading_can_begin_at_a_checkpoint,
                 a_taken_id_or_key_conflicts,
                 keys_are_exact_bytes,
                 ids_and_names_are_exact_bytes,

@@ -49,7 +49,8 @@ pub async fn a_purge_keeps_to_its_limit(store: &dyn Store) {
 
 /// It cannot be continued, and its id and key start afresh.
 pub async fn a_purged_saga_leaves_nothing_behind(store: &dyn Store) {
-    put(store, [start("a").keyed("key")]).await;
+    let first = start("a").keyed("key");
+    put(store, [first.clone()]).await;
     put(store, [next("a", 1).projected(settled(at(0)))]).await;
     assert_eq!(store.purge(at(1), 9).await.unwrap(), 1);
     assert_eq!(store.states(&[(id("a"), 0), (id("a"), 1)]).await.unwrap(), [None, None]);
@@ -57,6 +58,7 @@ pub async fn a_purged_saga_leaves_nothing_behind(store: &dyn Store) {
 
     let again = start("a").keyed("key");
     put(store, [again.clone()]).await;
+    assert_eq!(outcome(store, write([next("a", 1).after(&first)])).await, CommitOutcome::Conflict);
     assert_eq!(journal(store, "a").await, [again.record]);
 }
 
@@ -68,5 +70,5 @@ pub async fn racing_purges_count_each_root_once(store: &dyn Store) {
     let purged: u64 = racing.into_iter().flatten().sum();
     assert_eq!(purged + store.purge(at(1), 99).await.unwrap(), 40);
     let from: Vec<_> = names.iter().map(|name| (id(name), 0)).collect();
-    assert_eq!(store.journals(&from).await.unwrap().concat(), []);
+    assert_eq!(tails(store, &from).await.concat(), []);
 }

@@ -53,7 +53,7 @@ pub async fn racing_starts_have_one_winner(store: &dyn Store) {
             let by_key = Filter::default().business_key(won.row().identity.business_key.as_str());
             assert_eq!(list(store, &by_key).await, [won.row()]);
             let from: Vec<_> = (0..RACERS).map(|racer| (id(&saga(name, racer)), 0)).collect();
-            assert_eq!(store.journals(&from).await.unwrap().concat().len(), 1);
+            assert_eq!(tails(store, &from).await.concat().len(), 1);
         }
     }
 }

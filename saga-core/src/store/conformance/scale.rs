@@ -42,7 +42,7 @@ pub async fn a_batch_takes_1024_writes(store: &dyn Store) {
     let steps: Vec<_> = names.iter().map(|name| next(name, 1).projected(settled(at(1)))).collect();
     let outcomes = commit(store, steps.iter().map(|step| write([step.clone()]))).await;
     let positions: Vec<_> = names.iter().map(|name| (id(name), 1)).collect();
-    let tails = store.journals(&positions).await.unwrap();
+    let read = tails(store, &positions).await;
     let states = store.states(&positions).await.unwrap();
     for (n, Append { record, .. }) in steps.iter().enumerate() {
         let free = n % 100 != 0;
@@ -50,7 +50,7 @@ pub async fn a_batch_takes_1024_writes(store: &dyn Store) {
             outcomes[n],
             if free { CommitOutcome::Committed } else { CommitOutcome::Conflict }
         );
-        assert_eq!(tails[n][0].entry == record.entry, free);
+        assert_eq!(read[n][0].entry == record.entry, free);
         assert_eq!(states[n] == record.state, free);
     }
     assert_eq!(store.purge(at(2), 2000).await.unwrap(), 1024 - 11);

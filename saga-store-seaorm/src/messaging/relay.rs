@@ -16,11 +16,11 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{MESSAGE, StoredMessage, dead_letters, read_message};
 use crate::{
     MessagingError,
     error::DatabaseError,
     messaging::{metrics::count, replies::address_reply},
+    outbox::{MESSAGE, StoredMessage, dead_letters, read_message},
     sql::{Db, Fields},
 };
 
@@ -50,7 +50,7 @@ impl Relay {
     pub async fn run(&self) {
         let mut pause = FIRST_LOOK;
         loop {
-            let bell = self.db.outbox_bell.notified();
+            let bell = self.db.outbox_filled.notified();
             match self.relay_batch().await {
                 Ok(relayed) => {
                     pause = if relayed > 0 { FIRST_LOOK } else { (pause * 2).min(IDLE_LOOK) };
@@ -92,10 +92,10 @@ impl Relay {
     async fn oldest(&self) -> Result<Vec<Queued>, DatabaseError> {
         // The headers stand in for a large payload.
         let sql = self.db.sql(format!(
-            "SELECT id, CASE WHEN LENGTH(payload) > {SMALL_PAYLOAD} THEN id END, \
+            "SELECT id, CASE WHEN LENGTH(body) > {SMALL_PAYLOAD} THEN id END, \
             message_id, subject, ordering_key, headers, \
-            CASE WHEN LENGTH(payload) > {SMALL_PAYLOAD} THEN headers ELSE payload END \
-            FROM {{outbox}} ORDER BY id"
+            CASE WHEN LENGTH(body) > {SMALL_PAYLOAD} THEN headers ELSE body END \
+            FROM {{outbox}} ORDER BY queued_at, id"
         ));
         let read = |row| {
             let mut fields = Fields::of(row);

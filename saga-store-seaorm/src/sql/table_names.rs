@@ -1,15 +1,19 @@
+//! The names of one store's tables, and the templates that statements are written in.
+
 use std::fmt::Write;
+
+use sea_orm::sea_query::{IntoTableRef, TableRef};
 
 use crate::{dialect::Dialect, error::Error};
 
 /// Where one store's tables are. Its parts are checked, so they are safe in SQL.
-pub(crate) struct Names {
+pub(crate) struct TableNames {
     pub dialect: &'static dyn Dialect,
     prefix: String,
     schema: Option<String>,
 }
 
-impl Names {
+impl TableNames {
     pub fn new(
         dialect: &'static dyn Dialect,
         prefix: &str,
@@ -44,7 +48,7 @@ impl Names {
         self.schema.as_ref().map(|schema| format!("{quote}{schema}{quote}"))
     }
 
-    /// The quoted name of an index, or of a table within its schema.
+    /// The quoted name of a table within its schema.
     pub fn local(&self, name: &str) -> String {
         let quote = self.dialect.syntax().quote;
         format!("{quote}{}{name}{quote}", self.prefix)
@@ -52,6 +56,23 @@ impl Names {
 
     pub fn table(&self, name: &str) -> String {
         self.schema().map(|schema| schema + ".").unwrap_or_default() + &self.local(name)
+    }
+
+    pub fn index(&self, table: &str, index: &str) -> String {
+        self.local(&format!("{table}_{index}"))
+    }
+
+    pub fn unquoted_index(&self, table: &str, index: &str) -> String {
+        format!("{}{table}_{index}", self.prefix)
+    }
+
+    /// A table's name as sea-query takes it.
+    pub fn table_ref(&self, name: &str) -> TableRef {
+        let table = format!("{}{name}", self.prefix);
+        match self.schema.clone() {
+            Some(schema) => (schema, table).into_table_ref(),
+            None => table.into_table_ref(),
+        }
     }
 
     /// Spells out `{table}`, `{now}` (the database's clock, in milliseconds) and each `?`.

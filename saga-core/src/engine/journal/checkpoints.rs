@@ -1,0 +1,36 @@
+//! When a journal gets a checkpoint.
+//!
+//! One is written as a saga comes to rest, once the entries since the last one take more room than
+//! that did. Short sagas therefore get none, and checkpoints add a fixed share to a long one's size.
+
+use crate::{machine::instance::Instance, model::Seq, store::Record};
+
+/// Fewer bytes of entries than this, about 25 of them, are folded faster than they are saved.
+const MIN_ENTRY_BYTES: usize = 4096;
+
+#[derive(Clone, Default)]
+pub(super) struct Checkpoints {
+    /// The position of the last one.
+    pub last: Option<Seq>,
+    last_bytes: usize,
+    entry_bytes_since: usize,
+}
+
+impl Checkpoints {
+    /// Whether the `record` that left the saga so should carry one.
+    pub fn is_due(&self, saga: &Instance, record: &Record) -> bool {
+        let waits = saga.owner.is_none() && !saga.status().is_finished();
+        let to_fold = self.entry_bytes_since + record.entry.len();
+        waits && record.seq > 0 && to_fold >= MIN_ENTRY_BYTES.max(self.last_bytes)
+    }
+
+    pub fn count(&mut self, record: &Record) {
+        match &record.checkpoint {
+            Some(bytes) => {
+                *self =
+                    Self { last: Some(record.seq), last_bytes: bytes.len(), entry_bytes_since: 0 }
+            }
+            None => self.entry_bytes_since += record.entry.len(),
+        }
+    }
+}

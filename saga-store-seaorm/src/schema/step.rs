@@ -1,0 +1,113 @@
+//! The kinds of step that a migration is made of.
+//!
+//! MySQL commits each change to a table by itself, so no transaction can cover a migration. Instead,
+//! the tables show whether a step is done. Any node can therefore go on from where another was
+//! killed, and a step that fails because another node was faster counts as done.
+
+use sea_orm::{DbBackend, sea_query};
+
+use super::business_keys;
+use crate::{
+    error::{Class, DatabaseError},
+    sql::{Column, Db, Index, Table, TableNames},
+};
+
+pub(super) enum Step {
+    CreateTable(&'static Table),
+    RenameTable {
+        from: &'static str,
+        to: &'static str,
+    },
+    AddColumn {
+        table: &'static str,
+        column: Column,
+    },
+    RenameColumn {
+        table: &'static str,
+        from: &'static str,
+        to: &'static str,
+    },
+    CreateIndex {
+        table: &'static str,
+        index: Index,
+    },
+    DropIndex {
+        table: &'static str,
+        index: &'static str,
+    },
+    /// The only step whose time grows with the number of sagas.
+    CopyBusinessKeys,
+}
+
+impl Step {
+    /// What it does, for a person who watches.
+    pub fn describe(&self) -> String {
+        match self {
+            Self::CreateTable(table) => format!("creating the table {}", table.name),
+            Self::RenameTable { from, to } => format!("renaming the table {from} to {to}"),
+            Self::AddColumn { table, column } => format!("adding {table}.{}", column.name),
+            Self::RenameColumn { table, from, to } => format!("renaming {table}.{from} to {to}"),
+            Self::CreateIndex { table, .. } => format!("indexing {table}"),
+            Self::DropIndex { table, .. } => format!("dropping an index of {table}"),
+            Self::CopyBusinessKeys => "copying business keys".to_owned(),
+        }
+    }
+
+    pub fn statements(&self, names: &TableNames) -> Vec<String> {
+        let backend = names.dialect.syntax().backend;
+        let alter = |table, change: String| format!("ALTER TABLE {} {change}", names.table(table));
+        let statement = match self {
+            Self::CreateTable(table) => return table.create(names),
+            Self::RenameTable { from, to } => {
+                // MySQL would move a table whose new name has no database. The others refuse one.
+                let to =
+                    if backend == DbBackend::MySql { names.table(to) } else { names.local(to) };
+                alter(from, format!("RENAME TO {to}"))
+            }
+            Self::AddColumn { table, column } => {
+                alter(table, format!("ADD COLUMN {}", column.definition(names)))
+            }
+            Self::RenameColumn { table, from, to } => {
+                alter(table, format!("RENAME COLUMN {from} TO {to}"))
+            }
+            Self::CreateIndex { table, index } => index.create(table, names),
+            Self::DropIndex { table, index } => {
+                let mut drop = sea_query::Index::drop();
+                drop.name(names.unquoted_index(table, index)).table(names.table_ref(table));
+                backend.build(&drop).sql
+            }
+            Self::CopyBusinessKeys => names.expand(business_keys::COPY),
+        };
+        vec![statement]
+    }
+
+    pub async fn is_done(&self, db: &Db) -> Result<bool, DatabaseError> {
+        match self {
+            Self::CreateTable(table) => can_select(db, table.name, &table.column_list()).await,
+            Self::RenameTable { from, to } => {
+                Ok(can_select(db, to, "1").await? && !can_select(db, from, "1").await?)
+            }
+            Self::AddColumn { table, column } => can_select(db, table, column.name).await,
+            Self::RenameColumn { table, to, .. } => can_select(db, table, to).await,
+            Self::CreateIndex { table, index } => has_index(db, table, index.name).await,
+            Self::DropIndex { table, index } => Ok(!has_index(db, table, index).await?),
+            // It finds where to go on from by itself.
+            Self::CopyBusinessKeys => Ok(false),
+        }
+    }
+}
+
+async fn can_select(db: &Db, table: &str, columns: &str) -> Result<bool, DatabaseError> {
+    match db.read(db.sql(format!("SELECT {columns} FROM {{{table}}} WHERE 1 = 0"))).await {
+        Ok(_) => Ok(true),
+        Err(error) if error.class == Class::Undefined => Ok(false),
+        Err(error) => Err(error),
+    }
+}
+
+async fn has_index(db: &Db, table: &str, index: &str) -> Result<bool, DatabaseError> {
+    let names = &db.names;
+    let find = db.sql(names.dialect.syntax().find_index);
+    let find = find.bind(names.unquoted_index(table, index)).bind(names.bare_schema());
+    Ok(!db.read(find).await?.is_empty())
+}
