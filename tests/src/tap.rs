@@ -32,6 +32,7 @@ type Tap = Box<dyn FnMut(&[Arc<Write>]) -> Option<Fault> + Send>;
 struct Faults {
     tap: Option<Tap>,
     down: bool,
+    records_read: usize,
 }
 
 /// Passes every call on to a real store, unless told otherwise. Clones share their faults.
@@ -59,6 +60,11 @@ impl TappedStore {
     /// Whether the store is down.
     pub fn is_down(&self) -> bool {
         self.faults.lock().down
+    }
+
+    /// How many records of journals it has returned since this was last called.
+    pub fn take_records_read(&self) -> usize {
+        std::mem::take(&mut self.faults.lock().records_read)
     }
 
     fn reach(&self) -> Result<&dyn Store, StoreError> {
@@ -96,7 +102,9 @@ impl Store for TappedStore {
     }
 
     async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError> {
-        self.reach()?.journals(from).await
+        let journals = self.reach()?.journals(from).await?;
+        self.faults.lock().records_read += journals.iter().map(Vec::len).sum::<usize>();
+        Ok(journals)
     }
 
     async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {

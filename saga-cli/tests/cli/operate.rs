@@ -19,6 +19,7 @@ on_stores!([sqlite]:
     stored_text_cannot_drive_the_terminal,
     mistakes_have_their_own_exit_codes,
     catalog_is_read_from_the_database,
+    old_tables_are_migrated_only_on_request,
     serve_is_on_loopback_behind_a_token,
 );
 
@@ -143,4 +144,19 @@ async fn serve_is_on_loopback_behind_a_token(db: TestDb) {
     assert_eq!(client.get(url).send().await.unwrap().status(), 401);
     let page = client.get(url).bearer_auth(token).send().await.unwrap().text().await.unwrap();
     assert!(page.contains("order-1042"));
+}
+
+async fn old_tables_are_migrated_only_on_request(db: TestDb) {
+    let fixture = concat!(env!("CARGO_MANIFEST_DIR"), "/../tests/tests/format/1/sagas.sqlite");
+    let file = db.url().trim_start_matches("sqlite://").trim_end_matches("?mode=rwc");
+    std::fs::copy(fixture, file).unwrap();
+
+    saga(&db, "list").await.refused(5, "run `cargo saga migrate`");
+    saga(&db, "migrate --table-prefix typo_").await.refused(5, "no saga tables");
+    saga(&db, "schema --from 7").await.refused(2, "no format 7");
+    assert!(saga(&db, "schema --from 1").await.printed().contains("RENAME COLUMN"));
+
+    assert_eq!(saga(&db, "migrate").await.printed(), "Migrated the tables from format 1 to 2.\n");
+    assert_eq!(saga(&db, "migrate").await.printed(), "The tables are in the current format.\n");
+    assert!(saga(&db, "show paused").await.printed().contains("RUNNING"));
 }

@@ -8,7 +8,7 @@ use bytes::Bytes;
 use super::instance::Instance;
 use crate::model::{Seq, ids::SagaId};
 
-/// Change it with any field of [`Instance`] or of its parts. A golden test fails until you do.
+/// Change it whenever a field of [`Instance`], or of a part of it, is added or changes its meaning.
 const LAYOUT: &[u8] = b"1";
 const CHECKSUM_BYTES: usize = 16;
 

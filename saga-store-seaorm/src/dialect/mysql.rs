@@ -32,11 +32,10 @@ impl Dialect for MySql {
             now_micros: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
             find_index: "SELECT 1 FROM information_schema.statistics \
                 WHERE index_name = ? AND table_schema = COALESCE(?, DATABASE())",
-            // The lock keeps a purge from deleting them before the batch commits.
             count_records: [
                 "SELECT COUNT(*) FROM {journal} FORCE INDEX (PRIMARY) \
                 WHERE (saga_id, seq, record_id) IN (",
-                ") FOR UPDATE",
+                ")",
             ],
             // Each table is created by one atomic statement.
             lock_migrations: None,

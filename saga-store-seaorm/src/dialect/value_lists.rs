@@ -78,9 +78,13 @@ pub(super) fn insert<'a>(
 }
 
 pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
-    let mut stages: Vec<_> =
-        batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)).collect();
-    let mut changes = insert(db, batch.projections, &Batch::on_conflict(db))?;
+    let change = |sql: Sql| Stage::Change(sql.build());
+    let projections = insert(db, batch.projections, &Batch::on_conflict(db))?;
+    let mut stages: Vec<_> = projections.into_iter().map(change).collect();
+    // The upsert has locked each saga that a purge could take. So this first read of the transaction
+    // sees any purge that came before, and needs no locks of its own.
+    stages.extend(batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)));
+    let mut changes = Vec::new();
     for rows in batch.inserts {
         changes.extend(insert(db, rows, "")?);
     }
@@ -88,7 +92,7 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
         let delete = db.sql("DELETE FROM {branch_messages} WHERE id");
         changes.push(delete.any_of(ids.iter().copied()));
     }
-    stages.extend(changes.into_iter().map(|change| Stage::Change(change.build())));
+    stages.extend(changes.into_iter().map(change));
     Ok(stages)
 }
 

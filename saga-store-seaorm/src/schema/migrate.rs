@@ -38,7 +38,7 @@ pub(super) async fn run(db: &Arc<Db>, from: i64, reporter: &Reporter) -> Result<
             reporter.report(&progress);
             match step {
                 Step::CopyBusinessKeys => business_keys::copy(db, from, progress, reporter).await?,
-                _ => change_table(db, step).await?,
+                _ => change_table(db, from, step).await?,
             }
         }
         db.detached_until_free(move |db| async move {
@@ -52,11 +52,11 @@ pub(super) async fn run(db: &Arc<Db>, from: i64, reporter: &Reporter) -> Result<
     Ok(())
 }
 
-async fn change_table(db: &Arc<Db>, step: &'static Step) -> Result<(), Error> {
+async fn change_table(db: &Arc<Db>, from: i64, step: &'static Step) -> Result<(), Error> {
     if step.is_done(db).await? {
         return Ok(());
     }
-    let applied = db.detached_until_free(move |db| apply(db, step)).await;
+    let applied = db.detached_until_free(move |db| apply(db, from, step)).await;
     match (step.is_done(db).await?, applied, step) {
         (true, ..) => Ok(()),
         (false, Err(error), _) => Err(error.into()),
@@ -70,8 +70,8 @@ async fn change_table(db: &Arc<Db>, step: &'static Step) -> Result<(), Error> {
     }
 }
 
-async fn apply(db: Arc<Db>, step: &Step) -> Result<(), DatabaseError> {
-    let transaction = db.begin_batch().await?;
+async fn apply(db: Arc<Db>, from: i64, step: &Step) -> Result<(), DatabaseError> {
+    let Some(transaction) = format::lock(&db, from).await? else { return Ok(()) };
     for statement in step.statements(&db.names) {
         transaction.execute_unprepared(&statement).await?;
     }

@@ -2,7 +2,7 @@
 
 use super::{
     step::Step::{self, *},
-    tables::NAMES,
+    tables::{BRANCH_MESSAGES, NAMES},
 };
 use crate::sql::{Column, Index, Type};
 
@@ -22,7 +22,9 @@ const TO_FORMAT_2: &[Step] = &[
     RenameColumn { table: "nodes", from: "started_at", to: "acquired_at" },
     RenameColumn { table: "outbox", from: "payload", to: "body" },
     RenameColumn { table: "dead_letters", from: "payload", to: "body" },
-    RenameTable { from: "signals", to: "branch_messages" },
+    CreateTable(&BRANCH_MESSAGES),
+    // A branch message that is delivered twice changes nothing.
+    MoveRows { from: "signals", to: &BRANCH_MESSAGES },
     AddColumn { table: "instances", column: Column::nullable("checkpoint", Type::Integer) },
     AddColumn { table: "journal", column: Column::nullable("checkpoint", Type::Bytes) },
     // The rows that are queued already get 0, so they leave first, in the order of their ids.

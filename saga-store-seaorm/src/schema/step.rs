@@ -4,8 +4,6 @@
 //! the tables show whether a step is done. Any node can therefore go on from where another was
 //! killed, and a step that fails because another node was faster counts as done.
 
-use sea_orm::{DbBackend, sea_query};
-
 use super::business_keys;
 use crate::{
     error::{Class, DatabaseError},
@@ -14,9 +12,10 @@ use crate::{
 
 pub(super) enum Step {
     CreateTable(&'static Table),
-    RenameTable {
+    /// Copies a table's rows to another, and drops it. After a kill, MySQL may copy them twice.
+    MoveRows {
         from: &'static str,
-        to: &'static str,
+        to: &'static Table,
     },
     AddColumn {
         table: &'static str,
@@ -44,7 +43,7 @@ impl Step {
     pub fn describe(&self) -> String {
         match self {
             Self::CreateTable(table) => format!("creating the table {}", table.name),
-            Self::RenameTable { from, to } => format!("renaming the table {from} to {to}"),
+            Self::MoveRows { from, to } => format!("moving the rows of {from} to {}", to.name),
             Self::AddColumn { table, column } => format!("adding {table}.{}", column.name),
             Self::RenameColumn { table, from, to } => format!("renaming {table}.{from} to {to}"),
             Self::CreateIndex { table, .. } => format!("indexing {table}"),
@@ -54,15 +53,16 @@ impl Step {
     }
 
     pub fn statements(&self, names: &TableNames) -> Vec<String> {
-        let backend = names.dialect.syntax().backend;
         let alter = |table, change: String| format!("ALTER TABLE {} {change}", names.table(table));
         let statement = match self {
             Self::CreateTable(table) => return table.create(names),
-            Self::RenameTable { from, to } => {
-                // MySQL would move a table whose new name has no database. The others refuse one.
-                let to =
-                    if backend == DbBackend::MySql { names.table(to) } else { names.local(to) };
-                alter(from, format!("RENAME TO {to}"))
+            Self::MoveRows { from, to } => {
+                let columns: Vec<_> = to.inserted().map(|column| column.name).collect();
+                let columns = columns.join(", ");
+                let from = names.table(from);
+                let to = names.table(to.name);
+                let copy = format!("INSERT INTO {to} ({columns}) SELECT {columns} FROM {from}");
+                return vec![copy, format!("DROP TABLE {from}")];
             }
             Self::AddColumn { table, column } => {
                 alter(table, format!("ADD COLUMN {}", column.definition(names)))
@@ -71,10 +71,12 @@ impl Step {
                 alter(table, format!("RENAME COLUMN {from} TO {to}"))
             }
             Self::CreateIndex { table, index } => index.create(table, names),
+            Self::DropIndex { table, index } if names.dialect.syntax().inline_indexes => {
+                alter(table, format!("DROP INDEX {}", names.index(table, index)))
+            }
+            // An index is named within its schema, as a table is.
             Self::DropIndex { table, index } => {
-                let mut drop = sea_query::Index::drop();
-                drop.name(names.unquoted_index(table, index)).table(names.table_ref(table));
-                backend.build(&drop).sql
+                format!("DROP INDEX {}", names.table(&format!("{table}_{index}")))
             }
             Self::CopyBusinessKeys => names.expand(business_keys::COPY),
         };
@@ -84,9 +86,7 @@ impl Step {
     pub async fn is_done(&self, db: &Db) -> Result<bool, DatabaseError> {
         match self {
             Self::CreateTable(table) => can_select(db, table.name, &table.column_list()).await,
-            Self::RenameTable { from, to } => {
-                Ok(can_select(db, to, "1").await? && !can_select(db, from, "1").await?)
-            }
+            Self::MoveRows { from, .. } => Ok(!can_select(db, from, "1").await?),
             Self::AddColumn { table, column } => can_select(db, table, column.name).await,
             Self::RenameColumn { table, to, .. } => can_select(db, table, to).await,
             Self::CreateIndex { table, index } => has_index(db, table, index.name).await,

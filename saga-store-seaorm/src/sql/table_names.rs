@@ -2,8 +2,6 @@
 
 use std::fmt::Write;
 
-use sea_orm::sea_query::{IntoTableRef, TableRef};
-
 use crate::{dialect::Dialect, error::Error};
 
 /// Where one store's tables are. Its parts are checked, so they are safe in SQL.
@@ -64,15 +62,6 @@ impl TableNames {
 
     pub fn unquoted_index(&self, table: &str, index: &str) -> String {
         format!("{}{table}_{index}", self.prefix)
-    }
-
-    /// A table's name as sea-query takes it.
-    pub fn table_ref(&self, name: &str) -> TableRef {
-        let table = format!("{}{name}", self.prefix);
-        match self.schema.clone() {
-            Some(schema) => (schema, table).into_table_ref(),
-            None => table.into_table_ref(),
-        }
     }
 
     /// Spells out `{table}`, `{now}` (the database's clock, in milliseconds) and each `?`.

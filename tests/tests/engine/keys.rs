@@ -9,6 +9,7 @@ use crate::support::*;
 on_every_store!(key_is_the_same_on_every_attempt_and_node, saga_supplies_its_own_ids_and_keys);
 on_stores!([memory]:
     keys_differ_by_saga_step_visit_and_direction,
+    key_that_a_participant_saw_is_no_resume_token,
     report_of_a_stuck_undo_has_the_keys_that_the_participant_saw,
     id_format_that_collides_or_is_invalid_is_refused,
     envelope_describes_the_attempt_and_survives_headers,
@@ -105,4 +106,17 @@ async fn envelope_describes_the_attempt_and_survives_headers(db: TestDb) {
     for envelope in [sent, undo] {
         assert_eq!(&Envelope::from_headers(envelope.to_headers()).unwrap(), envelope);
     }
+}
+
+async fn key_that_a_participant_saw_is_no_resume_token(db: TestDb) {
+    let rig = Rig::new(db).await;
+    rig.script("pay", [Act::Pause(None)]);
+    let token = rig.run_to_pause(&["pay"]).await;
+
+    for call in rig.all_calls() {
+        let forged = format!("{}.{}", call.saga_id, call.key).parse().unwrap();
+        assert_eq!(rig.reply(&forged, Reply::Paid).await, Delivery::Unknown, "{}", call.name);
+    }
+
+    assert_eq!(rig.reply(&token, Reply::Paid).await, Delivery::Accepted);
 }

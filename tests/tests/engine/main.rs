@@ -8,6 +8,7 @@ mod branches;
 mod cancel;
 mod capacity;
 mod chains;
+mod checkpoints;
 mod compensation;
 mod doubt;
 mod history;

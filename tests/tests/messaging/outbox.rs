@@ -7,7 +7,7 @@ use std::{
 };
 
 use saga_core::Message;
-use saga_store_seaorm::{MessagingError, SeaOrmStore};
+use saga_store_seaorm::{Messaging, MessagingError, SeaOrmStore};
 use saga_tests::{
     PATIENCE, TestDb,
     broker::{Broker, Mishap},
@@ -20,6 +20,7 @@ use crate::service::{messaging, open, until_dead_letters, until_sent};
 on_every_database!(
     several_relays_and_a_shaky_broker_keep_each_keys_order,
     messages_wait_out_an_outage_and_arrive_whole,
+    order_depends_on_neither_serial_ids_nor_a_steady_clock,
     a_message_that_cannot_be_sent_is_set_aside_once,
     a_message_with_a_damaged_subject_is_set_aside_and_never_sent,
 );
@@ -140,4 +141,24 @@ async fn a_message_that_commits_late_is_not_skipped(db: TestDb) {
     slow.commit().await.unwrap();
     until_sent(&store).await;
     assert_eq!(broker.log(), [prompt, late]);
+}
+
+async fn order_depends_on_neither_serial_ids_nor_a_steady_clock(db: TestDb) {
+    let store = open(&db).await;
+    let run = async |statement| store.connection().execute_unprepared(statement).await.unwrap();
+    send(&store, &[note("key", 1), note("key", 2)]).await;
+    // As if the clock had then been set back by an hour.
+    run("UPDATE saga_outbox SET queued_at = queued_at + 3600000000").await;
+    send(&store, &[note("key", 3)]).await;
+    // As if the first had come through a connection with a higher range of ids.
+    run("INSERT INTO saga_outbox (message_id, subject, ordering_key, headers, body, queued_at) \
+        SELECT message_id, subject, ordering_key, headers, body, queued_at FROM saga_outbox WHERE id = 1").await;
+    assert_eq!(run("DELETE FROM saga_outbox WHERE id = 1").await.rows_affected(), 1);
+
+    let broker = Broker::default();
+    let relay = Messaging::builder("notes", &store, broker.clone()).start().await.unwrap();
+    assert!(relay.shutdown(PATIENCE).await);
+
+    let sent: Vec<_> = broker.log().into_iter().map(|message| message.payload).collect();
+    assert_eq!(sent, ["1", "2", "3"]);
 }

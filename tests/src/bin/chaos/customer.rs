@@ -9,11 +9,11 @@ use crate::{audit::owed, fleet::Fleet, ledger::Account};
 pub async fn place(account: &Account, fleet: &Fleet) {
     let Account { number, plan, facts, .. } = account;
     let start = async {
-        let id = fleet.insist(async |node| node.start(*number).await).await;
+        let id = fleet.call_until_answered(async |node| node.start(*number).await).await;
         facts.lock().started = Some(id.clone());
         if let Some(delay) = plan.cancel_after {
             sleep(delay).await;
-            let cancelled = fleet.insist(async |node| node.cancel(&id).await).await;
+            let cancelled = fleet.call_until_answered(async |node| node.cancel(&id).await).await;
             facts.lock().cancelled = cancelled;
         }
     };
@@ -24,7 +24,7 @@ pub async fn place(account: &Account, fleet: &Fleet) {
         };
         let token = account.until(token_or_end).await?;
         sleep(delay).await;
-        let send = |_| fleet.insist(async |node| node.resume(&token, *number).await);
+        let send = |_| fleet.call_until_answered(async |node| node.resume(&token, *number).await);
         let deliveries = join_all((0..times).map(send)).await;
         facts.lock().deliveries = deliveries;
         Some(())

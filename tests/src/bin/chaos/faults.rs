@@ -22,6 +22,9 @@ pub enum Fault {
     Partition,
     /// SIGKILL to the database, which needs `--server`.
     Restart,
+    /// The nodes are replaced by this release, one after another. `--upgrade-from` does it once.
+    #[value(skip)]
+    Upgrade,
 }
 
 pub struct Strike {
@@ -42,17 +45,25 @@ pub fn schedule(args: &Args, random: &mut StdRng) -> anyhow::Result<Vec<Strike>>
         Fault::Kill | Fault::Freeze => true,
         Fault::Drop | Fault::Partition => networked,
         Fault::Restart => args.server.is_some(),
+        Fault::Upgrade => false,
     };
     ensure!(
         args.only.iter().all(is_possible),
         "`drop` and `partition` need a database server, and `restart` needs `--server`"
     );
-    ensure!(args.faults <= args.sagas.get(), "there may be at most one fault for each saga");
+    ensure!(
+        args.faults + u64::from(args.upgrade_from.is_some()) <= args.sagas.get(),
+        "there may be at most one fault for each saga"
+    );
     let kinds = if args.only.is_empty() { Fault::value_variants() } else { &args.only };
     let kinds = kinds.iter().copied().filter(is_possible).cycle();
     let mut faults: Vec<_> = kinds.take(args.faults as usize).collect();
     faults.shuffle(random);
-    let part = |n| n * args.sagas.get() / args.faults;
+    if args.upgrade_from.is_some() {
+        faults.insert(faults.len() / 2, Fault::Upgrade);
+    }
+    let parts = faults.len() as u64;
+    let part = |n| n * args.sagas.get() / parts;
     let strike = |(n, fault)| Strike {
         fault,
         order: random.random_range(part(n)..part(n + 1)),
@@ -67,14 +78,14 @@ pub fn schedule(args: &Args, random: &mut StdRng) -> anyhow::Result<Vec<Strike>>
 impl Strike {
     /// Does the damage, and returns once it is repaired.
     pub async fn land(&self, fleet: &Fleet, server: Option<&OwnServer>) -> anyhow::Result<()> {
-        let seat = &fleet.seats[self.node];
-        let proxy = || seat.proxy.as_ref().context("no proxy");
+        let host = &fleet.hosts[self.node];
+        let proxy = || host.proxy.as_ref().context("no proxy");
         match self.fault {
-            Fault::Kill => seat.replace().await?,
+            Fault::Kill => host.replace().await?,
             Fault::Freeze => {
-                seat.node().freeze().await?;
+                host.node().freeze().await?;
                 sleep(self.duration).await;
-                seat.node().thaw().await?;
+                host.node().thaw().await?;
             }
             Fault::Drop => {
                 // Several cuts, so that some fall between a commit and its reply.
@@ -87,6 +98,13 @@ impl Strike {
                 proxy()?.set_down(true);
                 sleep(self.duration).await;
                 proxy()?.set_down(false);
+            }
+            Fault::Upgrade => {
+                for host in &fleet.hosts {
+                    host.upgrade().await?;
+                    // Long enough for the old nodes' leases to run out while they still run.
+                    sleep(self.duration * 3).await;
+                }
             }
             Fault::Restart => server.context("no server")?.restart().await?,
         }

@@ -1,30 +1,39 @@
 //! The nodes, each behind a proxy of its own unless the database is a file.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    path::{Path, PathBuf},
+    sync::Arc,
+    time::Duration,
+};
 
 use parking_lot::RwLock;
 use saga_tests::cluster::{NodeProcess, NodeSettings, Participants, Proxy};
 
 pub struct Fleet {
-    pub seats: Vec<Seat>,
+    pub hosts: Vec<Host>,
 }
 
 /// The place of one node, and of those that replace it.
-pub struct Seat {
+pub struct Host {
     pub proxy: Option<Proxy>,
     node: RwLock<Arc<NodeProcess>>,
+    program: RwLock<PathBuf>,
     settings: NodeSettings,
     participants: Participants,
 }
 
-impl Seat {
-    async fn new(mut settings: NodeSettings, participants: Participants) -> anyhow::Result<Self> {
+impl Host {
+    async fn new(
+        program: &Path,
+        mut settings: NodeSettings,
+        participants: Participants,
+    ) -> anyhow::Result<Self> {
         let mut proxy = None;
         if !settings.url.starts_with("sqlite") {
             settings.url = proxy.insert(Proxy::to(&settings.url).await?).url().to_owned();
         }
-        let node = RwLock::new(boot(&settings, &participants).await?);
-        Ok(Self { proxy, node, settings, participants })
+        let node = RwLock::new(boot(program, &settings, &participants).await?);
+        Ok(Self { proxy, node, program: program.to_owned().into(), settings, participants })
     }
 
     pub fn node(&self) -> Arc<NodeProcess> {
@@ -34,32 +43,50 @@ impl Seat {
     /// Kills the node, and boots another.
     pub async fn replace(&self) -> anyhow::Result<()> {
         self.node().kill().await?;
-        let node = boot(&self.settings, &self.participants).await?;
+        let program = self.program.read().clone();
+        let node = boot(&program, &self.settings, &self.participants).await?;
         *self.node.write() = node;
         Ok(())
     }
+
+    /// Boots this release beside the node, as a rolling deploy does, and only then kills the node.
+    pub async fn upgrade(&self) -> anyhow::Result<()> {
+        let program = std::env::current_exe()?;
+        let new = boot(&program, &self.settings, &self.participants).await?;
+        *self.program.write() = program;
+        let old = std::mem::replace(&mut *self.node.write(), new);
+        old.kill().await
+    }
 }
 
-async fn boot(settings: &NodeSettings, to: &Participants) -> anyhow::Result<Arc<NodeProcess>> {
-    let node = NodeProcess::spawn(std::env::current_exe()?, settings, to.clone())?;
+async fn boot(
+    program: &Path,
+    settings: &NodeSettings,
+    to: &Participants,
+) -> anyhow::Result<Arc<NodeProcess>> {
+    let node = NodeProcess::spawn(program, settings, to.clone())?;
     node.active_sagas().await?;
     Ok(Arc::new(node))
 }
 
 impl Fleet {
     pub async fn boot(
+        program: &Path,
         nodes: usize,
         settings: &NodeSettings,
         participants: &Participants,
     ) -> anyhow::Result<Self> {
-        let seats = (0..nodes).map(|_| Seat::new(settings.clone(), participants.clone()));
-        Ok(Self { seats: futures_util::future::try_join_all(seats).await? })
+        let hosts = (0..nodes).map(|_| Host::new(program, settings.clone(), participants.clone()));
+        Ok(Self { hosts: futures_util::future::try_join_all(hosts).await? })
     }
 
     /// Repeats a call on one node after another until it is answered, as a client would.
-    pub async fn insist<T>(&self, call: impl AsyncFn(&NodeProcess) -> anyhow::Result<T>) -> T {
+    pub async fn call_until_answered<T>(
+        &self,
+        call: impl AsyncFn(&NodeProcess) -> anyhow::Result<T>,
+    ) -> T {
         loop {
-            let node = self.seats[rand::random_range(0..self.seats.len())].node();
+            let node = self.hosts[rand::random_range(0..self.hosts.len())].node();
             match call(&node).await {
                 Ok(answer) => return answer,
                 Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,

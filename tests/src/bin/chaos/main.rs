@@ -14,7 +14,7 @@ mod ledger;
 mod plan;
 mod run;
 
-use std::{num::NonZero, process::ExitCode};
+use std::{num::NonZero, path::PathBuf, process::ExitCode};
 
 use clap::{ArgGroup, Parser};
 
@@ -48,6 +48,9 @@ struct Args {
     /// How many orders are open at once.
     #[arg(long, default_value = "1000")]
     in_flight: NonZero<usize>,
+    /// Begins on this `node` program of an older release, and upgrades to this one half-way through.
+    #[arg(long, value_name = "PROGRAM")]
+    upgrade_from: Option<PathBuf>,
     /// The nodes' lease.
     #[arg(long, default_value_t = 2000, value_parser = clap::value_parser!(u64).range(100..=20_000))]
     lease_ms: u64,

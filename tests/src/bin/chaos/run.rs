@@ -40,7 +40,6 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
     };
     let prefix = format!("chaos_{:08x}_", rand::random::<u32>());
     let options = SeaOrmStore::options().table_prefix(&prefix);
-    let store = options.clone().connect(url).await?;
     let settings = NodeSettings {
         url: url.to_owned(),
         prefix: Some(prefix.clone()),
@@ -48,7 +47,10 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
         poll: Some(Duration::from_millis(100)),
         ..NodeSettings::default()
     };
-    let fleet = Fleet::boot(args.nodes.get(), &settings, &ledger.participants(&mut random)).await?;
+    let program = args.upgrade_from.clone().map_or_else(std::env::current_exe, Ok)?;
+    let fleet =
+        Fleet::boot(&program, args.nodes.get(), &settings, &ledger.participants(&mut random))
+            .await?;
 
     let (began, progress) = (Instant::now(), Progress::default());
     let traffic = async {
@@ -61,6 +63,7 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
     }
     let took = began.elapsed();
 
+    let store = options.clone().verify_only().connect(&settings.url).await?;
     let reader = Engine::builder(store.clone()).store_timeout(PATIENCE).build().await?;
     let mut violations = wind_down(&fleet, &reader).await;
     let stored = audit::stored(&reader).await?;
@@ -147,7 +150,7 @@ async fn wind_down(fleet: &Fleet, reader: &Engine) -> Vec<String> {
         violations.push("hanging: the store has sagas that are not settled".to_owned());
     }
     let stop =
-        fleet.seats.iter().map(async |seat| timeout(PATIENCE, seat.node().shut_down()).await);
+        fleet.hosts.iter().map(async |host| timeout(PATIENCE, host.node().shut_down()).await);
     for (node, stopped) in join_all(stop).await.into_iter().enumerate() {
         if !matches!(stopped, Ok(Ok(true))) {
             violations.push(format!("hanging: node {node} did not drain at shutdown: {stopped:?}"));

@@ -13,7 +13,9 @@ pub use saga_core::{
     Attention, Cause, EngineBuilder, Error, Happening, Outcome, Refusal, Run, StepStatus, Waiting,
     prelude::*,
 };
-pub use saga_tests::{Fault, PATIENCE, TestDb, eventually, on_every_store, on_stores};
+pub use saga_tests::{
+    Fault, PATIENCE, TestDb, eventually, on_every_database, on_every_store, on_stores,
+};
 pub use serde::{Deserialize, Serialize};
 pub use tokio::time::{Instant, sleep};
 

@@ -151,6 +151,9 @@ async fn finish_trips(store: &SeaOrmStore, notes: &Notes) {
         .await;
     assert!(engine.shutdown(PATIENCE).await);
 
+    // A step that an old saga enters from now on has a token that its key does not give away.
+    let entered = world.notes.lock().calls["paused issue 0"].clone();
+    assert!(!entered.token.ends_with(&entered.key.replace('-', "")));
     // Only a barrier row from the fixture, under the same key, can name the room.
     assert_eq!(*world.released.lock(), ["undo-paused"]);
     let mut calls = std::mem::take(&mut world.notes.lock().calls);
