@@ -67,5 +67,26 @@ fn every_kind_of_entry_is_read_and_written_the_same() {
     for line in include_str!("golden.jsonl").lines() {
         let entry: Entry = serde_json::from_str(line).expect(line);
         assert_eq!(serde_json::to_string(&entry).unwrap(), line);
+        let stored = Entry::from_bytes(&entry.to_bytes()).expect(line);
+        assert_eq!(serde_json::to_string(&stored).unwrap(), line);
+    }
+}
+
+#[test]
+fn a_short_entry_is_read_and_written_as_documented() {
+    let forms = [
+        (
+            r#"[1,"reserve","RESERVED","pay",true,5,true,0]"#,
+            r#"{"at":1,"change":{"done":{"step":"reserve","event":{"name":"RESERVED"},"then":{"next":"pay"}}},"state":true,"custody":{"owner":5,"starts":true,"told":0}}"#,
+        ),
+        (
+            r#"[1,"pay","PAID",null,false,null,false,null]"#,
+            r#"{"at":1,"change":{"done":{"step":"pay","event":{"name":"PAID"},"then":"complete"}},"custody":{}}"#,
+        ),
+    ];
+    for (short, long) in forms {
+        assert_eq!(Entry::from_bytes(long.as_bytes()).unwrap().to_bytes(), short);
+        let read = Entry::from_bytes(short.as_bytes()).unwrap();
+        assert_eq!(serde_json::to_string(&read).unwrap(), long);
     }
 }

@@ -146,6 +146,13 @@ fn hash_sorted(raw: &RawValue, hasher: &mut blake3::Hasher, depth: usize) {
     }
 }
 
+/// For our own stored types, which cannot fail to serialize.
+pub(crate) fn encode(value: &impl Serialize) -> bytes::Bytes {
+    let mut bytes = Vec::with_capacity(256);
+    serde_json::to_writer(&mut bytes, value).expect("entries and messages have only string keys");
+    bytes.into()
+}
+
 pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> {
     Ok(serde_json::from_slice(bytes)?)
 }

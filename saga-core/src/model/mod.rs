@@ -3,6 +3,7 @@
 pub(crate) mod check;
 mod diagram;
 pub(crate) mod entry;
+mod entry_bytes;
 pub(crate) mod envelope;
 pub(crate) mod event;
 pub(crate) mod failure;

@@ -78,9 +78,9 @@ impl<'a, 'db> ArraySql<'a, 'db> {
     }
 
     pub fn insert(&mut self, rows: &'a Rows) -> &mut Self {
-        let width = rows.table.inserted().count();
+        let width = rows.width;
         let mut selected = Vec::with_capacity(width);
-        for (at, column) in rows.table.inserted().enumerate() {
+        for (at, column) in rows.columns().enumerate() {
             let mut array = Array::of(column.kind, rows.cells.len() / width);
             rows.cells.iter().skip(at).step_by(width).for_each(|cell| array.push(cell));
             let (name, null) = array.words();

@@ -54,6 +54,8 @@ pub(crate) struct Syntax {
     /// Whether an insert may list spare rows, and cut them off with `LIMIT`.
     pub pads_inserts: bool,
     pub table_options: &'static str,
+    /// More options for a table that is little more than its primary key, to store it only once.
+    pub key_table_options: &'static str,
     /// The clock, in milliseconds since 1970.
     pub now: &'static str,
     /// The same in microseconds.

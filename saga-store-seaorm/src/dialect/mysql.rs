@@ -28,6 +28,7 @@ impl Dialect for MySql {
             insert: "INSERT",
             pads_inserts: false,
             table_options: " ENGINE = InnoDB ROW_FORMAT = DYNAMIC",
+            key_table_options: "",
             now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
             now_micros: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
             find_index: "SELECT 1 FROM information_schema.statistics \

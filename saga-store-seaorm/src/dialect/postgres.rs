@@ -31,6 +31,7 @@ impl Dialect for Postgres {
             insert: "INSERT",
             pads_inserts: false,
             table_options: "",
+            key_table_options: "",
             now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
             now_micros: "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
             find_index: "SELECT 1 FROM pg_indexes WHERE indexname = ? \
@@ -43,7 +44,7 @@ impl Dialect for Postgres {
             for_update: " FOR UPDATE",
             latest: "",
             maintenance: None,
-            commit_lanes: 2,
+            commit_lanes: 3,
         }
     }
 
@@ -132,7 +133,8 @@ fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, D
     }
     if !batch.predecessors.is_empty() {
         holds += " AND NOT EXISTS (SELECT FROM \
-            unnest((SELECT ?::text[]), (SELECT ?::bigint[]), (SELECT ?::bigint[])) AS wanted (saga, seq, id) \
+            (SELECT unnest((SELECT ?::text[])), unnest((SELECT ?::bigint[])), unnest((SELECT ?::bigint[]))) \
+            AS wanted (saga, seq, id) \
             WHERE wanted.id IS DISTINCT FROM (SELECT record_id FROM {journal} AS stored \
             WHERE stored.saga_id = wanted.saga AND stored.seq = wanted.seq))";
         let wanted = batch.predecessors.iter();

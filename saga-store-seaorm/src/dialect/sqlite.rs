@@ -31,6 +31,7 @@ impl Dialect for Sqlite {
             insert: "INSERT OR FAIL",
             pads_inserts: true,
             table_options: "",
+            key_table_options: " WITHOUT ROWID",
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
             now_micros: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
             find_index: "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE AND ? IS NULL",

@@ -41,7 +41,7 @@ pub(super) fn insert<'a>(
         return Ok(Vec::new());
     }
     let head = rows.head(db);
-    let width = rows.table.inserted().count();
+    let width = rows.width;
     let row = placeholders(width);
     let mut values = rows.cells.into_iter();
     let mut statements = vec![];

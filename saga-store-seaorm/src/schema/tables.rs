@@ -35,6 +35,7 @@ pub(crate) const SCHEMA: Table = Table {
     name: "schema",
     columns: &[Column::new("version", Type::Integer)],
     primary_key: "version",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -58,6 +59,7 @@ pub(crate) const INSTANCES: Table = Table {
         Column::nullable("checkpoint", Type::Integer),
     ],
     primary_key: "id",
+    is_mostly_key: false,
     indexes: &[
         // These three leave out sagas that have an owner, to spare a running saga their upkeep.
         // Searches find those few through `work`.
@@ -81,6 +83,7 @@ pub(crate) const JOURNAL: Table = Table {
         Column::nullable("checkpoint", Type::Bytes),
     ],
     primary_key: "saga_id, seq",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -99,6 +102,7 @@ pub(crate) const NAMES: Table = Table {
         Column::new("saga_id", SAGA_ID),
     ],
     primary_key: "value, kind, scope, sharer",
+    is_mostly_key: true,
     indexes: &[],
 };
 
@@ -110,6 +114,7 @@ pub(crate) const BRANCH_MESSAGES: Table = Table {
         Column::new("body", Type::Bytes),
     ],
     primary_key: "",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -121,6 +126,7 @@ pub(crate) const NODES: Table = Table {
         Column::new("expires_at", Type::Integer),
     ],
     primary_key: "id",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -132,6 +138,7 @@ pub(crate) const GRAPHS: Table = Table {
         Column::new("graph", Type::Bytes),
     ],
     primary_key: "id",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -147,6 +154,7 @@ pub(crate) const OUTBOX: Table = Table {
         Column::zero_by_default("queued_at"),
     ],
     primary_key: "",
+    is_mostly_key: false,
     indexes: &[Index::new("order", "queued_at, id")],
 };
 
@@ -156,6 +164,7 @@ pub(crate) const REPLY_SUBJECT: Table = Table {
     name: "reply_subject",
     columns: &[Column::new("id", Type::Integer), Column::new("subject", Type::Name(255))],
     primary_key: "id",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -173,6 +182,7 @@ pub(crate) const DEAD_LETTERS: Table = Table {
         Column::new("set_aside_at", Type::Integer),
     ],
     primary_key: "",
+    is_mostly_key: false,
     indexes: &[],
 };
 
@@ -187,6 +197,7 @@ pub(crate) const BARRIER: Table = Table {
         Column::new("used_at", Type::Integer),
     ],
     primary_key: "operation, call_key",
+    is_mostly_key: false,
     indexes: &[Index::new("age", "operation, used_at")],
 };
 
@@ -199,6 +210,7 @@ pub(crate) const FLOWS: Table = Table {
         Column::new("updated_at", Type::Integer),
     ],
     primary_key: "id",
+    is_mostly_key: false,
     indexes: &[Index::new("key", "business_key"), Index::new("age", "finished, updated_at")],
 };
 
@@ -213,5 +225,6 @@ pub(crate) const FLOW_EVENTS: Table = Table {
     ],
     // In the order of a timeline. Hops come before time, because the services' clocks differ.
     primary_key: "flow_id, hops, published_at, event_id",
+    is_mostly_key: false,
     indexes: &[],
 };

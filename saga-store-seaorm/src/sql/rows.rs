@@ -4,11 +4,12 @@ use std::borrow::Cow;
 
 use sea_orm::Value;
 
-use super::{Db, Table};
+use super::{Column, Db, Table};
 
-/// Rows to insert: a cell for each of the table's [inserted](Table::inserted) columns, row after row.
+/// Rows to insert: a cell for each of the [`columns`](Self::columns), row after row.
 pub(crate) struct Rows<'a> {
     pub table: &'static Table,
+    pub width: usize,
     pub cells: Vec<Cell<'a>>,
 }
 
@@ -22,11 +23,16 @@ pub(crate) enum Cell<'a> {
 
 impl<'a> Rows<'a> {
     pub fn new(table: &'static Table) -> Self {
-        Self { table, cells: Vec::new() }
+        Self { table, width: table.inserted().count(), cells: Vec::new() }
+    }
+
+    /// The first `width` of the table's [inserted](Table::inserted) columns. The rest stay NULL.
+    pub fn columns(&self) -> impl Iterator<Item = &'static Column> + use<> {
+        self.table.inserted().take(self.width)
     }
 
     pub fn push(&mut self, row: impl IntoIterator<Item = Cell<'a>>) {
-        self.cells.extend(row);
+        self.cells.extend(row.into_iter().take(self.width));
     }
 
     pub fn is_empty(&self) -> bool {
@@ -35,7 +41,7 @@ impl<'a> Rows<'a> {
 
     /// `INSERT INTO table (columns)`.
     pub fn head(&self, db: &Db) -> String {
-        let columns: Vec<_> = self.table.inserted().map(|column| column.name).collect();
+        let columns: Vec<_> = self.columns().map(|column| column.name).collect();
         let insert = db.names.dialect.syntax().insert;
         format!("{insert} INTO {{{}}} ({})", self.table.name, columns.join(", "))
     }

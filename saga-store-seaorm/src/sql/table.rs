@@ -83,6 +83,8 @@ pub(crate) struct Table {
     pub columns: &'static [Column],
     /// Empty if a column is [`Type::Serial`].
     pub primary_key: &'static str,
+    /// Whether its rows are little more than their primary key.
+    pub is_mostly_key: bool,
     pub indexes: &'static [Index],
 }
 
@@ -118,10 +120,11 @@ impl Table {
             }
         }
         let table = format!(
-            "CREATE TABLE IF NOT EXISTS {} (\n    {}\n){}",
+            "CREATE TABLE IF NOT EXISTS {} (\n    {}\n){}{}",
             names.table(self.name),
             lines.join(",\n    "),
             syntax.table_options,
+            if self.is_mostly_key { syntax.key_table_options } else { "" },
         );
         [table].into_iter().chain(indexes).collect()
     }

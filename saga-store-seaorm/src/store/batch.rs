@@ -38,8 +38,12 @@ impl<'a> Batch<'a> {
         let mut projections = Rows::new(&INSTANCES);
         let mut instances = Rows::new(&INSTANCES);
         let mut journal = Rows::new(&JOURNAL);
+        if appends.iter().all(|append| append.record.checkpoint.is_none()) {
+            // The last column is the checkpoint, and sending NULLs for it is not free.
+            journal.width -= 1;
+        }
         let mut roots = Vec::new();
-        journal.cells.reserve(appends.len() * JOURNAL.columns.len());
+        journal.cells.reserve(appends.len() * journal.width);
         for saga in appends.chunk_by(|a, b| a.saga_id == b.saga_id) {
             let Append { saga_id: id, record, predecessor, identity, .. } = saga[0];
             saga.iter().for_each(|append| journal.push(journal_row(id, &append.record)));

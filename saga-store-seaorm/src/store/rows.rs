@@ -32,7 +32,7 @@ pub(super) fn instance_row<'a>(
     [
         id.as_str().into(),
         identity.map_or("", |known| &known.name).into(),
-        identity.map_or(id.as_str(), |known| &known.business_key).as_bytes().into(),
+        identity.map_or("", |known| &known.business_key).as_bytes().into(),
         Cell::Text(identity.and_then(|known| known.root.as_ref()).map(SagaId::as_str)),
         identity.map_or(0, |known| known.created_at.as_millis()).into(),
         projection.graph.0.into(),

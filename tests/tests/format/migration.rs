@@ -184,7 +184,10 @@ async fn the_printed_script_does_the_same(db: TestDb) {
     connection.execute_unprepared(&script(1).unwrap()).await.unwrap();
 
     assert_migrated(&db).await;
-    assert_eq!(column::<String>(&connection, "SELECT saga_id FROM saga_branch_messages").await.len(), 1);
+    assert_eq!(
+        column::<String>(&connection, "SELECT saga_id FROM saga_branch_messages").await.len(),
+        1
+    );
     assert_eq!(script(2).unwrap(), "");
     assert_eq!(script(3), Err(Error::UnknownFormat { found: 3, known: 2 }));
 }

@@ -5,7 +5,7 @@
 
 use crate::{machine::instance::Instance, model::Seq, store::Record};
 
-/// Fewer bytes of entries than this, about 25 of them, are folded faster than they are saved.
+/// Fewer bytes of entries than this, 25 to 50 of them, are folded faster than they are saved.
 const MIN_ENTRY_BYTES: usize = 4096;
 
 #[derive(Clone, Default)]

@@ -1,7 +1,7 @@
 //! Entries to records and back.
 
 use bytes::Bytes;
-use serde::{Deserialize, Serialize};
+use serde::Deserialize;
 
 use crate::{
     engine::error::Error,
@@ -16,13 +16,7 @@ use crate::{
 };
 
 pub(crate) fn record(seq: Seq, entry: &Entry, state: Option<Bytes>) -> Record {
-    Record { seq, id: rand::random(), entry: encode(entry), state, checkpoint: None }
-}
-
-pub(super) fn encode(value: &impl Serialize) -> Bytes {
-    let mut bytes = Vec::with_capacity(256);
-    serde_json::to_writer(&mut bytes, value).expect("entries and messages have only string keys");
-    bytes.into()
+    Record { seq, id: rand::random(), entry: entry.to_bytes(), state, checkpoint: None }
 }
 
 /// Tells a later release's entries from damage, because only damage stops a saga for a person.
@@ -33,7 +27,7 @@ pub(super) fn parse(id: &SagaId, records: Vec<Record>) -> Result<Vec<(Entry, Rec
     }
 
     let parse = |record: Record| {
-        let entry = json::decode::<Entry>(&record.entry);
+        let entry = Entry::from_bytes(&record.entry);
         let rules = match &entry {
             Ok(entry) => entry.rules,
             Err(_) => json::decode::<AnyEntry>(&record.entry).ok().and_then(|entry| entry.rules),

@@ -2,11 +2,7 @@
 
 use bytes::Bytes;
 
-use super::{
-    checkpoints::Checkpoints,
-    codec::{encode, record},
-    states::States,
-};
+use super::{checkpoints::Checkpoints, codec::record, states::States};
 use crate::{
     machine::{
         Graphs,
@@ -17,6 +13,7 @@ use crate::{
     model::{
         entry::{Change, Custody, Entry, Start},
         ids::SagaId,
+        json,
         rules::Rules,
         status::Status,
         time::Timestamp,
@@ -105,7 +102,7 @@ impl Journal {
         self.instance.apply(&draft.change, at, draft.state.is_some(), graphs)?;
         let append = self.finish(draft, new_rules, Some(before), custody)?;
         let outgoing = self.instance.outgoing.drain(..);
-        let branch_messages = outgoing.map(|(to, message)| (to, encode(&message))).collect();
+        let branch_messages = outgoing.map(|(to, message)| (to, json::encode(&message))).collect();
         Ok(Write { appends: vec![append], branch_messages, ..Write::default() })
     }
 
