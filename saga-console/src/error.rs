@@ -39,9 +39,11 @@ impl From<Error> for HttpError {
             Error::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::BadPayload(_) => StatusCode::UNPROCESSABLE_ENTITY,
             Error::TooManyCallbacks => StatusCode::TOO_MANY_REQUESTS,
-            Error::Unavailable(_) | Error::Unconfirmed | Error::Contended | Error::ShutDown => {
-                StatusCode::SERVICE_UNAVAILABLE
-            }
+            Error::Unavailable(_)
+            | Error::Unconfirmed
+            | Error::Contended
+            | Error::ShutDown
+            | Error::TooNew(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };
         Self::new(status, error)

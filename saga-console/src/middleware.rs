@@ -1,4 +1,4 @@
-//! The two layers around the routes.
+//! The two layers around the routes: one builds a request's context, and one authorizes it.
 //!
 //! `with_context` wraps every route. `authorize` runs inside it, and wraps all but signing in
 //! and out.

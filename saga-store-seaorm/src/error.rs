@@ -61,7 +61,9 @@ pub enum Error {
         known: i64,
     },
     /// One of the store's table names belongs to something else.
-    #[error("the table {0} exists and is not the store's: choose another `table_prefix`")]
+    #[error(
+        "the table {0} exists and is not the store's: rename it or, for a new store, choose another `table_prefix`"
+    )]
     ForeignTable(String),
     /// The database failed, or could not be reached.
     #[error(transparent)]

@@ -1,4 +1,4 @@
-//! What every handle knows about its attempt.
+//! The keys, token, attempt number and hints that every step handle gives access to.
 
 use std::{collections::BTreeMap, fmt, sync::OnceLock, time::Duration};
 

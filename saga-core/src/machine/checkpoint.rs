@@ -1,4 +1,4 @@
-//! A folded saga as bytes, so that reading it need not start at the first entry.
+//! Serializes where a saga stands, so that loading it can skip the entries before.
 //!
 //! A checkpoint is only a cache of the journal. One that is damaged, or has another release's
 //! layout, fails its checksum, and the reader folds the whole journal instead.

@@ -1,4 +1,4 @@
-//! Issuing notices, and putting them off when the listener fails.
+//! Queues notices for the listener, and delays them after it has failed.
 
 use super::instance::Instance;
 use crate::model::{

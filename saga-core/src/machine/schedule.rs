@@ -1,4 +1,4 @@
-//! What a saga wants next, and when.
+//! What a saga does next, and when that is due.
 
 use serde::Serialize;
 

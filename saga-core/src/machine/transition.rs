@@ -1,4 +1,4 @@
-//! The transition function.
+//! Applies one journal entry to a saga, and folds a whole journal.
 
 use super::{
     Graphs,

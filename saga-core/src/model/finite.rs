@@ -1,4 +1,4 @@
-//! Finds NaN and infinity, which `serde_json` writes as `null` without a word.
+//! Refuses NaN and infinity, which `serde_json` would silently write as `null`.
 
 use serde::{Serialize, Serializer, ser};
 

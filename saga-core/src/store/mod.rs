@@ -79,7 +79,8 @@ pub trait Store: Send + Sync + 'static {
 
     /// Each saga's records from the given place on, in order.
     ///
-    /// It may leave out any [`state`](Record::state), and should leave out large ones.
+    /// It may leave out any [`state`](Record::state), and should leave out large ones. Reading
+    /// from a position, it may leave out checkpoints too.
     async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError>;
 
     /// The state of each of these records.

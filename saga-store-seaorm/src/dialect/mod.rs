@@ -62,6 +62,14 @@ pub(crate) struct Syntax {
     pub now_micros: &'static str,
     /// Finds an index by its name, and its schema or NULL for the default one.
     pub find_index: &'static str,
+    /// Finds the schema that an unqualified table name leads to, where there is a search path.
+    pub find_schema: Option<&'static str>,
+    /// What goes before and after a printed migration, to apply it whole or not at all.
+    pub script_transaction: [&'static str; 2],
+    /// Takes the write lock, where a transaction that has read can no longer wait for it.
+    pub lock_for_writing: Option<&'static str>,
+    /// A condition under which reading the outbox cannot make the caller's transaction fail.
+    pub may_read_outbox: &'static str,
     /// What goes before and after a list of `(saga_id, seq, record_id)` to count those in the journal.
     pub count_records: [&'static str; 2],
     /// Keeps other migrations out until the transaction ends.
@@ -78,6 +86,7 @@ pub(crate) struct Syntax {
     pub commit_lanes: usize,
 }
 
+#[derive(Clone)]
 pub(crate) struct Pools {
     pub general: DatabaseConnection,
     pub writer: DatabaseConnection,

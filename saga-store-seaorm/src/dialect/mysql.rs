@@ -33,6 +33,10 @@ impl Dialect for MySql {
             now_micros: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
             find_index: "SELECT 1 FROM information_schema.statistics \
                 WHERE index_name = ? AND table_schema = COALESCE(?, DATABASE())",
+            find_schema: None,
+            script_transaction: ["", ""],
+            lock_for_writing: None,
+            may_read_outbox: "true",
             count_records: [
                 "SELECT COUNT(*) FROM {journal} FORCE INDEX (PRIMARY) \
                 WHERE (saga_id, seq, record_id) IN (",

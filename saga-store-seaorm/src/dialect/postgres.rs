@@ -36,6 +36,14 @@ impl Dialect for Postgres {
             now_micros: "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
             find_index: "SELECT 1 FROM pg_indexes WHERE indexname = ? \
                 AND schemaname = ANY(COALESCE(string_to_array(?::text, ','), current_schemas(false)::text[]))",
+            find_schema: Some(
+                "SELECT nspname::text FROM pg_namespace \
+                WHERE oid = (SELECT relnamespace FROM pg_class WHERE oid = to_regclass(?))",
+            ),
+            script_transaction: ["BEGIN;\n", "COMMIT;\n"],
+            lock_for_writing: None,
+            // Serializable transactions that each read it and add to it would abort one another.
+            may_read_outbox: "current_setting('transaction_isolation') <> 'serializable'",
             // Its batches check their predecessors in `one_statement`.
             count_records: ["", ""],
             // The key spells "saga".
@@ -132,11 +140,13 @@ fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, D
         sql.bind(Array::Integers(batch.consumed.clone()));
     }
     if !batch.predecessors.is_empty() {
+        // Each must also be the newest. The insert alone would miss a newer one that is being purged.
         holds += " AND NOT EXISTS (SELECT FROM \
             (SELECT unnest((SELECT ?::text[])), unnest((SELECT ?::bigint[])), unnest((SELECT ?::bigint[]))) \
             AS wanted (saga, seq, id) \
             WHERE wanted.id IS DISTINCT FROM (SELECT record_id FROM {journal} AS stored \
-            WHERE stored.saga_id = wanted.saga AND stored.seq = wanted.seq))";
+            WHERE stored.saga_id = wanted.saga AND stored.seq >= wanted.seq \
+            ORDER BY stored.seq DESC LIMIT 1))";
         let wanted = batch.predecessors.iter();
         sql.bind(Array::Texts(wanted.clone().map(|record| record.saga_id).collect()));
         sql.bind(Array::Integers(wanted.clone().map(|record| record.seq).collect()));

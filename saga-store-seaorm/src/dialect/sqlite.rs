@@ -35,6 +35,14 @@ impl Dialect for Sqlite {
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
             now_micros: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
             find_index: "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE AND ? IS NULL",
+            find_schema: None,
+            // Unlike BEGIN, a savepoint also works inside a migration tool's own transaction.
+            script_transaction: [
+                "PRAGMA busy_timeout = 60000;\nSAVEPOINT migration;\n",
+                "RELEASE migration;\n",
+            ],
+            lock_for_writing: Some("DELETE FROM {outbox} WHERE false"),
+            may_read_outbox: "true",
             // A cross join keeps the list as the outer loop.
             count_records: [
                 "SELECT COUNT(*) FROM (VALUES ",

@@ -78,13 +78,7 @@ pub(super) fn insert<'a>(
 }
 
 pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
-    let change = |sql: Sql| Stage::Change(sql.build());
-    let projections = insert(db, batch.projections, &Batch::on_conflict(db))?;
-    let mut stages: Vec<_> = projections.into_iter().map(change).collect();
-    // The upsert has locked each saga that a purge could take. So this first read of the transaction
-    // sees any purge that came before, and needs no locks of its own.
-    stages.extend(batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)));
-    let mut changes = Vec::new();
+    let mut changes = insert(db, batch.projections, &Batch::on_conflict(db))?;
     for rows in batch.inserts {
         changes.extend(insert(db, rows, "")?);
     }
@@ -92,7 +86,10 @@ pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
         let delete = db.sql("DELETE FROM {branch_messages} WHERE id");
         changes.push(delete.any_of(ids.iter().copied()));
     }
-    stages.extend(changes.into_iter().map(change));
+    let mut stages: Vec<_> = changes.into_iter().map(|sql| Stage::Change(sql.build())).collect();
+    // The writes have waited for any purge of their sagas. So this first read of the transaction
+    // sees what that deleted, and needs no locks of its own.
+    stages.extend(batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)));
     Ok(stages)
 }
 

@@ -102,6 +102,7 @@ impl Handler for ReplyHandler {
                 | Error::Unconfirmed
                 | Error::Contended
                 | Error::ShutDown
+                | Error::TooNew(_)
                 | Error::TooManyCallbacks),
             ) => Err(HandlerError::Transient(error.to_string())),
             Err(error) => Err(HandlerError::Permanent(error.to_string())),

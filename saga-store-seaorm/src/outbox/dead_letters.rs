@@ -37,7 +37,7 @@ pub struct DeadLetter {
 }
 
 impl SeaOrmStore {
-    /// Up to `limit` of the messages that were set aside, oldest first. `after` is an id, or 0.
+    /// Up to `limit` of the messages that were set aside, by rising id. `after` is an id, or 0.
     pub async fn dead_letters(
         &self,
         after: i64,

@@ -35,6 +35,9 @@ impl SeaOrmStore {
         transaction: &DatabaseTransaction,
         message: &Message,
     ) -> Result<(), MessagingError> {
+        if let Some(lock) = self.db.names.dialect.syntax().lock_for_writing {
+            self.db.sql(lock).execute(transaction).await?;
+        }
         insert(&self.db, transaction, std::slice::from_ref(message)).await?;
         // The relay goes on looking, less and less often, so it also sees the commit that follows.
         self.db.outbox_filled.notify_waiters();

@@ -8,14 +8,18 @@
 use sea_orm::QueryResult;
 
 use crate::{
+    dialect::Syntax,
     error::DatabaseError,
     sql::{Db, Fields, Sql},
 };
 
 /// The query for [`next_stamp`].
 pub(crate) fn query(db: &Db) -> Sql<'_> {
-    let now = db.names.dialect.syntax().now_micros;
-    db.sql(format!("SELECT {now}, (SELECT MAX(queued_at) FROM {{outbox}})"))
+    let Syntax { now_micros, may_read_outbox, .. } = db.names.dialect.syntax();
+    db.sql(format!(
+        "SELECT {now_micros}, \
+        CASE WHEN {may_read_outbox} THEN (SELECT MAX(queued_at) FROM {{outbox}}) END"
+    ))
 }
 
 pub(crate) fn next_stamp(rows: &[QueryResult]) -> Result<i64, DatabaseError> {

@@ -19,8 +19,13 @@ use crate::{
 /// Few enough to finish well within a strict statement time-out.
 const BATCH: usize = 10_000;
 
+/// It names `purgeable` so that it fails unless 0.1 has been fenced out, and can add no more keys.
 pub(super) const COPY: &str = "INSERT INTO {names} (value, kind, scope, sharer, saga_id) \
-    SELECT business_key, 'key', name, '', id FROM {instances} WHERE root IS NULL";
+    SELECT business_key, 'key', name, '', id FROM {instances} \
+    WHERE root IS NULL AND purgeable IS NOT NULL";
+
+pub(super) const ALL_COPIED: &str =
+    "(SELECT COUNT(*) FROM {names}) = (SELECT COUNT(*) FROM {instances} WHERE root IS NULL)";
 
 /// How far the copy has come.
 #[derive(Clone, Default)]
@@ -45,6 +50,8 @@ pub(super) async fn copy(
         reporter.report(&progress);
         next = db.detached_until_free(move |db| copy_batch(db, from, cursor.clone())).await?;
     }
+    progress.rows_done = progress.rows.unwrap_or(progress.rows_done);
+    reporter.report(&progress);
     Ok(())
 }
 

@@ -27,6 +27,21 @@ pub(super) fn record(names: &TableNames, format: i64) -> String {
     names.expand(&format!("INSERT INTO {{schema}} (version) VALUES ({format}) {unless_there}"))
 }
 
+/// Ends a printed migration, whose client may have gone on after an error. Unless all the `checks`
+/// hold, it fails, by recording the format before once more.
+pub(super) fn record_if(
+    names: &TableNames,
+    format: i64,
+    checks: impl Iterator<Item = String>,
+) -> String {
+    names.expand(&format!(
+        "-- This fails if a statement above has failed. `cargo saga migrate` then finishes the job.\n\
+        INSERT INTO {{schema}} (version) SELECT CASE\n    WHEN {}\n    THEN {format} ELSE {} END",
+        checks.collect::<Vec<_>>().join("\n    AND "),
+        format - 1,
+    ))
+}
+
 /// Begins a transaction that keeps other nodes' migrations waiting, by locking the row of `format`.
 ///
 /// `None` if another node has finished the migration from that format.

@@ -13,7 +13,7 @@ use super::{
 };
 use crate::{
     error::{Class, DatabaseError, Error},
-    sql::{Db, TableNames},
+    sql::{Db, Fields, TableNames},
 };
 
 fn migrations_from(format: i64) -> Result<impl Iterator<Item = &'static Migration>, Error> {
@@ -24,14 +24,31 @@ fn migrations_from(format: i64) -> Result<impl Iterator<Item = &'static Migratio
 }
 
 pub(crate) fn script(names: &TableNames, from: i64) -> Result<String, Error> {
-    let statements = migrations_from(from)?.flat_map(|migration| {
+    let [begin, commit] = names.dialect.syntax().script_transaction;
+    let script = |migration: &Migration| {
         let steps = migration.steps.iter().flat_map(|step| step.statements(names));
-        steps.chain([format::record(names, migration.from + 1)])
-    });
-    Ok(statements.map(|statement| statement + ";\n").collect())
+        let checks = migration.steps.iter().filter_map(Step::check);
+        let record = format::record_if(names, migration.from + 1, checks);
+        let statements: String = steps.chain([record]).map(|statement| statement + ";\n").collect();
+        format!("{begin}{statements}{commit}")
+    };
+    Ok(migrations_from(from)?.map(script).collect())
+}
+
+/// `db` with its schema spelt out, so that no step finds another store's tables on the search path.
+async fn qualified(db: &Arc<Db>) -> Result<Arc<Db>, Error> {
+    let names = &db.names;
+    let Some(find) = names.dialect.syntax().find_schema else { return Ok(db.clone()) };
+    let schema: String = Fields::first(&db.read(db.sql(find).bind(names.table("schema"))).await?)?;
+    // A schema whose name the `schema` option would refuse can only be reached through the path.
+    match TableNames::new(names.dialect, names.prefix(), Some(&schema)) {
+        Ok(names) => Ok(Arc::new(db.with_names(names).await?)),
+        Err(_) => Ok(db.clone()),
+    }
 }
 
 pub(super) async fn run(db: &Arc<Db>, from: i64, reporter: &Reporter) -> Result<(), Error> {
+    let db = &qualified(db).await?;
     for &Migration { from, steps } in migrations_from(from)? {
         for (number, step) in (1..).zip(steps) {
             let progress = MigrationProgress::new(from + 1, number, steps.len(), step.describe());

@@ -83,6 +83,19 @@ impl Step {
         vec![statement]
     }
 
+    /// A condition that is false, or an error, if the step has not been done. Indexes have none,
+    /// since they change no result.
+    pub fn check(&self) -> Option<String> {
+        let has = |table, columns: &str| format!("NOT EXISTS ({})", select_none(table, columns));
+        match self {
+            Self::CreateTable(table) => Some(has(table.name, &table.column_list())),
+            Self::AddColumn { table, column } => Some(has(table, column.name)),
+            Self::RenameColumn { table, to, .. } => Some(has(table, to)),
+            Self::CopyBusinessKeys => Some(business_keys::ALL_COPIED.to_owned()),
+            Self::MoveRows { .. } | Self::CreateIndex { .. } | Self::DropIndex { .. } => None,
+        }
+    }
+
     pub async fn is_done(&self, db: &Db) -> Result<bool, DatabaseError> {
         match self {
             Self::CreateTable(table) => can_select(db, table.name, &table.column_list()).await,
@@ -97,8 +110,12 @@ impl Step {
     }
 }
 
+fn select_none(table: &str, columns: &str) -> String {
+    format!("SELECT {columns} FROM {{{table}}} WHERE 1 = 0")
+}
+
 async fn can_select(db: &Db, table: &str, columns: &str) -> Result<bool, DatabaseError> {
-    match db.read(db.sql(format!("SELECT {columns} FROM {{{table}}} WHERE 1 = 0"))).await {
+    match db.read(db.sql(select_none(table, columns))).await {
         Ok(_) => Ok(true),
         Err(error) if error.class == Class::Undefined => Ok(false),
         Err(error) => Err(error),

@@ -1,4 +1,5 @@
-//! Every table, in the current format. A change here needs a step in `migrations.rs`.
+//! Every table, in the current format. A change here needs a step in `migrations.rs`, and
+//! for a saga's tables, a change in `store/rows.rs`.
 
 use crate::sql::{Column, Index, Table, Type};
 

@@ -60,6 +60,11 @@ impl Db {
         })
     }
 
+    /// The same pools, for other tables.
+    pub async fn with_names(&self, names: TableNames) -> Result<Self, Error> {
+        Self::open(names, self.pools.clone(), self.transaction_pooler).await
+    }
+
     pub fn connection(&self) -> &DatabaseConnection {
         &self.pools.general
     }

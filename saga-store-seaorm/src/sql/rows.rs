@@ -1,4 +1,4 @@
-//! Rows on their way into a table.
+//! `Rows`: the cells of an insert of many rows.
 
 use std::borrow::Cow;
 

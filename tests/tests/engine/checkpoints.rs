@@ -7,6 +7,7 @@ use crate::support::*;
 on_every_store!(
     long_saga_wakes_without_its_history_and_undoes_every_step,
     short_saga_gets_no_checkpoint,
+    large_callbacks_do_not_make_a_larger_checkpoint,
 );
 on_every_database!(
     damaged_checkpoint_is_passed_over,
@@ -65,6 +66,31 @@ async fn short_saga_gets_no_checkpoint(db: TestDb) {
     rig.reply(&token, Reply::Declined).await;
 
     assert_eq!(rig.outcome().await.status(), Status::Succeeded);
+}
+
+async fn large_callbacks_do_not_make_a_larger_checkpoint(db: TestDb) {
+    let rig = Rig::new(db).await;
+    rig.script("pay", [Act::Pause(None)]);
+    let token = rig.run_to_pause(&["pay"]).await;
+    rig.engine.shutdown(saga_tests::PATIENCE).await;
+    let client = Engine::builder(rig.store.clone()).client_only().build().await.unwrap();
+    let sizes = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let seen = sizes.clone();
+    rig.store.on_commit(move |writes| {
+        let appends = writes.iter().flat_map(|write| &write.appends);
+        seen.lock()
+            .extend(appends.flat_map(|append| &append.record.checkpoint).map(|one| one.len()));
+        None
+    });
+
+    for letter in 'a'..='e' {
+        let payload = format!(r#""{}""#, letter.to_string().repeat(600_000));
+        let payload = saga_core::Json::from_slice(payload.as_bytes()).unwrap();
+        assert_eq!(client.resume_json(&token, payload).await, Ok(Delivery::Accepted));
+    }
+
+    let sizes = sizes.lock();
+    assert!(matches!(sizes[..], [..1_000_000]), "{sizes:?}");
 }
 
 async fn damaged_checkpoint_is_passed_over(db: TestDb) {

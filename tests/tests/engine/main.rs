@@ -17,6 +17,7 @@ mod limits;
 mod listeners;
 mod pausing;
 mod pivots;
+mod purge_race;
 mod recovery;
 mod retries;
 mod shutdown;

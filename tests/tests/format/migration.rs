@@ -26,10 +26,12 @@ on_every_database!(
     it_survives_kills,
     ten_processes_may_race,
     the_printed_script_does_the_same,
+    a_script_that_failed_in_part_does_not_pass_for_a_migration,
+    a_table_in_the_way_is_found_before_the_old_release_is_stopped,
     the_creation_script_does_not_pass_for_a_migration,
 );
 on_stores!([postgres, mysql]: tables_in_a_named_schema_are_migrated);
-on_stores!([postgres]: it_runs_through_a_transaction_pooler);
+on_stores!([postgres]: it_runs_through_a_transaction_pooler, it_leaves_the_rest_of_the_search_path_alone);
 
 /// The root sagas of the fixture.
 const FIXTURE_ROOTS: i64 = 28;
@@ -192,6 +194,42 @@ async fn the_printed_script_does_the_same(db: TestDb) {
     assert_eq!(script(3), Err(Error::UnknownFormat { found: 3, known: 2 }));
 }
 
+async fn a_script_that_failed_in_part_does_not_pass_for_a_migration(db: TestDb) {
+    for failing in ["settled TO", "write_id TO", "SELECT business_key"] {
+        let db = TestDb::create(db.backend).await.unwrap();
+        format_1(&db).await;
+        let connection = db.connection().await;
+        let script = SeaOrmStore::options().migration_ddl(connection.get_database_backend(), 1);
+        let script = script.unwrap();
+        assert!(script.contains(failing));
+
+        // The worst client has no transaction, and goes on after an error.
+        let left_out = [failing, "BEGIN", "COMMIT", "SAVEPOINT", "RELEASE"];
+        for statement in script.split_terminator(";\n") {
+            if !left_out.iter().any(|words| statement.contains(words)) {
+                connection.execute_unprepared(statement).await.ok();
+            }
+        }
+
+        let refused = SeaOrmStore::options().verify_only().connect(db.url()).await.unwrap_err();
+        assert_eq!(refused, Error::SchemaOutdated { found: 1, known: 2 });
+        db.sql_store().await;
+        assert_migrated(&db).await;
+    }
+}
+
+async fn a_table_in_the_way_is_found_before_the_old_release_is_stopped(db: TestDb) {
+    restore(&released("1-complete"), &db).await;
+    let connection = db.connection().await;
+    connection.execute_unprepared("CREATE TABLE saga_names (id INTEGER)").await.unwrap();
+    let before = layout(&db).await;
+
+    let refused = SeaOrmStore::connect(db.url()).await.unwrap_err();
+
+    assert!(matches!(refused, Error::ForeignTable(_)), "{refused}");
+    assert_eq!(layout(&db).await, before);
+}
+
 async fn the_creation_script_does_not_pass_for_a_migration(db: TestDb) {
     format_1(&db).await;
     let connection = db.connection().await;
@@ -235,4 +273,15 @@ async fn it_runs_through_a_transaction_pooler(db: TestDb) {
     SeaOrmStore::options().transaction_pooler().connect(format!("{server}/{name}")).await.unwrap();
 
     assert_migrated(&db).await;
+}
+
+async fn it_leaves_the_rest_of_the_search_path_alone(db: TestDb) {
+    format_1(&db).await;
+    let other = SeaOrmStore::options().schema("other").connect(db.url()).await.unwrap();
+
+    SeaOrmStore::connect(format!("{}?options=-csearch_path=public,other", db.url())).await.unwrap();
+
+    assert_migrated(&db).await;
+    let keys = "SELECT COUNT(*) FROM other.saga_names";
+    assert_eq!(column::<i64>(other.connection(), keys).await, [0]);
 }

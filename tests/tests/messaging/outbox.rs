@@ -4,6 +4,7 @@ use std::{
         Arc,
         atomic::{AtomicU32, Ordering::SeqCst},
     },
+    time::Duration,
 };
 
 use saga_core::Message;
@@ -13,7 +14,7 @@ use saga_tests::{
     broker::{Broker, Mishap},
     eventually, on_every_database, on_stores,
 };
-use sea_orm::ConnectionTrait;
+use sea_orm::{ConnectionTrait, IsolationLevel, TransactionTrait};
 
 use crate::service::{messaging, open, until_dead_letters, until_sent};
 
@@ -26,6 +27,8 @@ on_every_database!(
 );
 // SQLite has one writer at a time.
 on_stores!([postgres, mysql]: a_message_that_commits_late_is_not_skipped);
+on_stores!([sqlite]: a_plain_transaction_waits_for_the_writer);
+on_stores!([postgres]: serializable_senders_do_not_abort_each_other);
 
 fn note(key: &str, text: impl ToString) -> Message {
     Message::new("notes", key, text.to_string()).unwrap()
@@ -161,4 +164,37 @@ async fn order_depends_on_neither_serial_ids_nor_a_steady_clock(db: TestDb) {
 
     let sent: Vec<_> = broker.log().into_iter().map(|message| message.payload).collect();
     assert_eq!(sent, ["1", "2", "3"]);
+}
+
+async fn a_plain_transaction_waits_for_the_writer(db: TestDb) {
+    let store = open(&db).await;
+    let writer = store.begin().await.unwrap();
+    let plain = store.connection().begin().await.unwrap();
+
+    let message = note("a", 1);
+    let (sent, ()) = tokio::join!(store.send_in(&plain, &message), async {
+        tokio::time::sleep(Duration::from_millis(200)).await;
+        writer.commit().await.unwrap();
+    });
+
+    sent.unwrap();
+    plain.commit().await.unwrap();
+    assert_eq!(store.unsent().await, Ok(1));
+}
+
+async fn serializable_senders_do_not_abort_each_other(db: TestDb) {
+    let store = open(&db).await;
+    let mut transactions = Vec::new();
+    for key in ["a", "b"] {
+        let begin = store.connection().begin_with_config(Some(IsolationLevel::Serializable), None);
+        let transaction = begin.await.unwrap();
+        store.send_in(&transaction, &note(key, 1)).await.unwrap();
+        transactions.push(transaction);
+    }
+
+    for transaction in transactions {
+        transaction.commit().await.unwrap();
+    }
+
+    assert_eq!(store.unsent().await, Ok(2));
 }

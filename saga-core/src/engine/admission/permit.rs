@@ -1,4 +1,4 @@
-//! What a node must hold before it takes a saga.
+//! `RunPermit`: the concurrency slot and the exclusive claim that running a saga takes.
 
 use tokio::sync::OwnedSemaphorePermit;
 

@@ -1,4 +1,4 @@
-//! A saga at one moment, with its typed state.
+//! `Outcome`: the status, typed state and history that `wait` and `snapshot` return.
 
 use std::{
     fmt,

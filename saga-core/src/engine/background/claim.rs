@@ -1,6 +1,9 @@
 //! Takes one saga that the dispatcher found, by appending to its journal.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use tokio::sync::OwnedSemaphorePermit;
 
@@ -20,16 +23,20 @@ use crate::{
     store::{Append, Claim, Projection, Query, ReadFrom, Write, filter::Filter},
 };
 
-/// Drops `open_claim` once the dispatcher need not wait for this saga any longer.
+/// Drops `open_claim` once the dispatcher need not wait for this saga any longer. Before that,
+/// it sets `progressed`, unless the saga is one that this release cannot read.
 pub(super) async fn claim_and_run(
     node: Arc<Node>,
     claim: Claim,
     active: ActiveGuard,
     open_claim: OwnedSemaphorePermit,
+    progressed: Arc<AtomicBool>,
 ) -> Option<()> {
     let draining = &node.tasks.draining;
     let mut slot = draining.unless_set(node.admission.slot()).await?;
-    let journal = load_if_unchanged(&node, &claim).await?;
+    let loaded = node.journals.load_to_append(&claim.id).await;
+    progressed.fetch_or(!matches!(loaded, Err(Error::TooNew(_))), Relaxed);
+    let journal = if_unchanged(&node, &claim, loaded).await?;
     let saga = &journal.instance;
     let isolation = Isolation::after(if saga.running { saga.recoveries + 1 } else { 0 });
     let mut open_claim = Some(open_claim);
@@ -57,8 +64,12 @@ pub(super) async fn claim_and_run(
 }
 
 /// The saga, if it is still as the dispatcher found it.
-async fn load_if_unchanged(node: &Node, claim: &Claim) -> Option<Arc<Journal>> {
-    let journal = match node.journals.load_to_append(&claim.id).await {
+async fn if_unchanged(
+    node: &Node,
+    claim: &Claim,
+    loaded: Result<Arc<Journal>, Error>,
+) -> Option<Arc<Journal>> {
+    let journal = match loaded {
         Ok(journal) => journal,
         Err(Error::Corrupt { reason, .. }) => {
             park_unreadable(node, &claim.id, reason).await;

@@ -1,6 +1,9 @@
 //! Polls the store for sagas that are due or whose owner has died, a page at a time.
 
-use std::sync::Arc;
+use std::sync::{
+    Arc,
+    atomic::{AtomicBool, Ordering::Relaxed},
+};
 
 use futures_util::FutureExt;
 use tokio::{sync::Semaphore, time::sleep};
@@ -74,17 +77,18 @@ impl Poller {
         latest.into_iter().zip(oldest).flat_map(<[Claim; 2]>::from).take(PAGE).collect()
     }
 
-    /// Returns whether it tried any. It waits for the claims, or the next poll would list them again.
+    /// Returns whether the next page may differ. It waits for the claims, or that would list them again.
     async fn claim_all(&self, page: Vec<Claim>) -> bool {
         let node = &self.node;
-        let mut tried_any = false;
+        let progressed = Arc::new(AtomicBool::new(false));
         for claim in page {
             let Some(active) = node.admission.active.insert(&claim.id) else { continue };
             let Ok(open) = self.open_claims.clone().acquire_owned().await else { break };
-            node.tasks.spawn(claim_and_run(node.clone(), claim, active, open).map(drop));
-            tried_any = true;
+            node.tasks.spawn(
+                claim_and_run(node.clone(), claim, active, open, progressed.clone()).map(drop),
+            );
         }
         drop(self.open_claims.acquire_many(PAGE as u32).await);
-        tried_any
+        progressed.load(Relaxed)
     }
 }

@@ -1,4 +1,4 @@
-//! Entries to records and back.
+//! Converts journal entries to the store's records, and parses them back.
 
 use bytes::Bytes;
 use serde::Deserialize;

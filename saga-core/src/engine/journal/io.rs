@@ -116,7 +116,14 @@ impl Journals {
         let id = &journal.instance.id;
         let mut records = self.records(id, ReadFrom::Position(0)).await?;
         records.retain(|record| record.seq <= journal.instance.head);
-        self.fold(id, records).await
+        if !records.last().is_some_and(|head| journal.ends_with(head)) {
+            return Err(Error::NotFound(id.clone()));
+        }
+        let whole = self.fold(id, records).await?;
+        // Whoever wants the history once is likely to want it after the next step too.
+        self.recent.take(id);
+        self.recent.remember(&whole);
+        Ok(whole)
     }
 
     async fn fold(&self, id: &SagaId, records: Vec<Record>) -> Result<Arc<Journal>, Error> {

@@ -121,9 +121,7 @@ impl Journal {
         let seq = self.instance.head;
         let predecessor = (seq > 0).then_some(self.head_id);
         let mut record = record(seq, &entry, state.map(|state| self.states.write(seq, state)));
-        if self.checkpoints.is_due(&self.instance, &record) {
-            record.checkpoint = Some(self.instance.to_checkpoint());
-        }
+        record.checkpoint = self.checkpoints.make(&self.instance, &record);
         self.push(entry, &record);
         let after = self.projection();
         let status_changed = before.as_ref().is_none_or(|was| was.status != after.status);

@@ -1,4 +1,4 @@
-//! Executors that tell the truth about their participants, when they know it.
+//! The simulated executors of the property tests.
 
 use rand::{RngExt, seq::IndexedRandom};
 

@@ -1,4 +1,4 @@
-//! Random sagas lead random lives, and a ledger that knows only the documented rules judges each entry.
+//! Property tests: random sagas and events, judged by a ledger that knows only the documented rules.
 //!
 //! A failure prints its seed and journals. `SAGA_TEST_SEEDS=1000..50000` runs other seeds.
 
