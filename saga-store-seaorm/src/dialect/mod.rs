@@ -2,6 +2,8 @@
 
 #[cfg(feature = "postgres")]
 mod arrays;
+#[cfg(any(feature = "sqlite", feature = "mysql"))]
+mod direct;
 #[cfg(feature = "mysql")]
 mod mysql;
 #[cfg(feature = "postgres")]
@@ -101,10 +103,10 @@ impl Pools {
 }
 
 /// One part of the transaction that commits a batch.
-pub(crate) enum Stage {
-    Change(Statement),
-    /// A query that must count this many rows.
-    Count(Statement, usize),
+pub(crate) struct Stage {
+    pub statement: Statement,
+    /// For a query, the number that it must return.
+    pub expected: Option<usize>,
 }
 
 #[async_trait]
@@ -137,7 +139,7 @@ pub(crate) trait Dialect: Sync {
         rows: Rows<'_>,
         tail: &str,
     ) -> Result<Vec<Sql<'a>>, DatabaseError> {
-        value_lists::insert(db, rows, tail)
+        Ok(value_lists::insert(db, rows, tail)?.into_iter().map(|sql| sql.into_sql(db)).collect())
     }
 
     /// A `FROM` clause that pairs each `saga` with each `record` of its journal from its checkpoint on.
@@ -147,11 +149,9 @@ pub(crate) trait Dialect: Sync {
     }
 
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
-        value_lists::plan(db, batch)
+        Ok(value_lists::plan(db, batch)?.into_iter().map(|sql| sql.into_stage(db)).collect())
     }
 
     /// Commits a batch whole or not at all.
-    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
-        batch.commit_in(db, db.begin_batch()).await
-    }
+    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError>;
 }

@@ -2,15 +2,17 @@
 
 use async_trait::async_trait;
 use sea_orm::{
-    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement,
+    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseConnectionType,
+    DbBackend, Statement,
 };
 use sqlx::AssertSqlSafe;
 
-use super::{Dialect, IDLE_TRANSACTION_TIMEOUT, Pools, Syntax};
+use super::{Dialect, IDLE_TRANSACTION_TIMEOUT, Pools, Syntax, direct};
 use crate::{
     error::{DatabaseError, Error},
     options::StoreOptions,
-    sql::{Fields, Type},
+    sql::{Db, Fields, Type},
+    store::batch::Batch,
 };
 
 pub(super) struct MySql;
@@ -90,5 +92,12 @@ impl Dialect for MySql {
     fn on_conflict(&self, _key: &str, columns: &[&str]) -> String {
         let sets: Vec<_> = columns.iter().map(|name| format!("{name} = VALUES({name})")).collect();
         format!("ON DUPLICATE KEY UPDATE {}", sets.join(", "))
+    }
+
+    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
+        if !matches!(db.batches().inner, DatabaseConnectionType::SqlxMySqlPoolConnection(_)) {
+            return batch.commit_in(db, db.begin_batch()).await;
+        }
+        direct::commit(db, db.batches().get_mysql_connection_pool(), "BEGIN", batch).await
     }
 }

@@ -108,7 +108,7 @@ impl Dialect for Postgres {
     }
 
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
-        Ok(vec![Stage::Change(one_statement(db, &batch)?.into_sql().build())])
+        Ok(vec![Stage { statement: one_statement(db, &batch)?.into_sql().build(), expected: None }])
     }
 
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {

@@ -4,15 +4,17 @@ use std::time::Duration;
 
 use async_trait::async_trait;
 use sea_orm::{
-    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement,
+    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseConnectionType,
+    DbBackend, Statement,
 };
 use sqlx::sqlite::SqliteSynchronous;
 
-use super::{Dialect, Pools, Syntax};
+use super::{Dialect, Pools, Syntax, direct};
 use crate::{
-    error::Error,
+    error::{DatabaseError, Error},
     options::StoreOptions,
-    sql::{Type, retry_on_contention},
+    sql::{Db, Type, retry_on_contention},
+    store::batch::Batch,
 };
 
 pub(super) struct Sqlite;
@@ -104,5 +106,13 @@ impl Dialect for Sqlite {
         let ask = Statement::from_string(DbBackend::Sqlite, "PRAGMA synchronous");
         let level = connection.query_one_raw(ask).await?.map(|row| row.try_get_by_index(0));
         if level.transpose()? < Some(FULL) { Err(Error::NotDurable) } else { Ok(512 << 20) }
+    }
+
+    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
+        if !matches!(db.batches().inner, DatabaseConnectionType::SqlxSqlitePoolConnection(_)) {
+            return batch.commit_in(db, db.begin_batch()).await;
+        }
+        direct::commit(db, db.batches().get_sqlite_connection_pool(), "BEGIN IMMEDIATE", batch)
+            .await
     }
 }

@@ -17,10 +17,16 @@ fn placeholders(count: usize) -> String {
     format!("(?{})", ",?".repeat(count.saturating_sub(1)))
 }
 
-pub(super) fn any_of(sql: Sql<'_>, mut values: Vec<Value>) -> Sql<'_> {
-    if let Some(last) = values.last().cloned() {
-        values.resize(values.len().next_power_of_two(), last);
+/// Repeats the last item until their number is a power of two.
+fn padded<T: Clone>(mut items: Vec<T>) -> Vec<T> {
+    if let Some(last) = items.last().cloned() {
+        items.resize(items.len().next_power_of_two(), last);
     }
+    items
+}
+
+pub(super) fn any_of(sql: Sql<'_>, values: Vec<Value>) -> Sql<'_> {
+    let values = padded(values);
     sql.push(" IN ").push(&placeholders(values.len())).bind_all(values)
 }
 
@@ -32,11 +38,31 @@ fn bytes_sent(cell: &Cell) -> usize {
     }
 }
 
+/// Like [`Sql`], but its values are borrowed.
+pub(super) struct ListSql<'a> {
+    pub template: String,
+    pub cells: Vec<Cell<'a>>,
+    /// For a query, the number that it must return.
+    pub expected: Option<usize>,
+}
+
+impl ListSql<'_> {
+    pub fn into_sql(self, db: &Db) -> Sql<'_> {
+        db.sql(self.template).bind_all(self.cells)
+    }
+
+    pub fn into_stage(self, db: &Db) -> Stage {
+        Stage { expected: self.expected, statement: self.into_sql(db).build() }
+    }
+}
+
+const NULL: Cell = Cell::Integer(None);
+
 pub(super) fn insert<'a>(
-    db: &'a Db,
-    rows: Rows,
+    db: &Db,
+    rows: Rows<'a>,
     tail: &str,
-) -> Result<Vec<Sql<'a>>, DatabaseError> {
+) -> Result<Vec<ListSql<'a>>, DatabaseError> {
     if rows.is_empty() {
         return Ok(Vec::new());
     }
@@ -58,52 +84,60 @@ pub(super) fn insert<'a>(
                 format!("a row is larger than the {limit} bytes that the server takes at once");
             return Err(DatabaseError::new(Class::BadData, why));
         };
-        let list = |rows| vec![row.as_str(); rows].join(",");
         // Padding makes it one statement, where powers of two would need up to nine.
-        // The subquery keeps SQLite from preparing it again for each limit.
-        statements.push(if db.names.dialect.syntax().pads_inserts && !fit.is_power_of_two() {
-            let rows = list(fit.next_power_of_two());
-            let spare = fit.next_power_of_two() - fit;
-            db.sql(format!("{head} SELECT * FROM (VALUES {rows}) LIMIT (SELECT ?) {tail}"))
-                .bind_all(values.by_ref().take(width * fit))
-                .bind_all(std::iter::repeat_n(Value::Bool(None), width * spare))
-                .bind(fit as i64)
+        let pads = db.names.dialect.syntax().pads_inserts && !fit.is_power_of_two();
+        let rows = if pads { fit.next_power_of_two() } else { 1 << fit.ilog2() };
+        let list = vec![row.as_str(); rows].join(",");
+        let mut cells = Vec::with_capacity(width * rows + 1);
+        cells.extend(values.by_ref().take(width * rows.min(fit)));
+        let template = if pads {
+            cells.resize(width * rows, NULL);
+            cells.push((fit as i64).into());
+            // The subquery keeps SQLite from preparing it again for each limit.
+            format!("{head} SELECT * FROM (VALUES {list}) LIMIT (SELECT ?) {tail}")
         } else {
-            let rows = 1 << fit.ilog2();
-            let sql = db.sql(format!("{head} VALUES {} {tail}", list(rows)));
-            sql.bind_all(values.by_ref().take(width * rows))
-        });
+            format!("{head} VALUES {list} {tail}")
+        };
+        statements.push(ListSql { template, cells, expected: None });
     }
     Ok(statements)
 }
 
-pub(super) fn plan(db: &Db, batch: Batch) -> Result<Vec<Stage>, DatabaseError> {
-    let mut changes = insert(db, batch.projections, &Batch::on_conflict(db))?;
+pub(super) fn plan<'a>(db: &Db, batch: Batch<'a>) -> Result<Vec<ListSql<'a>>, DatabaseError> {
+    let mut statements = insert(db, batch.projections, &Batch::on_conflict(db))?;
     for rows in batch.inserts {
-        changes.extend(insert(db, rows, "")?);
+        statements.extend(insert(db, rows, "")?);
     }
-    for ids in batch.consumed.chunks(MAX_LIST) {
-        let delete = db.sql("DELETE FROM {branch_messages} WHERE id");
-        changes.push(delete.any_of(ids.iter().copied()));
-    }
-    let mut stages: Vec<_> = changes.into_iter().map(|sql| Stage::Change(sql.build())).collect();
+    statements.extend(batch.consumed.chunks(MAX_LIST).map(delete_branch_messages));
     // The writes have waited for any purge of their sagas. So this first read of the transaction
     // sees what that deleted, and needs no locks of its own.
-    stages.extend(batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)));
-    Ok(stages)
+    statements
+        .extend(batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)));
+    Ok(statements)
 }
 
-fn count_records(db: &Db, records: &[Predecessor]) -> Stage {
+fn delete_branch_messages<'a>(ids: &[i64]) -> ListSql<'a> {
+    let cells = padded(ids.iter().copied().map(Cell::from).collect());
+    let template =
+        format!("DELETE FROM {{branch_messages}} WHERE id IN {}", placeholders(cells.len()));
+    ListSql { template, cells, expected: None }
+}
+
+fn count_records<'a>(db: &Db, records: &[Predecessor<'a>]) -> ListSql<'a> {
     let syntax = db.names.dialect.syntax();
-    let row = |record: &Predecessor| [record.saga_id.into(), record.seq.into(), record.id.into()];
-    let mut rows: Vec<[Value; 3]> = records.iter().map(row).collect();
+    let row =
+        |record: &Predecessor<'a>| [record.saga_id.into(), record.seq.into(), record.id.into()];
+    let mut rows: Vec<[Cell; 3]> = records.iter().map(row).collect();
     // A join would count a repeated row twice, and NULL would keep MySQL from using the index.
-    let spare = if syntax.pads_inserts { None } else { rows.last().cloned() };
-    rows.resize(
-        records.len().next_power_of_two(),
-        spare.unwrap_or([const { Value::Bool(None) }; 3]),
-    );
+    if syntax.pads_inserts {
+        rows.resize(records.len().next_power_of_two(), [NULL; 3]);
+    }
+    let rows = padded(rows);
     let [before, after] = syntax.count_records;
-    let sql = db.sql(before).push(&vec![placeholders(3); rows.len()].join(",")).push(after);
-    Stage::Count(sql.bind_all(rows.into_iter().flatten()).build(), records.len())
+    let list = vec![placeholders(3).as_str(); rows.len()].join(",");
+    ListSql {
+        template: format!("{before}{list}{after}"),
+        cells: rows.into_flattened(),
+        expected: Some(records.len()),
+    }
 }

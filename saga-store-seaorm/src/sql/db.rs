@@ -78,6 +78,12 @@ impl Db {
             .then(|| writer.get_postgres_connection_pool())
     }
 
+    /// The pool that commits batches.
+    #[cfg(any(feature = "sqlite", feature = "mysql"))]
+    pub fn batches(&self) -> &DatabaseConnection {
+        &self.pools.batches
+    }
+
     pub fn sql(&self, template: impl Into<String>) -> Sql<'_> {
         Sql { db: self, template: template.into(), values: Vec::new() }
     }

@@ -14,6 +14,7 @@ pub(crate) struct Rows<'a> {
 }
 
 /// Unlike a [`Value`], it can borrow what it holds.
+#[derive(Clone)]
 pub(crate) enum Cell<'a> {
     Integer(Option<i64>),
     Boolean(bool),

@@ -99,19 +99,12 @@ impl<'a> Batch<'a> {
 
 async fn run(stages: Vec<Stage>, transaction: DatabaseTransaction) -> Result<(), DatabaseError> {
     let statements = async {
-        for stage in stages {
-            let holds = match stage {
-                Stage::Change(statement) => {
-                    transaction.execute_raw(statement).await.map(|_| true)?
-                }
-                Stage::Count(query, expected) => {
-                    Fields::first::<i64>(&transaction.query_all_raw(query).await?)?
-                        == expected as i64
-                }
+        for Stage { statement, expected } in stages {
+            let Some(expected) = expected else {
+                transaction.execute_raw(statement).await?;
+                continue;
             };
-            if !holds {
-                return Err(DatabaseError::new(Class::Conflict, "a predecessor is missing"));
-            }
+            check_count(Fields::first(&transaction.query_all_raw(statement).await?)?, expected)?;
         }
         Ok(())
     };
@@ -123,6 +116,12 @@ async fn run(stages: Vec<Stage>, transaction: DatabaseTransaction) -> Result<(),
             Err(error)
         }
     }
+}
+
+/// Judges the query that counts a batch's predecessors.
+pub(crate) fn check_count(found: i64, expected: usize) -> Result<(), DatabaseError> {
+    let missing = || DatabaseError::new(Class::Conflict, "a predecessor is missing");
+    (found == expected as i64).then_some(()).ok_or_else(missing)
 }
 
 /// Picks writes that can share a batch: no two for one saga or business key, and not too many bytes.

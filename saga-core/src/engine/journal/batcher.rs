@@ -22,6 +22,8 @@ use crate::{
 const MAX_BATCH: usize = 1024;
 /// Fewer requests than this are not worth sharing between lanes.
 const MIN_SHARE: usize = 16;
+/// Two lanes already overlap the engine with the store, so more only pay for large batches.
+const MIN_SHARE_PAST_TWO_LANES: usize = 128;
 
 type Call<Q, A> = for<'a> fn(&'a dyn Store, &'a [Q]) -> BoxFuture<'a, Result<Vec<A>, StoreError>>;
 type Queued<Q, A> = (Q, oneshot::Sender<A>);
@@ -99,7 +101,8 @@ async fn run_lane<Q, A>(
             yield_now().await;
         }
         // With equal shares, the engine works on one lane's answers while the store works on another's.
-        let share = (1 + waiting.len() + in_flight.load(Relaxed)).div_ceil(*lanes);
+        let load = 1 + waiting.len() + in_flight.load(Relaxed);
+        let share = load.div_ceil((load / MIN_SHARE_PAST_TWO_LANES).max(2).min(*lanes));
         if !waiting.is_empty() {
             waiting.recv_many(&mut batch, share.clamp(MIN_SHARE, MAX_BATCH) - 1).await;
         }
