@@ -19,6 +19,7 @@ mod error;
 mod prefetch;
 mod receipt;
 mod streams;
+mod tls;
 mod wire;
 
 use std::{error::Error as _, fmt};
@@ -48,6 +49,7 @@ use crate::{
 pub struct Nats {
     jetstream: Context,
     namespace: String,
+    replicas: usize,
 }
 
 impl Nats {
@@ -68,12 +70,23 @@ impl Nats {
             Some((Some(token), None)) => ConnectOptions::with_token(decode(token)),
             _ => ConnectOptions::new(),
         };
+        let mut options = options.tls_client_config(tls::client_config()?);
+        if !servers.iter().any(ServerAddr::tls_required) {
+            options = options.tls_optional();
+        }
         Ok(Self::new(options.connect(servers).await.map_err(unavailable)?))
     }
 
     /// Uses a client that the application has set up, with TLS or a credentials file for instance.
     pub fn new(client: Client) -> Self {
-        Self { jetstream: jetstream::new(client), namespace: "saga".to_owned() }
+        let replicas = if client.server_info().cluster.is_some() { 3 } else { 1 };
+        Self { jetstream: jetstream::new(client), namespace: "saga".to_owned(), replicas }
+    }
+
+    /// How many servers keep each stream that it creates. By default 3 on a cluster, and otherwise 1.
+    pub fn replicas(mut self, servers: usize) -> Self {
+        self.replicas = servers;
+        self
     }
 
     /// What streams and subjects begin with, to keep systems on one server apart. `saga` by default.
@@ -111,7 +124,7 @@ impl Nats {
 #[async_trait]
 impl Transport for Nats {
     async fn publish(&self, message: &Message) -> Result<(), TransportError> {
-        let destination = Destination::new(&self.namespace, &message.subject);
+        let destination = Destination::new(&self.namespace, self.replicas, &message.subject);
         let mut failure = self.send(&destination, message).await?;
         if failure.as_ref().is_some_and(|error| error.kind() == PublishErrorKind::StreamNotFound) {
             destination.stream(&self.jetstream).await?;
@@ -130,7 +143,7 @@ impl Transport for Nats {
         subject: &str,
     ) -> Result<Subscription, TransportError> {
         let subject: Subject = subject.parse().map_err(rejected)?;
-        let destination = Destination::new(&self.namespace, &subject);
+        let destination = Destination::new(&self.namespace, self.replicas, &subject);
         let consumer = destination.consumer(&self.jetstream, consumer).await?;
         Ok(prefetch::subscription(consumer, subject))
     }

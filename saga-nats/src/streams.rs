@@ -24,7 +24,7 @@ pub(crate) struct Destination {
 }
 
 impl Destination {
-    pub fn new(namespace: &str, subject: &Subject) -> Self {
+    pub fn new(namespace: &str, replicas: usize, subject: &Subject) -> Self {
         let (kind, rest, retention, max_age) = match subject.strip_prefix(EVENTS) {
             Some(flow) => ("events", flow, RetentionPolicy::Limits, EVENTS_MAX_AGE),
             None => ("queue", subject.as_str(), RetentionPolicy::WorkQueue, Duration::ZERO),
@@ -34,6 +34,7 @@ impl Destination {
             subjects: vec![format!("{namespace}.{kind}.>")],
             retention,
             max_age,
+            num_replicas: replicas,
             // A full stream refuses a message, which then waits in the outbox.
             discard: DiscardPolicy::New,
             ..Config::default()
@@ -42,10 +43,10 @@ impl Destination {
     }
 
     pub async fn stream(&self, jetstream: &Context) -> Result<Stream, TransportError> {
-        let name = &self.stream.name;
+        let Config { name, num_replicas, .. } = &self.stream;
         jetstream.get_or_create_stream(self.stream.clone()).await.map_err(|error| {
             unavailable(format!(
-                "the stream {name} cannot be opened (does the server run with -js?): {error}"
+                "the stream {name} cannot be opened (it needs `replicas` = {num_replicas} servers that run with -js): {error}"
             ))
         })
     }

@@ -23,9 +23,20 @@ pub enum Error {
     InvalidOption(&'static str),
     /// The given SQLite connection may lose commits in a power cut.
     #[error(
-        "this SQLite connection does not sync each commit: set `synchronous = FULL`, or open the store with `connect`"
+        "this SQLite connection does not sync each commit: set `synchronous = FULL` and a `journal_mode` on disk, or open the store with `connect`"
     )]
     NotDurable,
+    /// The server may lose commits in a power cut, and a client cannot change that.
+    #[error(
+        "the server does not sync each commit: set `{setting}`, or accept that with the store's `allow_unsynced_commits`"
+    )]
+    ServerNotDurable {
+        /// What the server's configuration must say.
+        setting: &'static str,
+    },
+    /// The caller's transaction met a deadlock, a lock or a newer row, and may have been rolled back.
+    #[error("the transaction cannot go on: roll it back and run it again: {0}")]
+    RetryTransaction(DatabaseError),
     /// The store was only to be verified, and its tables are not there.
     #[error("the database has no saga tables with the prefix `{prefix}`")]
     SchemaMissing {
@@ -92,8 +103,14 @@ pub struct DatabaseError {
 pub(crate) enum Class {
     /// A unique key is taken, or a row that must exist does not.
     Conflict,
-    /// A deadlock or a busy lock. Nothing was stored, and a retry should work.
+    /// A deadlock or a busy file. Nothing was stored, and a retry should work.
     Contention,
+    /// It waited too long for a lock. Nothing was stored.
+    Blocked,
+    /// The connection is broken, or the server is stopping.
+    Disconnected,
+    /// The connection leads to a server that takes no writes.
+    ReadOnly,
     /// The database will never take one of the values.
     BadData,
     /// No such table or column.
@@ -111,12 +128,12 @@ impl DatabaseError {
         Self::new(Class::Other, format!("a stored {what} is damaged"))
     }
 
-    fn from_server(error: &dyn sqlx::error::DatabaseError) -> Self {
+    fn from_server(error: &(dyn sqlx::error::DatabaseError + 'static)) -> Self {
         let code = error.code().unwrap_or_default();
         let class = match code.parse::<u16>() {
             _ if error.is_unique_violation() => Class::Conflict,
             Ok(number) if code.len() < 5 => Class::of_sqlite(number),
-            _ => Class::of_sqlstate(&code),
+            _ => Class::of_mysql(error).unwrap_or_else(|| Class::of_sqlstate(&code)),
         };
         let message = match class {
             Class::Conflict => "a unique key is taken",
@@ -128,6 +145,30 @@ impl DatabaseError {
 }
 
 impl Class {
+    /// Whether another transaction was in the way.
+    pub fn is_transient(self) -> bool {
+        matches!(self, Self::Contention | Self::Blocked)
+    }
+
+    /// The errors that MySQL files under a general SQLSTATE.
+    #[cfg(feature = "mysql")]
+    fn of_mysql(error: &(dyn sqlx::error::DatabaseError + 'static)) -> Option<Self> {
+        match error.try_downcast_ref::<sqlx::mysql::MySqlDatabaseError>()?.number() {
+            // A row has changed since the transaction's snapshot.
+            1020 => Some(Self::Contention),
+            1205 => Some(Self::Blocked),
+            1290 | 1836 => Some(Self::ReadOnly),
+            // Killed, or closed for being idle.
+            1927 | 4031 => Some(Self::Disconnected),
+            _ => None,
+        }
+    }
+
+    #[cfg(not(feature = "mysql"))]
+    fn of_mysql(_: &dyn sqlx::error::DatabaseError) -> Option<Self> {
+        None
+    }
+
     fn of_sqlite(code: u16) -> Self {
         match code & 0xff {
             1 => Self::Undefined,
@@ -141,9 +182,12 @@ impl Class {
         match code {
             // A PostgreSQL batch divides by zero to fail when a predecessor is missing.
             "22012" => Self::Conflict,
-            "40001" | "40P01" | "55P03" => Self::Contention,
+            "40001" | "40P01" => Self::Contention,
+            "55P03" => Self::Blocked,
+            "25006" => Self::ReadOnly,
+            _ if code.starts_with("08") || code.starts_with("57P") => Self::Disconnected,
             "42P01" | "42703" | "3F000" | "42S02" | "42S22" => Self::Undefined,
-            _ if matches!(code.get(..2), Some("22" | "23" | "54")) => Self::BadData,
+            _ if matches!(code.get(..2), Some("22" | "23")) => Self::BadData,
             _ => Self::Other,
         }
     }
@@ -156,7 +200,12 @@ impl From<DbErr> for DatabaseError {
             | DbErr::Exec(RuntimeErr::SqlxError(cause))
             | DbErr::Query(RuntimeErr::SqlxError(cause)) => match cause.as_database_error() {
                 Some(answer) => Self::from_server(answer),
-                None => Self::new(Class::Other, cause.to_string()),
+                None => {
+                    use sqlx::Error::{Io, Protocol, Tls};
+                    let is_broken = matches!(**cause, Io(_) | Protocol(_) | Tls(_));
+                    let class = if is_broken { Class::Disconnected } else { Class::Other };
+                    Self::new(class, cause.to_string())
+                }
             },
             // SeaORM quotes the whole URL here.
             DbErr::Conn(_) => Self::new(

@@ -26,6 +26,7 @@
 )]
 
 mod barrier;
+mod connections;
 mod dialect;
 mod error;
 mod flow;

@@ -6,7 +6,8 @@ use sea_orm::{ConnectOptions, DatabaseConnection, DbBackend};
 
 use crate::{
     SeaOrmStore,
-    dialect::{self, Pools},
+    connections::Pools,
+    dialect,
     error::Error,
     schema::{self, MigrationProgress, Reporter},
     sql::{Db, TableNames},
@@ -21,6 +22,7 @@ pub struct StoreOptions {
     max_connections: u32,
     pub(crate) verify_only: bool,
     pub(crate) transaction_pooler: bool,
+    pub(crate) allow_unsynced_commits: bool,
     migration_reporter: Reporter,
 }
 
@@ -32,6 +34,7 @@ impl Default for StoreOptions {
             max_connections: 10,
             verify_only: false,
             transaction_pooler: false,
+            allow_unsynced_commits: false,
             migration_reporter: Reporter::default(),
         }
     }
@@ -57,6 +60,8 @@ impl StoreOptions {
     }
 
     /// The size of the pool that [`connect`](Self::connect) opens. 10 by default.
+    ///
+    /// On a server, leases, commits and reads have connections of their own beside it.
     pub fn max_connections(mut self, connections: u32) -> Self {
         self.max_connections = connections;
         self
@@ -67,6 +72,14 @@ impl StoreOptions {
     /// Each statement is then prepared afresh, inside a transaction.
     pub fn transaction_pooler(mut self) -> Self {
         self.transaction_pooler = true;
+        self
+    }
+
+    /// Accepts a database that is set not to sync each commit, and leaves it so.
+    ///
+    /// A power cut can then lose sagas and steps that were acknowledged.
+    pub fn allow_unsynced_commits(mut self) -> Self {
+        self.allow_unsynced_commits = true;
         self
     }
 
@@ -102,9 +115,12 @@ impl StoreOptions {
     }
 
     /// Shares the application's pool, and creates or migrates the tables.
+    ///
+    /// On a server, the store also opens connections of its own, with the pool's settings.
     pub async fn attach(self, connection: DatabaseConnection) -> Result<SeaOrmStore, Error> {
         let names = self.names(connection.get_database_backend())?;
-        self.open(names, Pools::shared(connection)).await
+        let pools = names.dialect.attach(connection, &self)?;
+        self.open(names, pools).await
     }
 
     /// The SQL that creates the tables, for teams that apply it themselves.
@@ -125,7 +141,7 @@ impl StoreOptions {
     }
 
     async fn open(self, names: TableNames, pools: Pools) -> Result<SeaOrmStore, Error> {
-        let db = Arc::new(Db::open(names, pools, self.transaction_pooler).await?);
+        let db = Arc::new(Db::open(names, pools, &self).await?);
         schema::prepare(&db, self.verify_only, &self.migration_reporter).await?;
         Ok(SeaOrmStore { db })
     }

@@ -152,6 +152,18 @@ impl Store for TappedStore {
         self.reach()?.leases().await
     }
 
+    async fn put_report(&self, node: NodeId, report: Bytes) -> Result<(), StoreError> {
+        self.reach()?.put_report(node, report).await
+    }
+
+    async fn reports(&self) -> Result<Vec<Bytes>, StoreError> {
+        self.reach()?.reports().await
+    }
+
+    async fn purged_before(&self) -> Result<Timestamp, StoreError> {
+        self.reach()?.purged_before().await
+    }
+
     async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError> {
         self.reach()?.put_graph(graph).await
     }

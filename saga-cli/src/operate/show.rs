@@ -85,6 +85,10 @@ fn facts(report: &Report, now: Timestamp) -> String {
         ("Stopped", report.stopped.as_ref().map(failure)),
         ("Turned back", report.failure.as_ref().map(failure)),
         ("Listener", report.listener_error.as_ref().map(|error| format!("parked: {error}"))),
+        (
+            "Stuck",
+            report.store_error.as_ref().map(|error| format!("the store fails for it: {error}")),
+        ),
         ("Mismatch", report.mismatch.clone()),
         ("Branches", (branches > 0).then(forked)),
         ("Step key", report.key.as_ref().map(ToString::to_string)),

@@ -9,11 +9,21 @@ use tokio::{
     time::{Instant, sleep, timeout},
 };
 
-use super::{admission::RunPermit, driver::Driver, error::Error, journal::Journal, node::Node};
+use super::{
+    admission::{Reservation, RunPermit},
+    driver::Driver,
+    error::Error,
+    journal::Journal,
+    node::Node,
+};
 use crate::{
-    machine::instance::Instance,
-    model::{entry::Change, ids::SagaId},
-    store::{CommitOutcome, Write},
+    machine::{instance::Instance, refusal::Refusal},
+    model::{
+        entry::{Action, Change},
+        ids::SagaId,
+        random,
+    },
+    store::{CommitOutcome, QueuedBranchMessage, Write},
 };
 
 /// The longest random wait between two tries that conflict.
@@ -45,11 +55,23 @@ impl PendingWrite {
         if outage.error().is_some() {
             node.with_store_timeout(outage.over().map(Ok)).await?;
         }
+        let budget = &node.admission.incoming_bytes;
+        let room = match budget.try_reserve(self.write.size()) {
+            Some(room) => room,
+            None => {
+                let waiting =
+                    timeout(node.settings.store_timeout, budget.reserve(self.write.size()));
+                Box::pin(waiting).await.map_err(|_| Error::Overloaded)?
+            }
+        };
+        if node.tasks.is_halted() {
+            return Err(Error::ShutDown);
+        }
         let (reply, outcome) = oneshot::channel();
-        node.tasks.spawn(self.commit_and_run(node.clone(), reply));
-        let outcome =
-            timeout(node.settings.store_timeout, outcome).await.map_err(|_| Error::Unconfirmed)?;
-        match outcome.map_err(|_| Error::ShutDown)?? {
+        node.tasks.spawn(self.commit_and_run(node.clone(), room, reply));
+        // From here on the write may be stored, even if the engine shuts down.
+        let outcome = timeout(node.settings.store_timeout, outcome).await;
+        match outcome.ok().and_then(Result::ok).ok_or(Error::Unconfirmed)? {
             CommitOutcome::Committed => Ok(true),
             CommitOutcome::Conflict => Ok(false),
             CommitOutcome::Rejected(reason) => Err(Error::Rejected(reason)),
@@ -59,12 +81,25 @@ impl PendingWrite {
     async fn commit_and_run(
         self,
         node: Arc<Node>,
-        reply: oneshot::Sender<Result<CommitOutcome, Error>>,
+        room: Reservation,
+        mut reply: oneshot::Sender<CommitOutcome>,
     ) {
         let Self { journal, write, mut permit, typed_state, append_lock } = self;
-        let outcome = node.commit(&journal, write).await;
-        let committed = outcome == Ok(CommitOutcome::Committed);
-        drop(append_lock);
+        let write = Arc::new(write);
+        // A client that repeats a blocked start would otherwise add a stuck write each time.
+        let abandoned = async {
+            reply.closed().await;
+            while node.journals.stuck.cause(&journal.instance.id).is_none() {
+                sleep(node.settings.heartbeat()).await;
+            }
+        };
+        let outcome = tokio::select! {
+            biased;
+            Ok(outcome) = node.commit(&journal, &write) => outcome,
+            () = abandoned => return,
+        };
+        let committed = outcome == CommitOutcome::Committed;
+        drop((append_lock, room));
         if !committed {
             // The caller's next try needs the permit, so free it before replying.
             permit = None;
@@ -74,6 +109,7 @@ impl PendingWrite {
         if let Some(permit) = permit {
             if let Some(mut driver) = Driver::new(&node, permit, journal) {
                 driver.typed_state = typed_state.map(|state| (0, state));
+                driver.committed.keep(write);
                 driver.run().await;
             }
         } else if committed {
@@ -94,11 +130,12 @@ pub(crate) async fn append<T>(
     append_consuming(node, id, &[], decide).await
 }
 
-/// As [`append`], and deletes the `consumed` branch messages even if there is nothing to append.
+/// As [`append`], and deletes the `consumed` branch messages in the same write.
+/// After a conflict they must be read again, so it is `Contended` at once.
 pub(super) async fn append_consuming<T>(
     node: &Arc<Node>,
     id: &SagaId,
-    consumed: &[i64],
+    consumed: &[QueuedBranchMessage],
     decide: impl Fn(&Instance) -> Result<(Option<Change>, T), Error>,
 ) -> Result<T, Error> {
     let began = Instant::now();
@@ -114,13 +151,22 @@ pub(super) async fn append_consuming<T>(
         let (change, answer) = decide(&journal.instance)?;
         let Some(change) = change else {
             node.journals.remember(&journal);
-            return consume(node, consumed).await.map(|()| answer);
+            return Ok(answer);
         };
+        if journal.is_salvaged
+            && matches!(
+                change,
+                Change::Operated { token: None, action: Action::Retry | Action::Cancel, .. }
+            )
+        {
+            return Err(Refusal::Damaged.into());
+        }
+        let room = node.admission.room_for(journal.state_size());
         // Taking the saga in the same entry saves a poll, a read and a commit.
         let mut permit = None;
         let take_if_due = |saga: &Instance| {
             let me = node.lease.current()?;
-            permit = node.try_admit(saga);
+            permit = node.try_admit(saga, node.admission.running_bytes.try_reserve(room)?);
             Some(node.custody(me, permit.as_ref()?, saga, 0))
         };
         let graphs = node.journals.graphs();
@@ -134,21 +180,22 @@ pub(super) async fn append_consuming<T>(
         let pending = PendingWrite { permit, append_lock, ..PendingWrite::new(journal, write) };
         if pending.commit(node).await? {
             return Ok(answer);
-        } else if began.elapsed() > node.settings.store_timeout {
+        } else if !consumed.is_empty() || began.elapsed() > node.settings.store_timeout {
             break;
         } else if round > 0 {
-            let backoff = rand::random_range(0..=round.min(MAX_BACKOFF_MILLIS));
+            let backoff = random::within(0..=round.min(MAX_BACKOFF_MILLIS));
             sleep(Duration::from_millis(backoff)).await;
         }
     }
     Err(Error::Contended)
 }
 
-/// Deletes branch messages that need no entry.
-pub(super) async fn consume(node: &Node, messages: &[i64]) -> Result<(), Error> {
-    if !messages.is_empty() {
-        let write = Write { consumed: messages.to_vec(), ..Write::default() };
-        node.journals.commit(Arc::new(write)).await?;
+/// Deletes branch messages whose saga is gone.
+pub(super) async fn consume(node: &Node, messages: &[QueuedBranchMessage]) -> Result<(), Error> {
+    let write = Write { consumed: messages.to_vec(), ..Write::default() };
+    match node.journals.commit(Arc::new(write)).await? {
+        CommitOutcome::Committed => Ok(()),
+        CommitOutcome::Conflict => Err(Error::Contended),
+        CommitOutcome::Rejected(reason) => Err(Error::Rejected(reason)),
     }
-    Ok(())
 }

@@ -16,7 +16,7 @@ pub enum Error {
     /// The store is out of reach. Nothing was stored.
     #[error("the store is unavailable: {0}")]
     Unavailable(StoreError),
-    /// The store did not confirm a write in time. The engine goes on sending it.
+    /// The store did not confirm a write in time, or before a shutdown. It may yet take effect.
     #[error(
         "the store did not confirm the write in time, so it may yet take effect; the call is safe to repeat"
     )]
@@ -27,7 +27,10 @@ pub enum Error {
     /// Other writers kept getting to the saga first. Nothing was stored.
     #[error("the saga is changing too fast to take this input; try again")]
     Contended,
-    /// The engine has been shut down.
+    /// Too many large inputs are on their way to the store. Nothing was stored.
+    #[error("the engine is at its `memory_limit`, and has stored nothing; try again")]
+    Overloaded,
+    /// The engine has been shut down. Nothing was stored.
     #[error("the engine has been shut down")]
     ShutDown,
     /// The builder's settings contradict each other or are out of range.

@@ -22,4 +22,5 @@ pub(crate) mod journal;
 pub(crate) mod node;
 mod outage;
 pub(crate) mod settings;
+pub(crate) mod stuck;
 mod telemetry;

@@ -46,6 +46,7 @@ pub(crate) struct Settings {
     pub listener_retry: RetryPolicy,
     pub limits: Limits,
     pub concurrency: u32,
+    pub memory_limit: usize,
     pub service_limits: HashMap<String, u32>,
     pub lease: Duration,
     pub poll: Duration,
@@ -60,8 +61,9 @@ impl Default for Settings {
             listener_retry: RetryPolicy::default(),
             limits: Limits::default(),
             concurrency: 2048,
+            memory_limit: 256 << 20,
             service_limits: HashMap::new(),
-            lease: Duration::from_secs(10),
+            lease: Duration::from_secs(4),
             poll: Duration::from_millis(300),
             store_timeout: Duration::from_secs(10),
             retention: None,
@@ -71,7 +73,13 @@ impl Default for Settings {
 
 impl Settings {
     pub fn heartbeat(&self) -> Duration {
-        self.lease / 3
+        self.lease / 4
+    }
+
+    /// After this long, a call to the store is taken to have lost its connection. Whoever sets a
+    /// longer lease expects longer silences.
+    pub fn call_timeout(&self) -> Duration {
+        self.lease.clamp(Duration::from_secs(4), Duration::from_secs(30))
     }
 
     /// How long an attempt or a listener may take, given its own `policy`.
@@ -91,6 +99,7 @@ impl Settings {
                 self.service_limits.values().all(counts),
                 "a `service_limit` must be from 1 to 1,048,576",
             ),
+            (self.memory_limit >= 1 << 20, "`memory_limit` must be at least 1 MiB"),
             (spans(100..=year, self.lease), "`lease` must be from 100 ms to a year"),
             (spans(1..=year, self.poll), "`poll_interval` must be from 1 ms to a year"),
             (spans(1..=year, self.store_timeout), "`store_timeout` must be from 1 ms to a year"),

@@ -27,6 +27,9 @@ pub enum Refusal {
         /// Who holds it.
         by: String,
     },
+    /// Part of the saga's journal is lost, so it may have done more than it shows.
+    #[error("the saga's journal is damaged: take the hold, and ask its participants what was done")]
+    Damaged,
     /// The action is an exit from a hold, and there is none.
     #[error("nobody holds the saga: take the hold first")]
     NotHeld,

@@ -6,6 +6,8 @@ use serde::{Deserialize, Serialize};
 use smol_str::SmolStr;
 use uuid::Uuid;
 
+use super::random;
+
 /// Identifies one saga instance: a UUID, unless the saga supplies its own format.
 ///
 /// An id has 1 to 64 ASCII letters, digits, `-`, `_` or `:`, so it is safe in a URL or a header.
@@ -22,7 +24,7 @@ pub struct InvalidSagaId;
 impl SagaId {
     /// A new id that sorts by creation time.
     pub fn generate() -> Self {
-        Self::from_uuid(Uuid::now_v7())
+        Self::from_uuid(random::timed_uuid())
     }
 
     pub(crate) fn from_uuid(uuid: Uuid) -> Self {
@@ -78,7 +80,7 @@ pub struct NodeId(pub i64);
 impl NodeId {
     pub(crate) fn generate() -> Self {
         // Below 2^53, so that every JSON reader keeps it exact.
-        Self(rand::random_range(1..1 << 53))
+        Self(random::within(1..1 << 53))
     }
 }
 

@@ -5,7 +5,7 @@ use std::{fmt, ops::Deref, str::FromStr};
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
 
-use super::{ids::SagaId, rules::Rules};
+use super::{ids::SagaId, random, rules::Rules};
 
 /// Whether a step does its work or undoes it.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize, Deserialize)]
@@ -23,7 +23,7 @@ pub(crate) struct Seed(pub Uuid);
 
 impl Seed {
     pub fn generate() -> Self {
-        Self(Uuid::from_u128(rand::random()))
+        Self(Uuid::from_u128(random::value()))
     }
 
     pub fn key(self, step: &str, visit: u32, direction: Direction) -> Uuid {
@@ -50,6 +50,11 @@ impl Seed {
         let mut bytes = self.derive(b'b', step, visit);
         bytes[12..].copy_from_slice(&index.to_be_bytes());
         SagaId::from_uuid(Uuid::new_v8(bytes))
+    }
+
+    /// A fork that runs again, because the database lost it, must give its branches the same keys.
+    pub fn of_branch(self, branch: &SagaId) -> Self {
+        Self(Uuid::from_bytes(self.derive(b's', branch.as_str(), 0)))
     }
 
     fn derive(self, purpose: u8, step: &str, visit: u32) -> [u8; 16] {

@@ -22,6 +22,7 @@ pub(crate) mod message;
 mod name;
 pub(crate) mod notice;
 pub(crate) mod patch;
+pub(crate) mod random;
 pub(crate) mod retry;
 pub(crate) mod rules;
 pub(crate) mod status;

@@ -2,6 +2,8 @@
 
 use std::time::Duration;
 
+use super::random;
+
 /// How often a step is tried, and how long it waits between tries.
 ///
 /// The wait doubles from [`first_delay`](Self::first_delay) up to [`max_delay`](Self::max_delay),
@@ -44,7 +46,7 @@ impl RetryPolicy {
     pub fn delay_after(self, failures: u32) -> Option<Duration> {
         let doubled = self.first_delay.saturating_mul(1 << failures.saturating_sub(1).min(31));
         let half = doubled.min(self.max_delay) / 2;
-        (failures < self.attempts).then(|| half + half / 1024 * rand::random_range(0..=1024))
+        (failures < self.attempts).then(|| half + half / 1024 * random::within(0..=1024))
     }
 }
 

@@ -12,12 +12,13 @@ use crate::{
         background::running_age::{self, RunningAge},
         error::Error,
         node::Node,
+        stuck::NodeReport,
     },
     machine::Graphs,
     model::{
         graph::Graph,
         ids::{GraphId, SagaId},
-        json::Json,
+        json::{self, Json},
         status::Status,
         time::Timestamp,
     },
@@ -72,13 +73,29 @@ impl Inspector {
     /// Everything about one saga.
     pub async fn report(&self, id: &SagaId) -> Result<Report, Error> {
         let node = &self.node;
-        let journal = node.with_store_timeout(node.journals.load_whole(id)).await?;
-        let state =
-            node.with_store_timeout(node.journals.state(&journal, journal.instance.state)).await?;
+        let with_cause = |error| match (error, node.journals.stuck.cause(id)) {
+            (Error::Unavailable(_), Some(cause)) => Error::Unavailable(cause),
+            (error, _) => error,
+        };
+        let journal =
+            node.with_store_timeout(node.journals.load_to_show(id)).await.map_err(with_cause)?;
+        let state = node
+            .with_store_timeout(node.journals.state(&journal, journal.instance.state))
+            .await
+            .map_err(with_cause)?;
         let format =
             node.catalog.definition(journal.instance.graph_id).and_then(|known| known.options.key);
         let graphs = self.fresh_graphs().await?;
-        Ok(Report::of(&journal, Json::from_slice(&state).ok(), format, &graphs))
+        let report = Report::of(&journal, Json::from_slice(&state).ok(), format, &graphs);
+        Ok(Report { store_error: self.stuck().await?.remove(id), ..report })
+    }
+
+    /// The sagas for which alone the store keeps failing, each with its error. Their nodes go on
+    /// trying. A node names at most 256.
+    pub async fn stuck(&self) -> Result<BTreeMap<SagaId, String>, Error> {
+        let reports = self.node.call_store(self.node.store.reports()).await?;
+        let reports = reports.iter().filter_map(|report| json::decode::<NodeReport>(report).ok());
+        Ok(reports.flat_map(|report| report.stuck).collect())
     }
 
     /// The states that these entries of a saga's history stored, with secrets hidden.

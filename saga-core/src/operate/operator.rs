@@ -2,16 +2,24 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use tokio::time::timeout;
 use uuid::Uuid;
 
 use crate::{
-    engine::{api::Engine, append::append, background::retention, error::Error, node::Node},
+    engine::{
+        api::Engine,
+        append::append,
+        background::{claim::park_unreadable, retention},
+        error::Error,
+        node::Node,
+    },
     machine::instance::Instance,
     model::{
         Name,
         entry::{APPLICATION, Action, Change},
         failure::clip,
         ids::SagaId,
+        random,
     },
 };
 
@@ -120,9 +128,26 @@ impl Operator {
         reason: &str,
         take_over: bool,
     ) -> Result<HoldToken, Error> {
-        let token = HoldToken(Uuid::from_u128(rand::random()).simple().to_string());
-        self.act(id, reason, Some(&token), |_| (Some(Action::Hold { take_over }), ())).await?;
+        let token = HoldToken(Uuid::from_u128(random::value()).simple().to_string());
+        let hold =
+            || self.act(id, reason, Some(&token), |_| (Some(Action::Hold { take_over }), ()));
+        match hold().await {
+            // No node has met the damage, as the saga was waiting or had ended.
+            Err(Error::Corrupt { reason, .. }) if self.can_show(id).await => {
+                let parked = timeout(
+                    self.node.settings.store_timeout,
+                    park_unreadable(&self.node, id, reason),
+                );
+                parked.await.map_err(|_| Error::Unconfirmed)?;
+                hold().await?;
+            }
+            held => held?,
+        }
         Ok(token)
+    }
+
+    async fn can_show(&self, id: &SagaId) -> bool {
+        self.node.with_store_timeout(self.node.journals.load_to_show(id)).await.is_ok()
     }
 
     /// Ends a hold. Returns the steps whose effects a [`HoldExit::Resolve`] leaves in place.

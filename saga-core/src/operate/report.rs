@@ -96,6 +96,8 @@ pub struct Report {
     pub held_by: Option<String>,
     /// The error that parked its listener.
     pub listener_error: Option<String>,
+    /// The error with which the store keeps failing for this saga alone. Its node goes on trying.
+    pub store_error: Option<String>,
     /// What a reconciliation found wrong, until a person dismisses it.
     pub mismatch: Option<String>,
     /// Its last committed state, or `None` if that is not JSON.
@@ -162,6 +164,10 @@ impl Report {
         let reverts = keyed.is_some_and(|visit| visit.direction() == Direction::Revert);
         let undone = saga.undoing().filter(|_| reverts);
         let paused = saga.visit().filter(|visit| visit.pause.is_some());
+        let mut actions = saga.legal_actions(graphs);
+        if journal.is_salvaged && saga.hold.is_none() {
+            actions.retain(|action| !matches!(action, ActionKind::Retry | ActionKind::Cancel));
+        }
         Self {
             summary: Summary::of(row(journal), graphs),
             graph: saga.graph.clone(),
@@ -172,6 +178,7 @@ impl Report {
             stopped: saga.stop.clone(),
             held_by: saga.hold.as_ref().map(|hold| hold.by.clone()),
             listener_error: saga.notices.parked.clone(),
+            store_error: None,
             mismatch: saga.mismatch().map(str::to_owned),
             state: state.as_ref().map(hide),
             hints: saga.hints.clone(),
@@ -186,7 +193,7 @@ impl Report {
                     unfinished: fork.unfinished(),
                 })
                 .collect(),
-            actions: saga.legal_actions(graphs),
+            actions,
             choices: saga.choices(),
             standing_effects: saga.standing_effects().iter().map(Name::to_string).collect(),
             key: keyed.map(|visit| keys.key(&visit.step, visit.number, visit.direction())),

@@ -35,7 +35,7 @@ pub struct MemoryStore {
     origin: (Instant, Timestamp),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Tables {
     sagas: HashMap<SagaId, Box<Stored>>,
     keys: HashMap<(Name, Name), SagaId>,
@@ -46,7 +46,9 @@ struct Tables {
     last_message_id: i64,
     messages: Vec<Message>,
     leases: BTreeMap<NodeId, Lease>,
+    reports: BTreeMap<NodeId, Bytes>,
     graphs: BTreeMap<GraphId, Graph>,
+    purged_before: Option<Timestamp>,
 }
 
 /// Copies stored bytes into large chunks, so that the engine's small buffers can be freed and reused.
@@ -82,6 +84,7 @@ impl Arena {
     }
 }
 
+#[derive(Clone)]
 struct Stored {
     row: Row,
     records: Vec<Record>,
@@ -96,6 +99,13 @@ impl MemoryStore {
     /// Empties the outbox, and returns what steps have sent, oldest first.
     pub fn take_messages(&self) -> Vec<Message> {
         std::mem::take(&mut self.tables.lock().messages)
+    }
+
+    /// A store with the same contents and clock, which shares nothing from now on. It stands for
+    /// a backup, or for a replica that has fallen behind.
+    #[cfg(feature = "testing")]
+    pub fn copy(&self) -> Self {
+        Self { tables: Arc::new(Mutex::new(self.tables.lock().clone())), origin: self.origin }
     }
 
     fn clock(&self) -> Timestamp {
@@ -124,6 +134,8 @@ impl Tables {
     fn commit(&mut self, write: &Write, records: Vec<Record>) -> CommitOutcome {
         if let Some(outcome) = self.obstacle(write) {
             return outcome;
+        } else if write.consumed.iter().any(|one| self.branch_messages.get(&one.id) != Some(one)) {
+            return CommitOutcome::Conflict;
         }
         write.appends.iter().zip(records).for_each(|(append, record)| self.append(append, record));
         for (saga_id, body) in write.branch_messages.iter().cloned() {
@@ -131,8 +143,8 @@ impl Tables {
             let id = self.last_message_id;
             self.branch_messages.insert(id, QueuedBranchMessage { id, saga_id, body });
         }
-        for id in &write.consumed {
-            self.branch_messages.remove(id);
+        for message in &write.consumed {
+            self.branch_messages.remove(&message.id);
         }
         self.messages.extend_from_slice(&write.messages);
         CommitOutcome::Committed
@@ -312,7 +324,11 @@ impl Store for MemoryStore {
         let claim = |id: &SagaId| {
             let saga = &tables.sagas[id].row.projection;
             let lease = saga.owner.and_then(|owner| tables.leases.get(&owner));
-            let free = graphs.contains(&saga.graph) && lease.is_none_or(|lease| lease.until <= now);
+            let free = graphs.contains(&saga.graph)
+                && match which {
+                    Claimable::OwnedBy(node) => saga.owner == Some(node),
+                    _ => lease.is_none_or(|lease| lease.until <= now),
+                };
             Some(Claim { id: id.clone(), owner: saga.owner, due_at: saga.due_at.filter(|_| free)? })
         };
         Ok(match which {
@@ -324,7 +340,13 @@ impl Store for MemoryStore {
                 let due = tables.due.iter().rev().skip_while(|(at, _)| *at > by);
                 due.filter_map(|(_, id)| claim(id)).take(limit).collect()
             }
-            Claimable::Orphaned => tables.owned.iter().filter_map(claim).take(limit).collect(),
+            Claimable::Orphaned | Claimable::OwnedBy(_) => {
+                let mut claims: Vec<_> = tables.owned.iter().filter_map(claim).collect();
+                // The set's own order differs from run to run.
+                claims.sort_by(|a, b| (a.due_at, &a.id).cmp(&(b.due_at, &b.id)));
+                claims.truncate(limit);
+                claims
+            }
         })
     }
 
@@ -356,13 +378,26 @@ impl Store for MemoryStore {
 
     async fn end_lease(&self, node: NodeId) -> Result<(), StoreError> {
         let now = self.clock();
-        self.tables.lock().leases.retain(|_, lease| lease.node != node && lease.until > now);
+        let Tables { leases, reports, .. } = &mut *self.tables.lock();
+        leases.retain(|_, lease| lease.node != node && lease.until > now);
+        reports.retain(|node, _| leases.contains_key(node));
         Ok(())
     }
 
     async fn leases(&self) -> Result<Vec<Lease>, StoreError> {
         let now = self.clock();
         Ok(self.tables.lock().leases.values().copied().filter(|lease| lease.until > now).collect())
+    }
+
+    async fn put_report(&self, node: NodeId, report: Bytes) -> Result<(), StoreError> {
+        self.tables.lock().reports.insert(node, report);
+        Ok(())
+    }
+
+    async fn reports(&self) -> Result<Vec<Bytes>, StoreError> {
+        let live = self.leases().await?;
+        let reports = &self.tables.lock().reports;
+        Ok(live.iter().filter_map(|lease| reports.get(&lease.node).cloned()).collect())
     }
 
     async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError> {
@@ -383,9 +418,14 @@ impl Store for MemoryStore {
             |row: &&Row| row.identity.root.is_none() && row.projection.updated_at < before;
         let old = tables.rows().filter(is_old_root).map(root_of);
         let roots: HashSet<_> = old.filter(|root| !busy.contains(root)).take(limit).collect();
-        let Tables { sagas, keys, .. } = &mut *tables;
+        let Tables { sagas, keys, purged_before, .. } = &mut *tables;
+        *purged_before = (*purged_before).max((!roots.is_empty()).then_some(before));
         sagas.retain(|_, saga| !roots.contains(&root_of(&saga.row)));
         keys.retain(|_, id| sagas.contains_key(id));
         Ok(roots.len() as u64)
+    }
+
+    async fn purged_before(&self) -> Result<Timestamp, StoreError> {
+        Ok(self.tables.lock().purged_before.unwrap_or(Timestamp::EPOCH))
     }
 }

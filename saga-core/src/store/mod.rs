@@ -56,7 +56,8 @@ impl StoreError {
 
 /// Durable storage for journals, their projections, branch messages, leases and graphs.
 ///
-/// The engine batches its calls, and repeats any that fails.
+/// The engine batches its calls, and repeats any that fails. It drops a call that takes too long,
+/// which must then leave no connection or lock behind.
 #[async_trait]
 pub trait Store: Send + Sync + 'static {
     /// The [`CONTRACT_REVISION`] that this store was written for, as a literal number.
@@ -119,6 +120,12 @@ pub trait Store: Send + Sync + 'static {
     /// The leases that have not run out.
     async fn leases(&self) -> Result<Vec<Lease>, StoreError>;
 
+    /// Stores what a node has to tell operators, in place of its last report. It goes with the lease.
+    async fn put_report(&self, node: NodeId, report: Bytes) -> Result<(), StoreError>;
+
+    /// The reports of the nodes whose lease has not run out.
+    async fn reports(&self) -> Result<Vec<Bytes>, StoreError>;
+
     /// Stores a graph, in place of any with the same id.
     async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError>;
 
@@ -126,6 +133,12 @@ pub trait Store: Send + Sync + 'static {
     async fn graphs(&self) -> Result<Vec<Graph>, StoreError>;
 
     /// Deletes up to `limit` root sagas that settled before `before`, each whole and with its
-    /// branches. A root with an unsettled branch stays. Returns how many roots went.
+    /// branches. A root with an unsettled branch stays. Returns how many roots went, which may be
+    /// fewer where they are large.
     async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError>;
+
+    /// The latest `before` with which a [`purge`](Self::purge) has deleted anything, or the epoch.
+    ///
+    /// A missing saga that was written to since then has been lost, and not purged.
+    async fn purged_before(&self) -> Result<Timestamp, StoreError>;
 }

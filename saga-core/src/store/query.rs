@@ -1,6 +1,10 @@
 //! What the engine asks a store to find.
 
-use crate::model::{ids::SagaId, status::Status, time::Timestamp};
+use crate::model::{
+    ids::{NodeId, SagaId},
+    status::Status,
+    time::Timestamp,
+};
 
 /// One page of the sagas that meet every condition, in order of start time and then of id.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -78,4 +82,6 @@ pub enum Claimable {
     LatestDueBy(Timestamp),
     /// Those whose owner has no lease.
     Orphaned,
+    /// Those that this node owns.
+    OwnedBy(NodeId),
 }

@@ -70,7 +70,7 @@ impl Claim {
 #[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct QueuedBranchMessage {
-    /// Assigned by the store, and never used again. It need not follow the order of commits.
+    /// Assigned by the store, and unique among those that are queued. It need not follow the order of commits.
     pub id: i64,
     /// The saga that it is for.
     pub saga_id: SagaId,

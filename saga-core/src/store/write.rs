@@ -4,6 +4,7 @@ use std::fmt;
 
 use bytes::Bytes;
 
+use super::rows::QueuedBranchMessage;
 use crate::model::{
     Name,
     ids::{GraphId, NodeId, SagaId},
@@ -20,8 +21,9 @@ pub struct Write {
     pub appends: Vec<Append>,
     /// Messages to queue between sagas and their branches: the saga that each is for, and its body.
     pub branch_messages: Vec<(SagaId, Bytes)>,
-    /// The ids of queued branch messages to delete.
-    pub consumed: Vec<i64>,
+    /// Queued branch messages to delete. The write conflicts unless each is stored just so, since a
+    /// failover may have lost one, and given its id to another.
+    pub consumed: Vec<QueuedBranchMessage>,
     /// Messages for the outbox.
     pub messages: Vec<Message>,
 }
@@ -170,7 +172,7 @@ impl Projection {
 pub enum CommitOutcome {
     /// It is durable.
     Committed,
-    /// One of its appends conflicts. Nothing of it was stored.
+    /// One of its appends conflicts, or a message that it consumes is gone. Nothing of it was stored.
     Conflict,
     /// The database will never take it, for this reason. Nothing of it was stored.
     Rejected(String),

@@ -19,6 +19,7 @@ mod injector;
 mod pause;
 mod report;
 mod saga_test;
+mod seed;
 mod sweep;
 
 pub use self::{
@@ -27,5 +28,6 @@ pub use self::{
     pause::Pause,
     report::{Finding, SweepReport},
     saga_test::SagaTest,
+    seed::SeededRandomness,
     sweep::Sweep,
 };

@@ -133,7 +133,11 @@ impl Call {
         drop(reply);
         // A result that does not load back would fail every repeat and the undo, so refuse it now.
         let _ = stored.parse::<Reply<T>>()?;
-        BarrierError::check_size("result", stored.as_str(), MAX_RESULT.min(self.db.max_statement))?;
+        BarrierError::check_size(
+            "result",
+            stored.as_str(),
+            MAX_RESULT.min(self.db.server.max_statement),
+        )?;
         if refused {
             // Discard the work's writes, and store the refusal in a new transaction. A savepoint
             // would do the same, but every call would pay for it.

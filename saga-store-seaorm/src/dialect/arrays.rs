@@ -1,7 +1,7 @@
 //! Statements for PostgreSQL that take each column of their rows as one array.
 
 use sea_orm::Value;
-use sqlx::{AssertSqlSafe, PgPool};
+use sqlx::{AssertSqlSafe, PgConnection};
 
 use crate::{
     error::DatabaseError,
@@ -100,8 +100,8 @@ impl<'a, 'db> ArraySql<'a, 'db> {
         self.db.sql(self.template).bind_all(self.arrays.into_iter().map(Array::into_value))
     }
 
-    /// Runs it on SeaORM's pool, without the two copies of each element that SeaORM's values need.
-    pub async fn execute(self, pool: &PgPool) -> Result<(), DatabaseError> {
+    /// Runs it without the two copies of each element that SeaORM's values need.
+    pub async fn execute(self, connection: &mut PgConnection) -> Result<(), DatabaseError> {
         let query = sqlx::query(AssertSqlSafe(self.db.sql(self.template).build().sql));
         let query = self.arrays.into_iter().fold(query, |query, array| match array {
             Array::Integers(all) => query.bind(all),
@@ -109,6 +109,6 @@ impl<'a, 'db> ArraySql<'a, 'db> {
             Array::Texts(all) => query.bind(all),
             Array::Bytes(all) => query.bind(all),
         });
-        Ok(query.execute(pool).await.map(drop)?)
+        Ok(query.execute(connection).await.map(drop)?)
     }
 }

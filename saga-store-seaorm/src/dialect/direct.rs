@@ -1,9 +1,10 @@
-//! Commits a batch of value lists on the sqlx pool that is inside SeaORM's.
+//! Runs a batch of value lists on a sqlx connection.
 //!
 //! SeaORM would copy each value twice more, and one of those times while it holds the connection.
 
 use sqlx::{
-    AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoArguments, Pool, Row, Type,
+    AssertSqlSafe, ColumnIndex, Database, Decode, Encode, Executor, IntoArguments, Row, Type,
+    query::Query,
 };
 
 use super::value_lists::{self, ListSql};
@@ -13,12 +14,12 @@ use crate::{
     store::batch::{Batch, check_count},
 };
 
-pub(super) async fn commit<D>(
-    db: &Db,
-    pool: &Pool<D>,
-    begin: &'static str,
-    batch: Batch<'_>,
-) -> Result<(), DatabaseError>
+/// A batch's statements with their values bound, each with the number that it must return.
+pub(super) struct BoundBatch<D: Database>(Vec<(Bound<D>, Option<usize>)>);
+
+type Bound<D> = Query<'static, D, <D as Database>::Arguments>;
+
+impl<D> BoundBatch<D>
 where
     D: Database<Arguments: IntoArguments<D>>,
     for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
@@ -29,24 +30,30 @@ where
     for<'v> i64: Decode<'v, D> + Type<D>,
     usize: ColumnIndex<D::Row>,
 {
-    let mut queries = Vec::new();
-    for ListSql { template, cells, expected } in value_lists::plan(db, batch)? {
-        let query = sqlx::query(AssertSqlSafe(db.names.expand(&template)));
-        let query = cells.iter().fold(query, |query, cell| match cell {
-            Cell::Integer(number) => query.bind(*number),
-            Cell::Boolean(flag) => query.bind(*flag),
-            Cell::Text(text) => query.bind(*text),
-            Cell::Bytes(bytes) => query.bind(bytes.as_deref()),
-        });
-        queries.push((query, expected));
+    pub fn new(db: &Db, batch: Batch<'_>) -> Result<Self, DatabaseError> {
+        let bind = |ListSql { template, cells, expected }| {
+            let query = sqlx::query(AssertSqlSafe(db.names.expand(&template)));
+            let query = cells.iter().fold(query, |query, cell| match cell {
+                Cell::Integer(number) => query.bind(*number),
+                Cell::Boolean(flag) => query.bind(*flag),
+                Cell::Text(text) => query.bind(*text),
+                Cell::Bytes(bytes) => query.bind(bytes.as_deref()),
+            });
+            (query, expected)
+        };
+        Ok(Self(value_lists::plan(db, batch)?.into_iter().map(bind).collect()))
     }
-    // Dropping it after an error rolls it back.
-    let mut transaction = pool.begin_with(begin).await?;
-    for (query, expected) in queries {
-        match expected {
-            None => drop(query.execute(&mut *transaction).await?),
-            Some(rows) => check_count(query.fetch_one(&mut *transaction).await?.try_get(0)?, rows)?,
+
+    /// The caller begins and ends the transaction.
+    pub async fn run(self, connection: &mut D::Connection) -> Result<(), DatabaseError> {
+        for (query, expected) in self.0 {
+            match expected {
+                None => drop(query.execute(&mut *connection).await?),
+                Some(rows) => {
+                    check_count(query.fetch_one(&mut *connection).await?.try_get(0)?, rows)?
+                }
+            }
         }
+        Ok(())
     }
-    Ok(transaction.commit().await?)
 }

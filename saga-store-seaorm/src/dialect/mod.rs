@@ -15,9 +15,10 @@ mod value_lists;
 use std::time::Duration;
 
 use async_trait::async_trait;
-use sea_orm::{ConnectOptions, Database, DatabaseConnection, DbBackend, Statement, Value};
+use sea_orm::{ConnectOptions, DatabaseConnection, DbBackend, Statement, Value};
 
 use crate::{
+    connections::Pools,
     error::{DatabaseError, Error},
     options::StoreOptions,
     sql::{Db, Rows, Sql, Type},
@@ -26,6 +27,8 @@ use crate::{
 
 /// How long a server waits for the next statement of a batch.
 pub(crate) const IDLE_TRANSACTION_TIMEOUT: Duration = Duration::from_secs(10);
+/// How long a batch waits for a lock. The engine then sends its writes apart.
+const LOCK_TIMEOUT: Duration = Duration::from_secs(1);
 
 pub(crate) fn of(backend: DbBackend) -> Result<&'static dyn Dialect, Error> {
     #[allow(unreachable_patterns, reason = "which arms are reached depends on the features")]
@@ -80,27 +83,33 @@ pub(crate) struct Syntax {
     pub by_primary_key: &'static str,
     /// After a query: locks its rows.
     pub for_update: &'static str,
-    /// After a query: also sees what was committed since the transaction began.
-    pub latest: &'static str,
+    /// Sets, for one transaction, how many milliseconds the server waits for its next statement.
+    pub limit_idle_transaction: Option<&'static str>,
     /// Does in the background what a commit would otherwise stop to do.
     pub maintenance: Option<&'static str>,
     /// How many commits are worth running at once.
     pub commit_lanes: usize,
 }
 
-#[derive(Clone)]
-pub(crate) struct Pools {
-    pub general: DatabaseConnection,
-    pub writer: DatabaseConnection,
-    /// For the engine's own transactions, which never wait for the application.
-    pub batches: DatabaseConnection,
+/// What a store has found out about its server.
+#[derive(Clone, Copy)]
+pub(crate) struct ServerSettings {
+    /// The most bytes that it takes in one statement.
+    pub max_statement: usize,
+    /// Whether batches must see to it that they are synced.
+    pub forces_sync: bool,
+    /// Makes another transaction sync its commit, where the server would not.
+    pub sync_transaction: Option<&'static str>,
 }
 
-impl Pools {
-    pub fn shared(pool: DatabaseConnection) -> Self {
-        Self { general: pool.clone(), writer: pool.clone(), batches: pool }
+impl ServerSettings {
+    fn taking(max_statement: usize) -> Self {
+        Self { max_statement, forces_sync: false, sync_transaction: None }
     }
 }
+
+/// The answer to a connection that SeaORM did not make from a sqlx pool.
+const NOT_A_POOL: Error = Error::InvalidOption("the connection must be a sqlx pool");
 
 /// One part of the transaction that commits a batch.
 pub(crate) struct Stage {
@@ -115,12 +124,15 @@ pub(crate) trait Dialect: Sync {
 
     fn column_type(&self, kind: Type) -> String;
 
-    async fn connect(&self, pool: ConnectOptions, _: &StoreOptions) -> Result<Pools, Error> {
-        Ok(Pools::shared(Database::connect(pool).await?))
-    }
+    /// Opens pools of the store's own.
+    async fn connect(&self, pool: ConnectOptions, options: &StoreOptions) -> Result<Pools, Error>;
 
-    /// Checks the server's settings, and returns the most bytes that it takes in one statement.
-    async fn inspect(&self, connection: &DatabaseConnection) -> Result<usize, Error>;
+    /// Builds on the application's pool.
+    fn attach(&self, pool: DatabaseConnection, options: &StoreOptions) -> Result<Pools, Error>;
+
+    /// Checks that commits are durable, and reads the server's limits.
+    async fn inspect(&self, pools: &Pools, options: &StoreOptions)
+    -> Result<ServerSettings, Error>;
 
     /// After an insert: where `key` is taken, sets these columns of that row instead.
     fn on_conflict(&self, key: &str, columns: &[&str]) -> String {
@@ -151,7 +163,4 @@ pub(crate) trait Dialect: Sync {
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
         Ok(value_lists::plan(db, batch)?.into_iter().map(|sql| sql.into_stage(db)).collect())
     }
-
-    /// Commits a batch whole or not at all.
-    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError>;
 }

@@ -1,14 +1,20 @@
 //! MySQL and MariaDB.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use sea_orm::{
-    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseConnectionType,
-    DbBackend, Statement,
+    ConnectOptions, Database, DatabaseConnection, DatabaseConnectionType, DbBackend, QueryResult,
+    Statement,
 };
-use sqlx::AssertSqlSafe;
+use sqlx::Executor;
 
-use super::{Dialect, IDLE_TRANSACTION_TIMEOUT, Pools, Syntax, direct};
+use super::{
+    Dialect, IDLE_TRANSACTION_TIMEOUT, LOCK_TIMEOUT, NOT_A_POOL, ServerSettings, Syntax,
+    direct::BoundBatch,
+};
 use crate::{
+    connections::{Connections, Pools, Role, Sessions, with_release_check},
     error::{DatabaseError, Error},
     options::StoreOptions,
     sql::{Db, Fields, Type},
@@ -48,7 +54,7 @@ impl Dialect for MySql {
             lock_migrations: None,
             by_primary_key: " FORCE INDEX (PRIMARY)",
             for_update: " FOR UPDATE",
-            latest: " LOCK IN SHARE MODE",
+            limit_idle_transaction: None,
             maintenance: None,
             commit_lanes: 2,
         }
@@ -65,39 +71,83 @@ impl Dialect for MySql {
         }
     }
 
-    /// MySQL can bound only the silence of a whole session, so batches get sessions of their own.
     async fn connect(&self, mut pool: ConnectOptions, _: &StoreOptions) -> Result<Pools, Error> {
-        let shared = Pools::shared(Database::connect(pool.clone()).await?);
-        pool.max_connections(4).idle_timeout(IDLE_TRANSACTION_TIMEOUT / 3).connect_lazy(true);
-        pool.map_sqlx_mysql_pool_opts(|options| {
-            options.after_connect(|session, _| {
-                let set_timeout =
-                    format!("SET SESSION wait_timeout = {}", IDLE_TRANSACTION_TIMEOUT.as_secs());
-                Box::pin(async {
-                    sqlx::raw_sql(AssertSqlSafe(set_timeout)).execute(session).await.map(drop)
-                })
+        pool.map_sqlx_mysql_pool_opts(|pool| {
+            // A transaction that was cancelled while it began is still open.
+            with_release_check(pool, "ROLLBACK").after_connect(|connection, _| {
+                Box::pin(async { connection.execute("SET autocommit = 1").await.map(drop) })
             })
         });
-        Ok(Pools { batches: Database::connect(pool).await?, ..shared })
+        Ok(pools(Database::connect(pool).await?, true))
     }
 
-    /// The server drops a connection that sends more, which would look like an outage for ever.
-    async fn inspect(&self, connection: &DatabaseConnection) -> Result<usize, Error> {
-        let ask = "SELECT CAST(@@max_allowed_packet AS SIGNED)";
-        let row = connection.query_one_raw(Statement::from_string(DbBackend::MySql, ask)).await?;
-        let packet: i64 = Fields::of(&row.ok_or(DatabaseError::damaged("setting"))?).get()?;
-        Ok(usize::try_from(packet - 1024).unwrap_or(0))
+    fn attach(&self, pool: DatabaseConnection, _: &StoreOptions) -> Result<Pools, Error> {
+        let is_pool = matches!(pool.inner, DatabaseConnectionType::SqlxMySqlPoolConnection(_));
+        if is_pool { Ok(pools(pool, false)) } else { Err(NOT_A_POOL) }
+    }
+
+    async fn inspect(
+        &self,
+        pools: &Pools,
+        options: &StoreOptions,
+    ) -> Result<ServerSettings, Error> {
+        let ask = "SELECT CAST(@@max_allowed_packet AS SIGNED), \
+            CAST(@@innodb_flush_log_at_trx_commit AS SIGNED)";
+        let rows =
+            pools.own.read(Role::Query, Statement::from_string(DbBackend::MySql, ask)).await?;
+        let mut row = Fields::of(rows.first().ok_or(DatabaseError::damaged("setting"))?);
+        let packet: i64 = row.get()?;
+        if matches!(row.get::<i64>()?, 0 | 2) && !options.allow_unsynced_commits {
+            return Err(Error::ServerNotDurable { setting: "innodb_flush_log_at_trx_commit = 1" });
+        }
+        // The server drops a connection that sends more, which would look like an outage for ever.
+        Ok(ServerSettings::taking(usize::try_from(packet - 1024).unwrap_or(0)))
     }
 
     fn on_conflict(&self, _key: &str, columns: &[&str]) -> String {
         let sets: Vec<_> = columns.iter().map(|name| format!("{name} = VALUES({name})")).collect();
         format!("ON DUPLICATE KEY UPDATE {}", sets.join(", "))
     }
+}
+
+fn pools(pool: DatabaseConnection, checks_releases: bool) -> Pools {
+    let own = Arc::new(Sessions::new(pool.get_mysql_connection_pool(), set_up));
+    Pools { application: pool.clone(), transactions: pool, checks_releases, own }
+}
+
+/// MySQL can bound the silence in a transaction only by that of the whole session. Without
+/// autocommit, a batch needs no round trip to begin.
+fn set_up(role: Role) -> Option<String> {
+    Some(match role {
+        Role::Commit => format!(
+            "SET autocommit = 0, wait_timeout = {}, innodb_lock_wait_timeout = {}",
+            IDLE_TRANSACTION_TIMEOUT.as_secs(),
+            LOCK_TIMEOUT.as_secs(),
+        ),
+        _ => "SET autocommit = 1".to_owned(),
+    })
+}
+
+#[async_trait]
+impl Connections for Sessions<sqlx::MySql> {
+    async fn read(
+        &self,
+        role: Role,
+        statement: Statement,
+    ) -> Result<Vec<QueryResult>, DatabaseError> {
+        let mut session = self.take(role).await?;
+        let rows = session.query(statement).await;
+        session.finish(rows)
+    }
 
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
-        if !matches!(db.batches().inner, DatabaseConnectionType::SqlxMySqlPoolConnection(_)) {
-            return batch.commit_in(db, db.begin_batch()).await;
-        }
-        direct::commit(db, db.batches().get_mysql_connection_pool(), "BEGIN", batch).await
+        let batch = BoundBatch::<sqlx::MySql>::new(db, batch)?;
+        let mut session = self.take(Role::Commit).await?;
+        let written = batch.run(session.connection()).await;
+        session.end_transaction(written).await
+    }
+
+    fn retire(&self) {
+        Sessions::retire(self);
     }
 }

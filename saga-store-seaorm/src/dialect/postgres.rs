@@ -1,20 +1,31 @@
 //! PostgreSQL, where a whole batch is one statement over arrays.
 
+use std::sync::Arc;
+
 use async_trait::async_trait;
 use sea_orm::{
-    ConnectOptions, Database, DatabaseConnection, DbBackend, Value, sea_query::ArrayType,
+    ConnectOptions, Database, DatabaseConnection, DatabaseConnectionType, DbBackend, QueryResult,
+    Statement, Value, sea_query::ArrayType,
 };
+use sqlx::{AssertSqlSafe, Executor, postgres::PgConnectOptions};
 
 use super::{
-    Dialect, Pools, Stage, Syntax,
+    Dialect, IDLE_TRANSACTION_TIMEOUT, LOCK_TIMEOUT, NOT_A_POOL, ServerSettings, Stage, Syntax,
     arrays::{Array, ArraySql},
 };
 use crate::{
+    connections::{Connections, Pools, Role, Session, Sessions, with_release_check},
     error::{Class, DatabaseError, Error},
     options::StoreOptions,
-    sql::{Db, Rows, Sql, Type},
+    schema::tables::JOURNAL,
+    sql::{Db, Fields, Rows, Sql, Type},
     store::batch::Batch,
 };
+
+/// Without this, a statement that waits for a lock would outlive the client that gave up on it.
+/// It does no harm if a pooler passes it on to other clients, and versions before 14 skip it.
+const WATCH_CLIENT: &str = "DO $$ BEGIN SET client_connection_check_interval = 1000; \
+    EXCEPTION WHEN OTHERS THEN NULL; END $$";
 
 pub(super) struct Postgres;
 
@@ -50,7 +61,7 @@ impl Dialect for Postgres {
             lock_migrations: Some("SELECT pg_advisory_xact_lock(1935763297)"),
             by_primary_key: "",
             for_update: " FOR UPDATE",
-            latest: "",
+            limit_idle_transaction: Some("SET LOCAL idle_in_transaction_session_timeout"),
             maintenance: None,
             commit_lanes: 3,
         }
@@ -70,19 +81,50 @@ impl Dialect for Postgres {
     async fn connect(
         &self,
         mut pool: ConnectOptions,
-        store: &StoreOptions,
+        options: &StoreOptions,
     ) -> Result<Pools, Error> {
-        if store.transaction_pooler {
-            // PgBouncer refuses a client that sends `extra_float_digits`.
-            pool.map_sqlx_postgres_opts(|options| {
-                options.statement_cache_capacity(0).extra_float_digits(None)
-            });
+        if options.transaction_pooler {
+            pool.map_sqlx_postgres_opts(for_pooler);
         }
-        Ok(Pools::shared(Database::connect(pool).await?))
+        pool.map_sqlx_postgres_pool_opts(|pool| with_release_check(pool, ""));
+        Ok(pools(Database::connect(pool).await?, true, options))
     }
 
-    async fn inspect(&self, _: &DatabaseConnection) -> Result<usize, Error> {
-        Ok(512 << 20)
+    fn attach(&self, pool: DatabaseConnection, options: &StoreOptions) -> Result<Pools, Error> {
+        if !matches!(pool.inner, DatabaseConnectionType::SqlxPostgresPoolConnection(_)) {
+            return Err(NOT_A_POOL);
+        } else if !options.transaction_pooler {
+            return Ok(pools(pool, false, options));
+        }
+        // Our transactions drop prepared statements, which the application's pool may have cached.
+        let given = pool.get_postgres_connection_pool();
+        let connect = for_pooler(Arc::unwrap_or_clone(given.connect_options()));
+        let own = with_release_check(given.options().clone().min_connections(0), "");
+        let own = pools(own.connect_lazy_with(connect).into(), true, options);
+        Ok(Pools { application: pool, ..own })
+    }
+
+    async fn inspect(
+        &self,
+        pools: &Pools,
+        options: &StoreOptions,
+    ) -> Result<ServerSettings, Error> {
+        let mut server = ServerSettings::taking(512 << 20);
+        if options.allow_unsynced_commits {
+            return Ok(server);
+        }
+        let ask = "SELECT current_setting('fsync'), current_setting('synchronous_commit')";
+        let ask = Statement::from_string(DbBackend::Postgres, ask);
+        let rows = pools.own.read(Role::Query, ask).await?;
+        let mut row = Fields::of(rows.first().ok_or(DatabaseError::damaged("setting"))?);
+        if row.get::<String>()? == "off" {
+            return Err(Error::ServerNotDurable { setting: "fsync = on" });
+        }
+        server.forces_sync = true;
+        if row.get::<String>()? == "off" {
+            server.sync_transaction = Some("SET LOCAL synchronous_commit = on");
+        }
+        Ok(server)
     }
 
     fn any_of<'a>(&self, sql: Sql<'a>, values: Vec<Value>) -> Sql<'a> {
@@ -108,24 +150,101 @@ impl Dialect for Postgres {
     }
 
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
-        Ok(vec![Stage { statement: one_statement(db, &batch)?.into_sql().build(), expected: None }])
+        let statement = one_statement(db, &batch, "true")?.into_sql().build();
+        Ok(vec![Stage { statement, expected: None }])
+    }
+}
+
+/// PgBouncer refuses a client that sends `extra_float_digits`.
+fn for_pooler(options: PgConnectOptions) -> PgConnectOptions {
+    options.statement_cache_capacity(0).extra_float_digits(None)
+}
+
+fn pools(pool: DatabaseConnection, checks_releases: bool, options: &StoreOptions) -> Pools {
+    let behind_pooler = options.transaction_pooler;
+    let set_up: fn(Role) -> _ =
+        if behind_pooler { |_| None } else { |_| Some(WATCH_CLIENT.into()) };
+    let sessions = Sessions::new(pool.get_postgres_connection_pool(), set_up);
+    let own = Arc::new(PostgresConnections { sessions, behind_pooler });
+    Pools { application: pool.clone(), transactions: pool, checks_releases, own }
+}
+
+struct PostgresConnections {
+    sessions: Sessions<sqlx::Postgres>,
+    behind_pooler: bool,
+}
+
+impl PostgresConnections {
+    /// Behind a pooler, only a transaction keeps a statement on the connection that prepared it.
+    async fn begin(&self, role: Role) -> Result<Session<'_, sqlx::Postgres>, DatabaseError> {
+        let mut session = self.sessions.take(role).await?;
+        if self.behind_pooler {
+            let begin = format!(
+                "BEGIN; DEALLOCATE ALL; SET LOCAL idle_in_transaction_session_timeout = {}",
+                IDLE_TRANSACTION_TIMEOUT.as_millis()
+            );
+            session.connection().execute(AssertSqlSafe(begin)).await?;
+        }
+        Ok(session)
     }
 
-    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
-        match db.direct_writer() {
-            Some(pool) => one_statement(db, &batch)?.execute(pool).await,
-            None => batch.commit_in(db, db.begin_batch()).await,
+    async fn end<T>(
+        &self,
+        session: Session<'_, sqlx::Postgres>,
+        result: Result<T, DatabaseError>,
+    ) -> Result<T, DatabaseError> {
+        if self.behind_pooler {
+            session.end_transaction(result).await
+        } else {
+            session.finish(result)
         }
     }
 }
 
+#[async_trait]
+impl Connections for PostgresConnections {
+    async fn read(
+        &self,
+        role: Role,
+        statement: Statement,
+    ) -> Result<Vec<QueryResult>, DatabaseError> {
+        let mut session = self.begin(role).await?;
+        let rows = session.query(statement).await;
+        self.end(session, rows).await
+    }
+
+    async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
+        // Set for this statement alone, since a pooler would pass a session's setting on to others.
+        let millis = LOCK_TIMEOUT.as_millis();
+        let limit_locks = format!("set_config('lock_timeout', '{millis}', true) <> ''");
+        let statement = one_statement(db, &batch, &limit_locks)?;
+        let mut session = self.begin(Role::Commit).await?;
+        let committed = statement.execute(session.connection()).await;
+        self.end(session, committed).await
+    }
+
+    fn retire(&self) {
+        self.sessions.retire();
+    }
+}
+
 /// Nothing here is a join, which the planner would run as a scan while the tables are small.
-fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, DatabaseError> {
-    if batch.bytes > db.max_statement {
+///
+/// `first` is a true condition, which is evaluated before anything is written.
+fn one_statement<'a>(
+    db: &'a Db,
+    batch: &'a Batch,
+    first: &str,
+) -> Result<ArraySql<'a, 'a>, DatabaseError> {
+    if batch.bytes > db.server.max_statement {
         return Err(DatabaseError::new(Class::BadData, "one commit holds at most 512 MiB"));
     }
     let mut sql = ArraySql::new(db, "WITH checked AS (SELECT)");
     let mut holds = "true".to_owned();
+    if db.server.forces_sync {
+        holds += " AND CASE current_setting('synchronous_commit') \
+            WHEN 'off' THEN set_config('synchronous_commit', 'on', true) = 'on' ELSE true END";
+    }
     if !batch.projections.is_empty() {
         sql.push(", projected AS (").insert(&batch.projections);
         sql.push(&Batch::on_conflict(db)).push(" RETURNING name)");
@@ -133,11 +252,28 @@ fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, D
         holds += " AND NOT EXISTS (SELECT FROM projected WHERE name = '')";
     }
     for rows in batch.inserts.iter().filter(|rows| !rows.is_empty()) {
-        sql.push(&format!(", new_{} AS (", rows.table.name)).insert(rows).push(")");
+        sql.push(&format!(", new_{} AS (", rows.table.name)).insert(rows);
+        if rows.table.name == JOURNAL.name {
+            // Inserting comes before checking, so that the engine's probe meets what a commit would.
+            sql.push("RETURNING 1");
+            holds += " AND EXISTS (SELECT FROM new_journal)";
+        }
+        sql.push(")");
     }
     if !batch.consumed.is_empty() {
-        sql.push(", consumed AS (DELETE FROM {branch_messages} WHERE id = ANY(?))");
-        sql.bind(Array::Integers(batch.consumed.clone()));
+        sql.push(
+            ", consumed AS (DELETE FROM {branch_messages} WHERE id = ANY(?) AND (id, saga_id, body) IN \
+            (SELECT unnest(?::bigint[]), unnest(?::text[]), unnest(?::bytea[])) RETURNING 1), \
+            all_consumed AS (SELECT COUNT(*) = cardinality(?::bigint[]) AS holds FROM consumed)",
+        );
+        let messages = batch.consumed.iter();
+        let ids = || Array::Integers(messages.clone().map(|message| message.id).collect());
+        sql.bind(ids());
+        sql.bind(ids());
+        sql.bind(Array::Texts(messages.clone().map(|message| message.saga_id.as_str()).collect()));
+        sql.bind(Array::Bytes(messages.clone().map(|message| &*message.body).collect()));
+        sql.bind(ids());
+        holds += " AND (SELECT holds FROM all_consumed)";
     }
     if !batch.predecessors.is_empty() {
         // Each must also be the newest. The insert alone would miss a newer one that is being purged.
@@ -153,6 +289,6 @@ fn one_statement<'a>(db: &'a Db, batch: &'a Batch) -> Result<ArraySql<'a, 'a>, D
         sql.bind(Array::Integers(wanted.map(|record| record.id).collect()));
     }
     // Only an error rolls a single statement back.
-    sql.push(&format!(" SELECT 1 / ({holds})::int"));
+    sql.push(&format!(" SELECT 1 / (CASE WHEN {first} THEN {holds} END)::int"));
     Ok(sql)
 }

@@ -1,19 +1,20 @@
 //! SQLite, which has one writer at a time.
 
-use std::time::Duration;
+use std::{sync::Arc, time::Duration};
 
 use async_trait::async_trait;
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseConnectionType,
-    DbBackend, Statement,
+    DbBackend, QueryResult, Statement,
 };
-use sqlx::sqlite::SqliteSynchronous;
+use sqlx::{Executor, SqlitePool, sqlite::SqliteSynchronous};
 
-use super::{Dialect, Pools, Syntax, direct};
+use super::{Dialect, ServerSettings, Syntax, direct::BoundBatch};
 use crate::{
-    error::{DatabaseError, Error},
+    connections::{Connections, Pools, Role},
+    error::{Class, DatabaseError, Error},
     options::StoreOptions,
-    sql::{Db, Type, retry_on_contention},
+    sql::{Db, Fields, Type, retry_while},
     store::batch::Batch,
 };
 
@@ -54,7 +55,7 @@ impl Dialect for Sqlite {
             lock_migrations: None,
             by_primary_key: "",
             for_update: "",
-            latest: "",
+            limit_idle_transaction: None,
             maintenance: Some("PRAGMA wal_checkpoint(PASSIVE)"),
             // One prepares its batch while the other has the connection.
             commit_lanes: 2,
@@ -90,29 +91,96 @@ impl Dialect for Sqlite {
         // An upsert's copies of the pages that it changes would spill to a file.
         writer.execute_unprepared("PRAGMA temp_store = MEMORY").await?;
         if pool.get_url().contains(":memory:") || pool.get_url().contains("mode=memory") {
-            return Ok(Pools::shared(writer));
+            return Ok(pools(writer.clone(), writer));
         }
         if create {
             // This switch does not wait for a busy lock.
             let switch =
                 || async { Ok(writer.execute_unprepared("PRAGMA journal_mode = WAL").await?) };
-            retry_on_contention(switch).await?;
+            retry_while(Class::is_transient, switch).await?;
         }
-        Ok(Pools { general: Database::connect(pool).await?, batches: writer.clone(), writer })
+        Ok(pools(Database::connect(pool).await?, writer))
     }
 
-    async fn inspect(&self, connection: &DatabaseConnection) -> Result<usize, Error> {
-        const FULL: i64 = 2;
-        let ask = Statement::from_string(DbBackend::Sqlite, "PRAGMA synchronous");
-        let level = connection.query_one_raw(ask).await?.map(|row| row.try_get_by_index(0));
-        if level.transpose()? < Some(FULL) { Err(Error::NotDurable) } else { Ok(512 << 20) }
+    /// A connection beside the pool would make the application's own transactions fail as busy.
+    fn attach(&self, pool: DatabaseConnection, _: &StoreOptions) -> Result<Pools, Error> {
+        Ok(pools(pool.clone(), pool))
+    }
+
+    async fn inspect(
+        &self,
+        pools: &Pools,
+        options: &StoreOptions,
+    ) -> Result<ServerSettings, Error> {
+        if !options.allow_unsynced_commits {
+            require_sync(&pools.transactions).await?;
+        }
+        Ok(ServerSettings::taking(512 << 20))
+    }
+}
+
+async fn require_sync(writer: &DatabaseConnection) -> Result<(), Error> {
+    const FULL: i64 = 2;
+    let ask = "SELECT synchronous, journal_mode, file = '' \
+        FROM pragma_synchronous, pragma_journal_mode, pragma_database_list WHERE name = 'main'";
+    let row = writer.query_one_raw(Statement::from_string(DbBackend::Sqlite, ask)).await?;
+    let row = row.ok_or(DatabaseError::damaged("setting"))?;
+    let mut row = Fields::of(&row);
+    let (level, mode, in_memory): (i64, String, bool) = (row.get()?, row.get()?, row.get()?);
+    match (mode.as_str(), sqlx_pool(writer)) {
+        _ if level < FULL => Err(Error::NotDurable),
+        _ if in_memory => Ok(()),
+        ("off" | "memory", _) => Err(Error::NotDurable),
+        ("delete", Some(pool)) if level == FULL => Ok(sync_directory(pool).await?),
+        _ => Ok(()),
+    }
+}
+
+/// With a rollback journal, a commit is the deletion of that file, which only `EXTRA` syncs.
+async fn sync_directory(pool: &SqlitePool) -> Result<(), DatabaseError> {
+    let options = Arc::unwrap_or_clone(pool.connect_options());
+    pool.set_connect_options(options.synchronous(SqliteSynchronous::Extra));
+    let mut open = vec![pool.acquire().await?];
+    open.extend(std::iter::from_fn(|| pool.try_acquire()));
+    for connection in &mut open {
+        connection.execute("PRAGMA synchronous = EXTRA").await?;
+    }
+    Ok(())
+}
+
+fn sqlx_pool(connection: &DatabaseConnection) -> Option<&SqlitePool> {
+    matches!(connection.inner, DatabaseConnectionType::SqlxSqlitePoolConnection(_))
+        .then(|| connection.get_sqlite_connection_pool())
+}
+
+fn pools(readers: DatabaseConnection, writer: DatabaseConnection) -> Pools {
+    let own = Arc::new(SqliteConnections { readers: readers.clone(), writer: writer.clone() });
+    Pools { application: readers, transactions: writer, checks_releases: false, own }
+}
+
+struct SqliteConnections {
+    readers: DatabaseConnection,
+    writer: DatabaseConnection,
+}
+
+#[async_trait]
+impl Connections for SqliteConnections {
+    async fn read(&self, _: Role, statement: Statement) -> Result<Vec<QueryResult>, DatabaseError> {
+        Ok(self.readers.query_all_raw(statement).await?)
+    }
+
+    async fn write(&self, _: Role, statement: Statement) -> Result<(), DatabaseError> {
+        Ok(self.writer.query_all_raw(statement).await.map(drop)?)
     }
 
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
-        if !matches!(db.batches().inner, DatabaseConnectionType::SqlxSqlitePoolConnection(_)) {
-            return batch.commit_in(db, db.begin_batch()).await;
-        }
-        direct::commit(db, db.batches().get_sqlite_connection_pool(), "BEGIN IMMEDIATE", batch)
-            .await
+        let Some(pool) = sqlx_pool(&self.writer) else {
+            return batch.commit_in(db, db.begin()).await;
+        };
+        let batch = BoundBatch::<sqlx::Sqlite>::new(db, batch)?;
+        // Dropping it at any point, even while it begins, rolls it back.
+        let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
+        batch.run(&mut transaction).await?;
+        Ok(transaction.commit().await?)
     }
 }

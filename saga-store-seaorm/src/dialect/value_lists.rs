@@ -2,12 +2,13 @@
 //!
 //! Each length of a list is another prepared statement, so lengths are powers of two.
 
+use saga_core::store::QueuedBranchMessage;
 use sea_orm::Value;
 
 use super::Stage;
 use crate::{
     error::{Class, DatabaseError},
-    sql::{Cell, Db, MAX_LIST, Rows, Sql},
+    sql::{Cell, Db, Rows, Sql},
     store::batch::{Batch, Predecessor},
 };
 
@@ -73,13 +74,13 @@ pub(super) fn insert<'a>(
     let mut statements = vec![];
     while values.len() > 0 {
         let sizes = values.as_slice().chunks(width).map(|row| row.iter().map(bytes_sent).sum());
-        let mut room = Some(db.max_statement);
+        let mut room = Some(db.server.max_statement);
         let fit = sizes.take(MAX_ROWS).take_while(|size| {
             room = room.and_then(|room| room.checked_sub(*size));
             room.is_some()
         });
         let fit @ 1.. = fit.count() else {
-            let limit = db.max_statement;
+            let limit = db.server.max_statement;
             let why =
                 format!("a row is larger than the {limit} bytes that the server takes at once");
             return Err(DatabaseError::new(Class::BadData, why));
@@ -108,7 +109,9 @@ pub(super) fn plan<'a>(db: &Db, batch: Batch<'a>) -> Result<Vec<ListSql<'a>>, Da
     for rows in batch.inserts {
         statements.extend(insert(db, rows, "")?);
     }
-    statements.extend(batch.consumed.chunks(MAX_LIST).map(delete_branch_messages));
+    for messages in batch.consumed.chunks(MAX_ROWS) {
+        statements.extend(consume(db, messages));
+    }
     // The writes have waited for any purge of their sagas. So this first read of the transaction
     // sees what that deleted, and needs no locks of its own.
     statements
@@ -116,11 +119,25 @@ pub(super) fn plan<'a>(db: &Db, batch: Batch<'a>) -> Result<Vec<ListSql<'a>>, Da
     Ok(statements)
 }
 
-fn delete_branch_messages<'a>(ids: &[i64]) -> ListSql<'a> {
-    let cells = padded(ids.iter().copied().map(Cell::from).collect());
-    let template =
-        format!("DELETE FROM {{branch_messages}} WHERE id IN {}", placeholders(cells.len()));
-    ListSql { template, cells, expected: None }
+/// Counts the messages that are stored just so, and deletes them.
+fn consume<'a>(db: &Db, messages: &[&'a QueuedBranchMessage]) -> [ListSql<'a>; 2] {
+    let expected = Some(messages.len());
+    let messages = padded(messages.to_vec());
+    let ids: Vec<Cell> = messages.iter().map(|message| message.id.into()).collect();
+    let rows = format!("FROM {{branch_messages}} WHERE id IN {}", placeholders(ids.len()));
+    let whole = |one: &'a QueuedBranchMessage| {
+        [one.id.into(), one.saga_id.as_str().into(), one.body[..].into()]
+    };
+    let count = format!(
+        "SELECT COUNT(*) {rows} AND (id, saga_id, body) IN ({}){}",
+        vec![placeholders(3).as_str(); ids.len()].join(","),
+        db.names.dialect.syntax().for_update,
+    );
+    let cells = ids.iter().cloned().chain(messages.into_iter().flat_map(whole)).collect();
+    [
+        ListSql { template: count, cells, expected },
+        ListSql { template: format!("DELETE {rows}"), cells: ids, expected: None },
+    ]
 }
 
 fn count_records<'a>(db: &Db, records: &[Predecessor<'a>]) -> ListSql<'a> {

@@ -133,8 +133,13 @@ impl MessagingBuilder {
         let mut subscribed = Vec::new();
         for (route, settings) in routes.into_iter().map(|route| (route, settings)).chain(replies) {
             let messages = transport.subscribe(&route.consumer, &route.subject).await?;
-            let consumer =
-                Consumer { db: db.clone(), transport: transport.clone(), route, settings };
+            let consumer = Consumer {
+                db: db.clone(),
+                transport: transport.clone(),
+                route,
+                settings,
+                turns: Default::default(),
+            };
             subscribed.push((Arc::new(consumer), messages));
         }
 

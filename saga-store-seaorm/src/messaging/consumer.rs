@@ -16,6 +16,7 @@ use saga_core::{
     transport::{Incoming, Subscription, Transport},
 };
 use tokio::{
+    sync::RwLock,
     task::JoinSet,
     time::{sleep, timeout},
 };
@@ -26,8 +27,9 @@ use super::{
     metrics::count,
 };
 use crate::{
+    error::DatabaseError,
     outbox::dead_letters::{self, ONLY_FOR},
-    sql::Db,
+    sql::{Db, in_time},
 };
 
 /// How long to wait before trying a broker or a database that has just failed.
@@ -40,6 +42,8 @@ pub(super) struct Consumer {
     pub transport: Arc<dyn Transport>,
     pub route: Route,
     pub settings: ConsumerSettings,
+    /// Shared by the messages that are being handled. A suspect has it to itself.
+    pub turns: RwLock<()>,
 }
 
 impl Consumer {
@@ -100,17 +104,62 @@ impl Consumer {
     /// Handles a delivery and tells the broker the result. Returns the message's ordering key.
     async fn process(self: Arc<Self>, incoming: Incoming) -> String {
         let Incoming { message, deliveries, receipt, .. } = incoming;
-        let retry_after = match self.handle(&message).await {
+        // Its last try ended with no verdict, so it, or a message beside it, kills the process.
+        let is_suspect =
+            deliveries > 1 && self.settings.retry.delay_after(deliveries - 1).is_none();
+        let handled = if is_suspect {
+            self.handle_alone(&message).await
+        } else {
+            let _turn = self.turns.read().await;
+            Ok(Some(self.handle(&message).await))
+        };
+        let retry_after = match handled {
+            Ok(Some(result)) => self.judge(&message, deliveries, result).await,
+            Ok(None) => None,
+            Err(error) => {
+                tracing::warn!(id = %Printable(&message.id), %error, "a message waits for the database");
+                Some(OUTAGE_BACKOFF)
+            }
+        };
+        match retry_after {
+            Some(delay) => receipt.retry(delay).await,
+            None => receipt.ack().await,
+        }
+        message.ordering_key
+    }
+
+    /// It is a dead letter while it runs, and stays one if the process dies. `None` if it did so.
+    async fn handle_alone(
+        &self,
+        message: &Message,
+    ) -> Result<Option<Result<(), HandlerError>>, DatabaseError> {
+        let _turn = self.turns.write().await;
+        let consumer = &self.route.consumer;
+        if !in_time(dead_letters::mark_suspect(&self.db, consumer, message)).await? {
+            return Ok(None);
+        }
+        let result = self.handle(message).await;
+        in_time(dead_letters::clear_suspect(&self.db, consumer, message)).await?;
+        Ok(Some(result))
+    }
+
+    /// Returns the delay before the message comes again, if it is to.
+    async fn judge(
+        &self,
+        message: &Message,
+        deliveries: u32,
+        result: Result<(), HandlerError>,
+    ) -> Option<Duration> {
+        match result {
             Ok(()) => {
                 count("handled");
                 None
             }
-            Err(HandlerError::Permanent(cause)) => self.set_aside(&message, &cause).await,
+            Err(HandlerError::Permanent(cause)) => self.set_aside(message, &cause).await,
             Err(HandlerError::Transient(cause)) => {
                 match self.settings.retry.delay_after(deliveries) {
                     None => {
-                        self.set_aside(&message, &format!("after {deliveries} tries: {cause}"))
-                            .await
+                        self.set_aside(message, &format!("after {deliveries} tries: {cause}")).await
                     }
                     delay => {
                         let id = Printable(&message.id);
@@ -121,12 +170,7 @@ impl Consumer {
                     }
                 }
             }
-        };
-        match retry_after {
-            Some(delay) => receipt.retry(delay).await,
-            None => receipt.ack().await,
         }
-        message.ordering_key
     }
 
     async fn handle(&self, message: &Message) -> Result<(), HandlerError> {
@@ -149,7 +193,7 @@ impl Consumer {
     /// Stores the message as a dead letter. If that fails, returns the delay before its redelivery.
     async fn set_aside(&self, message: &Message, cause: &str) -> Option<Duration> {
         let stored = dead_letters::from_consumer(&self.db, &self.route.consumer, message, cause);
-        let Err(error) = stored.await else { return None };
+        let Err(error) = in_time(stored).await else { return None };
         tracing::warn!(id = %Printable(&message.id), %error, "a message could not be set aside");
         Some(OUTAGE_BACKOFF)
     }

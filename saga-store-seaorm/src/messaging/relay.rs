@@ -3,8 +3,14 @@
 //! A relay reads the oldest rows and deletes those that the broker has taken. It keeps no cursor, so
 //! a row that commits late is not skipped. It takes no lock: a key's message leaves only after the
 //! broker has the one before it, so a second relay can repeat a message but not reorder two.
+//!
+//! When the broker refuses a subject, the relay reads past it until it is time to try again.
 
-use std::{collections::HashMap, sync::Arc, time::Duration};
+use std::{
+    collections::{BTreeSet, HashMap},
+    sync::Arc,
+    time::Duration,
+};
 
 use futures_util::future::join_all;
 use saga_core::{
@@ -13,15 +19,15 @@ use saga_core::{
 };
 use tokio::{
     sync::{Mutex, Semaphore},
-    time::{sleep, timeout},
+    time::{Instant, sleep, timeout},
 };
 
 use crate::{
     MessagingError,
-    error::DatabaseError,
+    error::{Class, DatabaseError},
     messaging::{metrics::count, replies::address_reply},
     outbox::{MESSAGE, StoredMessage, dead_letters, read_message},
-    sql::{Db, Fields},
+    sql::{Db, Fields, MAX_LIST, in_time, retry_while},
 };
 
 const BATCH: usize = 256;
@@ -46,20 +52,46 @@ struct Queued {
     message: Message,
 }
 
+/// The subjects that the broker has just refused. Their messages wait, and so do those that share
+/// an ordering key with one.
+#[derive(Default)]
+struct Blocked {
+    subjects: BTreeSet<String>,
+    error: Option<MessagingError>,
+}
+
 impl Relay {
     pub async fn run(&self) {
         let mut pause = FIRST_LOOK;
+        let mut retry_delay = Duration::ZERO;
+        let mut blocked = Blocked::default();
+        let mut retry_at = Instant::now();
         loop {
+            let began = Instant::now();
+            let is_retry = retry_at <= began;
+            if is_retry {
+                blocked.subjects.clear();
+            }
             let bell = self.db.outbox_filled.notified();
-            match self.relay_batch().await {
-                Ok(relayed) => {
-                    pause = if relayed > 0 { FIRST_LOOK } else { (pause * 2).min(IDLE_LOOK) };
-                    if relayed < BATCH && timeout(pause, bell).await.is_ok() {
+            let found = self.relay_batch(&mut blocked).await;
+            if let Some(error) = blocked.error.take() {
+                tracing::warn!(%error, "messages stay in the outbox for now");
+                retry_delay = (retry_delay * 2).clamp(IDLE_LOOK / 16, IDLE_LOOK);
+                // A subject that is slow to fail gets no more than half of the time.
+                retry_at = Instant::now() + retry_delay.max(began.elapsed());
+            } else if is_retry {
+                retry_delay = Duration::ZERO;
+            }
+            match found {
+                Ok(BATCH..) => pause = FIRST_LOOK,
+                Ok(found) => {
+                    pause = if found > 0 { FIRST_LOOK } else { (pause * 2).min(IDLE_LOOK) };
+                    if timeout(pause, bell).await.is_ok() {
                         pause = FIRST_LOOK;
                     }
                 }
                 Err(error) => {
-                    tracing::warn!(%error, "messages stay in the outbox for now");
+                    tracing::warn!(%error, "the outbox cannot be read");
                     pause = (pause * 2).clamp(IDLE_LOOK / 16, IDLE_LOOK);
                     sleep(pause).await;
                 }
@@ -67,36 +99,54 @@ impl Relay {
         }
     }
 
-    /// Relays what is in the outbox now.
+    /// Relays what is in the outbox now. If the broker refuses some of it, the rest still goes.
     pub async fn flush(&self) -> Result<(), MessagingError> {
-        while self.relay_batch().await? == BATCH {}
-        Ok(())
+        let mut blocked = Blocked::default();
+        while self.relay_batch(&mut blocked).await? == BATCH {}
+        blocked.error.map_or(Ok(()), Err)
     }
 
-    /// Returns how many rows it found.
-    async fn relay_batch(&self) -> Result<usize, MessagingError> {
+    /// Returns how many rows it found, and adds the subjects that fail to `blocked`.
+    async fn relay_batch(&self, blocked: &mut Blocked) -> Result<usize, DatabaseError> {
+        if blocked.subjects.len() >= MAX_LIST {
+            return Ok(0);
+        }
         let _turn = self.turn.lock().await;
         let mut by_key: HashMap<String, Vec<Queued>> = HashMap::new();
-        let oldest = self.oldest().await?;
+        let oldest = in_time(self.oldest(&blocked.subjects)).await?;
         let found = oldest.len();
         for queued in oldest {
             by_key.entry(queued.message.ordering_key.clone()).or_default().push(queued);
         }
         let large = Semaphore::new(LARGE_AT_ONCE);
         let chains = join_all(by_key.into_values().map(|chain| self.in_order(chain, &large))).await;
-        let (sent, results): (Vec<_>, Vec<_>) = chains.into_iter().unzip();
-        self.delete(sent.concat()).await?;
-        results.into_iter().collect::<Result<(), _>>().map(|()| found)
+        let (sent, failures): (Vec<_>, Vec<_>) = chains.into_iter().unzip();
+        in_time(self.delete(sent.concat())).await?;
+        for (subject, error) in failures.into_iter().flatten() {
+            if let MessagingError::Database(error) = error {
+                return Err(error);
+            }
+            blocked.subjects.insert(subject.to_string());
+            blocked.error = Some(error);
+        }
+        Ok(found)
     }
 
-    async fn oldest(&self) -> Result<Vec<Queued>, DatabaseError> {
+    async fn oldest(&self, blocked: &BTreeSet<String>) -> Result<Vec<Queued>, DatabaseError> {
         // The headers stand in for a large payload.
-        let sql = self.db.sql(format!(
+        let mut sql = self.db.sql(format!(
             "SELECT id, CASE WHEN LENGTH(body) > {SMALL_PAYLOAD} THEN id END, \
             message_id, subject, ordering_key, headers, \
             CASE WHEN LENGTH(body) > {SMALL_PAYLOAD} THEN headers ELSE body END \
-            FROM {{outbox}} ORDER BY queued_at, id"
+            FROM {{outbox}}"
         ));
+        if !blocked.is_empty() {
+            sql = sql.push(" WHERE NOT (subject").any_of(blocked);
+            sql = sql
+                .push(") AND ordering_key NOT IN (SELECT ordering_key FROM {outbox} WHERE subject");
+            sql = sql.any_of(blocked).push(")");
+        }
+        let sql = sql.push(" ORDER BY queued_at, id");
         let read = |row| {
             let mut fields = Fields::of(row);
             let (row, large) = (fields.get()?, fields.get::<Option<i64>>()?.is_some());
@@ -106,40 +156,40 @@ impl Relay {
         self.db.read(sql.limit(BATCH)).await?.iter().map(read).collect()
     }
 
-    /// Returns the rows that are done with, and what stopped the rest.
+    /// Returns the rows that are done with, and the subject and error that stopped the rest.
     async fn in_order(
         &self,
         chain: Vec<Queued>,
         large: &Semaphore,
-    ) -> (Vec<i64>, Result<(), MessagingError>) {
+    ) -> (Vec<i64>, Option<(Subject, MessagingError)>) {
         let mut sent = Vec::new();
         for queued in chain {
-            let row = queued.row;
+            let (row, subject) = (queued.row, queued.message.subject.clone());
             let _turn = if queued.large { large.acquire().await.ok() } else { None };
             match self.publish(queued).await {
                 Ok(()) => sent.push(row),
-                Err(error) => return (sent, Err(error)),
+                Err(error) => return (sent, Some((subject, error))),
             }
         }
-        (sent, Ok(()))
+        (sent, None)
     }
 
     async fn publish(&self, queued: Queued) -> Result<(), MessagingError> {
         let (db, Queued { row, large, intact, mut message }) = (&self.db, queued);
         if !intact {
             let cause = DatabaseError::damaged("message").to_string();
-            return Ok(dead_letters::from_outbox(db, row, &message, cause).await?);
+            return Ok(in_time(dead_letters::from_outbox(db, row, &message, cause)).await?);
         } else if large {
             let sql = db.sql(format!("SELECT {MESSAGE} FROM {{outbox}} WHERE id = ?")).bind(row);
             // Another relay may have sent it since.
-            let Some(whole) = db.read(sql).await?.pop() else { return Ok(()) };
+            let Some(whole) = in_time(db.read(sql)).await?.pop() else { return Ok(()) };
             message = read_message(&mut Fields::of(&whole))?.message;
         }
         address_reply(&mut message, &self.reply_subject);
         match self.transport.publish(&message).await {
             Ok(()) => count("sent"),
             Err(TransportError::Rejected(cause)) => {
-                dead_letters::from_outbox(db, row, &message, cause).await?;
+                in_time(dead_letters::from_outbox(db, row, &message, cause)).await?;
             }
             Err(error) => return Err(error.into()),
         }
@@ -151,10 +201,7 @@ impl Relay {
             return Ok(());
         }
         rows.sort_unstable();
-        let delete = move |db: Arc<Db>| {
-            let statement = db.sql("DELETE FROM {outbox} WHERE id").any_of(rows.clone()).build();
-            async move { db.write(statement).await }
-        };
-        self.db.detached(delete).await
+        let delete = self.db.sql("DELETE FROM {outbox} WHERE id").any_of(rows).build();
+        retry_while(Class::is_transient, || self.db.write(delete.clone())).await
     }
 }

@@ -8,9 +8,9 @@ use sea_orm::QueryResult;
 use super::{MESSAGE, StoredMessage, commit_with, read_message, read_text};
 use crate::{
     MessagingError, SeaOrmStore,
-    error::DatabaseError,
+    error::{Class, DatabaseError},
     messaging::metrics::count,
-    sql::{Db, Fields, Sql},
+    sql::{Db, Fields, Sql, retry_while},
     store::rows::message_cells,
 };
 
@@ -129,12 +129,50 @@ pub(crate) async fn from_consumer(
     message: &Message,
     cause: &str,
 ) -> Result<(), DatabaseError> {
-    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(message_cells(message));
-    let statement = sql.bind(consumer).bind(clipped(cause).as_bytes()).build();
-    let write = async |db: Arc<Db>, statement| db.write(statement).await;
-    db.detached(move |db| write(db, statement.clone())).await?;
+    store(db, consumer, message, cause).await?;
     report(message, cause);
     Ok(())
+}
+
+async fn store(
+    db: &Db,
+    consumer: &str,
+    message: &Message,
+    cause: &str,
+) -> Result<(), DatabaseError> {
+    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(message_cells(message));
+    let statement = sql.bind(consumer).bind(clipped(cause).as_bytes()).build();
+    retry_while(Class::is_transient, || db.write(statement.clone())).await
+}
+
+const FATAL: &str = "its process ended while it was being handled, on its last try";
+
+fn marks<'a>(db: &'a Db, verb: &str, consumer: &str, message: &Message) -> Sql<'a> {
+    let sql =
+        format!("{verb} FROM {{dead_letters}} WHERE message_id = ? AND consumer = ? AND cause = ?");
+    db.sql(sql).bind(message.id.as_bytes()).bind(consumer).bind(FATAL.as_bytes())
+}
+
+/// Sets a message aside ahead of a try that may kill the process. `false` if an earlier try has.
+pub(crate) async fn mark_suspect(
+    db: &Db,
+    consumer: &str,
+    message: &Message,
+) -> Result<bool, DatabaseError> {
+    if db.read(marks(db, "SELECT id", consumer, message)).await?.is_empty() {
+        return store(db, consumer, message, FATAL).await.map(|()| true);
+    }
+    report(message, FATAL);
+    Ok(false)
+}
+
+/// The process has survived the try.
+pub(crate) async fn clear_suspect(
+    db: &Db,
+    consumer: &str,
+    message: &Message,
+) -> Result<(), DatabaseError> {
+    db.write(marks(db, "DELETE", consumer, message).build()).await
 }
 
 pub(crate) async fn from_outbox(

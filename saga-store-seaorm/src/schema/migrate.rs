@@ -42,7 +42,7 @@ async fn qualified(db: &Arc<Db>) -> Result<Arc<Db>, Error> {
     let schema: String = Fields::first(&db.read(db.sql(find).bind(names.table("schema"))).await?)?;
     // A schema whose name the `schema` option would refuse can only be reached through the path.
     match TableNames::new(names.dialect, names.prefix(), Some(&schema)) {
-        Ok(names) => Ok(Arc::new(db.with_names(names).await?)),
+        Ok(names) => Ok(Arc::new(db.with_names(names))),
         Err(_) => Ok(db.clone()),
     }
 }

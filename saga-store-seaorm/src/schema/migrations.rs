@@ -2,7 +2,7 @@
 
 use super::{
     step::Step::{self, *},
-    tables::{BRANCH_MESSAGES, NAMES},
+    tables::{BRANCH_MESSAGES, NAMES, PURGES},
 };
 use crate::sql::{Column, Index, Type};
 
@@ -18,6 +18,7 @@ const TO_FORMAT_2: &[Step] = &[
     // These may be refused, so they come while 0.1 still works.
     CreateTable(&NAMES),
     CreateTable(&BRANCH_MESSAGES),
+    CreateTable(&PURGES),
     // A release checks the format only as it connects. These renames fence out one that is still
     // running: it can no longer append, purge, send a message or renew its lease. The first keeps
     // it from setting aside the good messages that it then fails to handle.
@@ -30,6 +31,7 @@ const TO_FORMAT_2: &[Step] = &[
     MoveRows { from: "signals", to: &BRANCH_MESSAGES },
     AddColumn { table: "instances", column: Column::nullable("checkpoint", Type::Integer) },
     AddColumn { table: "journal", column: Column::nullable("checkpoint", Type::Bytes) },
+    AddColumn { table: "nodes", column: Column::nullable("report", Type::Bytes) },
     // The rows that are queued already get 0, so they leave first, in the order of their ids.
     AddColumn { table: "outbox", column: Column::zero_by_default("queued_at") },
     CreateIndex { table: "outbox", index: Index::new("order", "queued_at, id") },

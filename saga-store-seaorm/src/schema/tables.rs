@@ -23,6 +23,7 @@ pub(super) const ALL: &[&Table] = &[
     &BRANCH_MESSAGES,
     &NODES,
     &GRAPHS,
+    &PURGES,
     &OUTBOX,
     &REPLY_SUBJECT,
     &DEAD_LETTERS,
@@ -125,6 +126,7 @@ pub(crate) const NODES: Table = Table {
         Column::new("id", Type::Integer),
         Column::new("acquired_at", Type::Integer),
         Column::new("expires_at", Type::Integer),
+        Column::nullable("report", Type::Bytes),
     ],
     primary_key: "id",
     is_mostly_key: false,
@@ -138,6 +140,15 @@ pub(crate) const GRAPHS: Table = Table {
         Column::new("version", Type::Integer),
         Column::new("graph", Type::Bytes),
     ],
+    primary_key: "id",
+    is_mostly_key: false,
+    indexes: &[],
+};
+
+/// Holds one row once a saga has been purged: the latest time before which sagas have gone.
+pub(crate) const PURGES: Table = Table {
+    name: "purges",
+    columns: &[Column::new("id", Type::Integer), Column::new("purged_before", Type::Integer)],
     primary_key: "id",
     is_mostly_key: false,
     indexes: &[],

@@ -1,4 +1,4 @@
-//! The connection pools, and the ways to run a statement or a transaction on them.
+//! The ways to run a statement or a transaction.
 
 use std::{
     sync::Arc,
@@ -11,23 +11,36 @@ use sea_orm::{
     ConnectionTrait, DatabaseConnection, DatabaseTransaction, QueryResult, SqliteTransactionMode,
     Statement, TransactionOptions, TransactionTrait,
 };
-use tokio::sync::Notify;
+use tokio::{
+    sync::{Notify, oneshot},
+    time::{sleep, timeout},
+};
 
 use super::{Rows, Sql, TableNames};
 use crate::{
-    dialect::{IDLE_TRANSACTION_TIMEOUT, Pools},
+    connections::{Pools, Role},
+    dialect::{IDLE_TRANSACTION_TIMEOUT, ServerSettings},
     error::{Class, DatabaseError, Error},
+    options::StoreOptions,
+    store::batch::Batch,
 };
+
+/// A call to the database that takes this long has lost its connection.
+const CALL_TIMEOUT: Duration = Duration::from_secs(8);
+/// How long detached work may go on after its caller has left.
+const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 
 /// One store's way to its database.
 pub(crate) struct Db {
     pub names: TableNames,
-    /// The most bytes that the server takes in one statement.
-    pub max_statement: usize,
+    pub server: ServerSettings,
     /// Notified when this process has put a message in the outbox.
     pub outbox_filled: Notify,
     pools: Pools,
     transaction_pooler: bool,
+    /// Lets one transaction at a time queue for a connection. On SQLite the engine is in the same
+    /// queue, and so never waits behind a crowd.
+    pool_queue: tokio::sync::Mutex<()>,
     plans: Mutex<PlanAge>,
     /// Rows written since the last maintenance began. It is locked while that runs.
     rows_since_maintenance: Arc<tokio::sync::Mutex<usize>>,
@@ -45,43 +58,38 @@ impl Db {
     pub async fn open(
         names: TableNames,
         pools: Pools,
-        transaction_pooler: bool,
+        options: &StoreOptions,
     ) -> Result<Self, Error> {
-        let max_statement = names.dialect.inspect(&pools.writer).await?;
+        let server = names.dialect.inspect(&pools, options).await?;
+        Ok(Self::new(names, pools, server, options.transaction_pooler))
+    }
+
+    fn new(
+        names: TableNames,
+        pools: Pools,
+        server: ServerSettings,
+        transaction_pooler: bool,
+    ) -> Self {
         let plans = Mutex::new(PlanAge { generation: 0, since: Instant::now(), rows_written: 0 });
-        Ok(Self {
+        Self {
             names,
-            max_statement,
+            server,
             outbox_filled: Notify::new(),
             pools,
             transaction_pooler,
+            pool_queue: tokio::sync::Mutex::default(),
             plans,
             rows_since_maintenance: Arc::default(),
-        })
+        }
     }
 
     /// The same pools, for other tables.
-    pub async fn with_names(&self, names: TableNames) -> Result<Self, Error> {
-        Self::open(names, self.pools.clone(), self.transaction_pooler).await
+    pub fn with_names(&self, names: TableNames) -> Self {
+        Self::new(names, self.pools.clone(), self.server, self.transaction_pooler)
     }
 
     pub fn connection(&self) -> &DatabaseConnection {
-        &self.pools.general
-    }
-
-    /// The pool on which a statement can commit by itself, unless a pooler is in the way.
-    #[cfg(feature = "postgres")]
-    pub fn direct_writer(&self) -> Option<&sqlx::PgPool> {
-        use sea_orm::DatabaseConnectionType::SqlxPostgresPoolConnection;
-        let writer = &self.pools.writer;
-        (!self.transaction_pooler && matches!(writer.inner, SqlxPostgresPoolConnection(_)))
-            .then(|| writer.get_postgres_connection_pool())
-    }
-
-    /// The pool that commits batches.
-    #[cfg(any(feature = "sqlite", feature = "mysql"))]
-    pub fn batches(&self) -> &DatabaseConnection {
-        &self.pools.batches
+        &self.pools.application
     }
 
     pub fn sql(&self, template: impl Into<String>) -> Sql<'_> {
@@ -118,7 +126,7 @@ impl Db {
         };
         *rows_since_maintenance += rows;
         if *rows_since_maintenance >= 1024 {
-            let pool = self.pools.general.clone();
+            let pool = self.pools.application.clone();
             tokio::spawn(async move {
                 // What it leaves undone, a later commit does.
                 pool.execute_unprepared(statement).await.ok();
@@ -129,63 +137,65 @@ impl Db {
 
     /// Runs one query by itself.
     pub async fn read(&self, sql: Sql<'_>) -> Result<Vec<QueryResult>, DatabaseError> {
-        self.alone(&self.pools.general, sql.build()).await
+        self.read_as(Role::Query, sql).await
+    }
+
+    pub async fn read_as(
+        &self,
+        role: Role,
+        sql: Sql<'_>,
+    ) -> Result<Vec<QueryResult>, DatabaseError> {
+        self.pools.own.read(role, sql.build()).await
     }
 
     /// Runs and commits one statement by itself.
     pub async fn write(&self, statement: Statement) -> Result<(), DatabaseError> {
-        self.alone(&self.pools.writer, statement).await.map(drop)
+        self.write_as(Role::Query, statement).await
     }
 
-    async fn alone(
-        &self,
-        pool: &DatabaseConnection,
-        statement: Statement,
-    ) -> Result<Vec<QueryResult>, DatabaseError> {
-        if !self.transaction_pooler {
-            return Ok(pool.query_all_raw(statement).await?);
-        }
-        let transaction = self.begin_batch().await?;
-        let rows = transaction.query_all_raw(statement).await?;
-        transaction.commit().await?;
-        Ok(rows)
+    pub async fn write_as(&self, role: Role, statement: Statement) -> Result<(), DatabaseError> {
+        self.pools.own.write(role, statement).await
+    }
+
+    pub async fn commit(&self, batch: Batch<'_>) -> Result<(), DatabaseError> {
+        self.pools.own.commit(self, batch).await
     }
 
     /// Begins a transaction that will write. Call it from [`detached`](Self::detached) work.
     pub async fn begin(&self) -> Result<DatabaseTransaction, DatabaseError> {
-        self.begin_on(&self.pools.writer, "").await
-    }
-
-    /// The same for statements that follow each other at once. If the client goes silent among them,
-    /// the server ends the transaction, whose locks would keep other nodes from taking over.
-    pub async fn begin_batch(&self) -> Result<DatabaseTransaction, DatabaseError> {
-        let set_timeout = format!(
-            "; SET LOCAL idle_in_transaction_session_timeout = {}",
-            IDLE_TRANSACTION_TIMEOUT.as_millis()
-        );
-        self.begin_on(&self.pools.batches, &set_timeout).await
-    }
-
-    async fn begin_on(
-        &self,
-        pool: &DatabaseConnection,
-        behind_pooler: &str,
-    ) -> Result<DatabaseTransaction, DatabaseError> {
         let options = TransactionOptions {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..TransactionOptions::default()
         };
-        let transaction = pool.begin_with_options(options).await?;
+        let has_one_writer = self.names.dialect.syntax().lock_for_writing.is_some();
+        let turn = if has_one_writer { Some(self.pool_queue.lock().await) } else { None };
+        let transaction = self.pools.transactions.begin_with_options(options).await?;
+        drop(turn);
         if self.transaction_pooler {
             // The server's connection still has the statements of its last client, by the same names.
-            transaction.execute_unprepared(&format!("DEALLOCATE ALL{behind_pooler}")).await?;
+            transaction.execute_unprepared("DEALLOCATE ALL").await?;
+        }
+        if let Some(sync) = self.server.sync_transaction {
+            transaction.execute_unprepared(sync).await?;
+        }
+        Ok(transaction)
+    }
+
+    /// The same for statements that follow each other at once. If the client goes silent among them,
+    /// PostgreSQL ends the transaction, whose locks would keep other nodes waiting.
+    pub async fn begin_batch(&self) -> Result<DatabaseTransaction, DatabaseError> {
+        let transaction = self.begin().await?;
+        if let Some(setting) = self.names.dialect.syntax().limit_idle_transaction {
+            let limit = format!("{setting} = {}", IDLE_TRANSACTION_TIMEOUT.as_millis());
+            transaction.execute_unprepared(&limit).await?;
         }
         Ok(transaction)
     }
 
     /// Runs `work` in a task of its own, and again after a deadlock.
     ///
-    /// A transaction that is cancelled while it begins can return to the pool still open.
+    /// A transaction that is cancelled while it begins can return to the pool still open. So work
+    /// whose caller has left is only cancelled where the pool checks what returns to it.
     pub async fn detached<T, F>(
         self: &Arc<Self>,
         work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
@@ -195,8 +205,22 @@ impl Db {
         F: Future<Output = Result<T, DatabaseError>> + Send,
     {
         let db = self.clone();
-        let task = tokio::spawn(async move { retry_on_contention(|| work(db.clone())).await });
-        task.await.unwrap_or_else(|_| Err(DatabaseError::new(Class::Other, "it was interrupted")))
+        let (mut reply, answer) = oneshot::channel();
+        tokio::spawn(async move {
+            let abandoned = async {
+                reply.closed().await;
+                sleep(ABANDONED_AFTER).await;
+            };
+            let result = tokio::select! {
+                result = retry_while(Class::is_transient, || work(db.clone())) => result,
+                () = abandoned, if db.pools.checks_releases => return,
+            };
+            if result.as_ref().is_err_and(|error| error.class == Class::ReadOnly) {
+                db.pools.own.retire();
+            }
+            drop(reply.send(result));
+        });
+        answer.await.unwrap_or_else(|_| Err(DatabaseError::new(Class::Other, "it was interrupted")))
     }
 
     /// As [`detached`](Self::detached), but it waits for other writers however long they take.
@@ -210,7 +234,7 @@ impl Db {
     {
         loop {
             match self.detached(work.clone()).await {
-                Err(error) if error.class == Class::Contention => {}
+                Err(error) if error.class.is_transient() => {}
                 result => return result,
             }
         }
@@ -229,8 +253,11 @@ impl Db {
     }
 }
 
-/// Repeats `work`, a few times, while it meets a deadlock or a busy lock.
-pub(crate) async fn retry_on_contention<T, F>(work: impl Fn() -> F) -> Result<T, DatabaseError>
+/// Repeats `work`, a few times, while its error is of a class that passes `test`.
+pub(crate) async fn retry_while<T, F>(
+    test: fn(Class) -> bool,
+    work: impl Fn() -> F,
+) -> Result<T, DatabaseError>
 where
     F: Future<Output = Result<T, DatabaseError>>,
 {
@@ -238,5 +265,13 @@ where
         .with_min_delay(Duration::from_millis(2))
         .with_max_times(10)
         .with_jitter();
-    work.retry(backoff).when(|error| error.class == Class::Contention).await
+    work.retry(backoff).when(|error| test(error.class)).await
+}
+
+/// For a background loop, which has no caller to give up on a silent connection for it.
+pub(crate) async fn in_time<T>(
+    call: impl Future<Output = Result<T, DatabaseError>>,
+) -> Result<T, DatabaseError> {
+    let no_answer = |_| Err(DatabaseError::new(Class::Other, "the database did not answer"));
+    timeout(CALL_TIMEOUT, call).await.unwrap_or_else(no_answer)
 }

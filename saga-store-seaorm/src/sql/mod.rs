@@ -7,7 +7,7 @@ mod table;
 mod table_names;
 
 pub(crate) use self::{
-    db::{Db, retry_on_contention},
+    db::{Db, in_time, retry_while},
     rows::{Cell, Rows},
     statement::{Fields, MAX_LIST, Sql},
     table::{Column, Index, Table, Type},

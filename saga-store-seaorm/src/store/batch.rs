@@ -1,7 +1,7 @@
 //! Writes for distinct sagas, gathered into rows for each table.
 
 use foldhash::HashSet;
-use saga_core::store::{Append, Write};
+use saga_core::store::{Append, QueuedBranchMessage, Write};
 use sea_orm::{ConnectionTrait, DatabaseTransaction};
 
 use super::rows::{business_key_row, instance_row, journal_row, outbox_rows};
@@ -19,7 +19,7 @@ pub(crate) struct Batch<'a> {
     /// Replace those of existing sagas, by an insert that ends in [`Batch::on_conflict`].
     pub projections: Rows<'a>,
     pub inserts: [Rows<'a>; 5],
-    pub consumed: Vec<i64>,
+    pub consumed: Vec<&'a QueuedBranchMessage>,
     pub bytes: usize,
 }
 
@@ -70,9 +70,8 @@ impl<'a> Batch<'a> {
             branch_messages.push([to.as_str().into(), body[..].into()]);
         }
         let outbox = outbox_rows(writes.iter().flat_map(|write| &write.messages), queued_at);
-        let mut consumed: Vec<_> =
-            writes.iter().flat_map(|write| &write.consumed).copied().collect();
-        consumed.sort_unstable();
+        let mut consumed: Vec<_> = writes.iter().flat_map(|write| &write.consumed).collect();
+        consumed.sort_unstable_by_key(|message| message.id);
         Self {
             predecessors,
             projections,
@@ -118,17 +117,18 @@ async fn run(stages: Vec<Stage>, transaction: DatabaseTransaction) -> Result<(),
     }
 }
 
-/// Judges the query that counts a batch's predecessors.
+/// Judges a query that counts the rows on which a batch depends.
 pub(crate) fn check_count(found: i64, expected: usize) -> Result<(), DatabaseError> {
-    let missing = || DatabaseError::new(Class::Conflict, "a predecessor is missing");
+    let missing = || DatabaseError::new(Class::Conflict, "a row that it depends on is missing");
     (found == expected as i64).then_some(()).ok_or_else(missing)
 }
 
-/// Picks writes that can share a batch: no two for one saga or business key, and not too many bytes.
+/// Picks writes that can share a batch: no two for one saga, key or message, and not too many bytes.
 #[derive(Default)]
 pub(super) struct Packer<'a> {
     sagas: HashSet<&'a str>,
     keys: HashSet<(&'a str, &'a str)>,
+    consumed: HashSet<i64>,
     bytes: usize,
 }
 
@@ -146,7 +146,8 @@ impl<'a> Packer<'a> {
         });
         self.sagas.extend(write.appends.iter().map(|append| append.saga_id.as_str()));
         self.keys.extend(write.appends.iter().filter_map(key));
-        let admitted = !overlaps && self.bytes < Self::BYTES;
+        let repeats = write.consumed.iter().filter(|one| !self.consumed.insert(one.id)).count();
+        let admitted = !overlaps && repeats == 0 && self.bytes < Self::BYTES;
         self.bytes += if admitted { write.size() } else { 0 };
         admitted
     }

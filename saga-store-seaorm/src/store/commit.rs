@@ -9,6 +9,7 @@ use super::{
     conflicts::{Stored, is_unbroken},
 };
 use crate::{
+    connections::Role,
     error::{Class, DatabaseError},
     outbox::order,
     sql::Db,
@@ -66,9 +67,11 @@ pub(super) async fn commit(
 
 async fn commit_batch(db: &Db, writes: &[&Write]) -> Result<(), DatabaseError> {
     let has_messages = writes.iter().any(|write| !write.messages.is_empty());
-    let queued_at =
-        if has_messages { order::next_stamp(&db.read(order::query(db)).await?)? } else { 0 };
-    db.names.dialect.commit(db, Batch::new(writes, queued_at)).await?;
+    let mut queued_at = 0;
+    if has_messages {
+        queued_at = order::next_stamp(&db.read_as(Role::Engine, order::query(db)).await?)?;
+    }
+    db.commit(Batch::new(writes, queued_at)).await?;
     let rows = writes.iter().map(|write| write.appends.len()).sum();
     db.count_written(rows);
     db.run_maintenance(rows);

@@ -6,6 +6,7 @@ use saga_core::store::{Append, CommitOutcome, Write};
 
 use super::{journal::by_position, rows::BUSINESS_KEYS};
 use crate::{
+    connections::Role,
     error::DatabaseError,
     sql::{Db, Fields, MAX_LIST},
 };
@@ -41,7 +42,7 @@ impl Stored {
         for keys in keys.chunks(MAX_LIST) {
             let sql =
                 db.sql(format!("SELECT scope, value FROM {{names}} {BUSINESS_KEYS} AND value"));
-            for row in db.read(sql.any_of(keys.iter().copied())).await? {
+            for row in db.read_as(Role::Engine, sql.any_of(keys.iter().copied())).await? {
                 let mut row = Fields::of(&row);
                 stored.keys.insert((row.get()?, row.get()?));
             }
@@ -54,7 +55,7 @@ impl Stored {
         });
         for (seq, ids) in by_position(positions) {
             let sql = db.sql("SELECT saga_id, record_id FROM {journal} WHERE seq = ? AND saga_id");
-            for row in db.read(sql.bind(i64::from(seq)).any_of(ids)).await? {
+            for row in db.read_as(Role::Engine, sql.bind(i64::from(seq)).any_of(ids)).await? {
                 let mut row = Fields::of(&row);
                 stored.record_ids.insert((row.get()?, seq), row.get()?);
             }

@@ -9,6 +9,7 @@ use saga_core::{
 };
 
 use crate::{
+    connections::Role,
     error::DatabaseError,
     sql::{Db, Fields, MAX_LIST},
 };
@@ -64,7 +65,7 @@ pub(super) async fn journals(
     }
     let mut tails = HashMap::<(String, ReadFrom), Vec<Record>>::new();
     for (from, sql) in queries {
-        for row in db.read(sql).await? {
+        for row in db.read_as(Role::Engine, sql).await? {
             let mut row = Fields::of(&row);
             tails.entry((row.get()?, from)).or_default().push(read_record(row)?);
         }
@@ -92,7 +93,7 @@ pub(super) async fn states(
     let mut states = HashMap::<(String, u32), Option<Bytes>>::new();
     for (seq, ids) in by_position(of.iter().map(|(id, seq)| (id, *seq))) {
         let sql = db.sql("SELECT saga_id, state FROM {journal} WHERE seq = ? AND saga_id");
-        for row in db.read(sql.bind(i64::from(seq)).any_of(ids)).await? {
+        for row in db.read_as(Role::Engine, sql.bind(i64::from(seq)).any_of(ids)).await? {
             let mut row = Fields::of(&row);
             let id = row.get()?;
             // SQLite lets a column hold any type. Such damage must not fail the other sagas' reads.

@@ -23,9 +23,10 @@ use saga_core::{
 use sea_orm::DatabaseConnection;
 
 use crate::{
-    error::{DatabaseError, Error},
+    connections::Role,
+    error::{Class, DatabaseError, Error},
     options::StoreOptions,
-    sql::{Db, Fields, Sql},
+    sql::{Db, Fields, Sql, retry_while},
 };
 
 /// Keeps sagas in tables of its own in a SQLite, PostgreSQL or MySQL database. Clones share one pool.
@@ -59,10 +60,11 @@ impl SeaOrmStore {
 
     async fn read_all<T>(
         &self,
+        role: Role,
         sql: Sql<'_>,
         read: impl Fn(Fields) -> Result<T, DatabaseError>,
     ) -> Result<Vec<T>, StoreError> {
-        let rows = self.db.read(sql).await?;
+        let rows = self.db.read_as(role, sql).await?;
         Ok(rows.iter().map(Fields::of).map(read).collect::<Result<_, _>>()?)
     }
 }
@@ -81,12 +83,9 @@ impl Store for SeaOrmStore {
     }
 
     async fn commit(&self, writes: &[Arc<Write>]) -> Result<Vec<CommitOutcome>, StoreError> {
-        let writes: Arc<[Arc<Write>]> = writes.into();
-        let commit = move |db: Arc<Db>| {
-            let writes = writes.clone();
-            async move { commit::commit(&db, &writes).await }
-        };
-        Ok(self.db.detached(commit).await?)
+        // A batch that is blocked goes back to the engine, which finds the write that waits.
+        let is_deadlock = |class| class == Class::Contention;
+        Ok(retry_while(is_deadlock, || commit::commit(&self.db, writes)).await?)
     }
 
     fn commit_lanes(&self) -> usize {
@@ -125,7 +124,7 @@ impl Store for SeaOrmStore {
     ) -> Result<Vec<QueuedBranchMessage>, StoreError> {
         let sql =
             self.db.sql("SELECT id, saga_id, body FROM {branch_messages} WHERE id > ? ORDER BY id");
-        self.read_all(sql.bind(after).limit(limit), |mut row| {
+        self.read_all(Role::Engine, sql.bind(after).limit(limit), |mut row| {
             let id = row.get()?;
             let saga_id = row.parse("saga id")?;
             Ok(QueuedBranchMessage::new(id, saga_id, row.get::<Vec<u8>>()?.into()))
@@ -134,7 +133,7 @@ impl Store for SeaOrmStore {
     }
 
     async fn now(&self) -> Result<Timestamp, StoreError> {
-        let rows = self.db.read(self.db.sql("SELECT {now}")).await?;
+        let rows = self.db.read_as(Role::Engine, self.db.sql("SELECT {now}")).await?;
         Ok(Fields::first::<i64>(&rows)?.into())
     }
 
@@ -144,22 +143,33 @@ impl Store for SeaOrmStore {
         let sql =
             self.db.sql(insert).push(&self.db.names.dialect.on_conflict("id", &["expires_at"]));
         let millis = (Timestamp::EPOCH + duration).as_millis();
-        Ok(self.db.write(sql.bind(node.0).bind(millis).build()).await?)
+        Ok(self.db.write_as(Role::Lease, sql.bind(node.0).bind(millis).build()).await?)
     }
 
     async fn end_lease(&self, node: NodeId) -> Result<(), StoreError> {
         let sql = self.db.sql("DELETE FROM {nodes} WHERE id = ? OR expires_at <= {now}");
-        Ok(self.db.write(sql.bind(node.0).build()).await?)
+        Ok(self.db.write_as(Role::Lease, sql.bind(node.0).build()).await?)
     }
 
     async fn leases(&self) -> Result<Vec<Lease>, StoreError> {
         let sql =
             "SELECT id, acquired_at, expires_at FROM {nodes} WHERE expires_at > {now} ORDER BY id";
-        self.read_all(self.db.sql(sql), |mut row| {
+        self.read_all(Role::Query, self.db.sql(sql), |mut row| {
             let node = NodeId(row.get()?);
             Ok(Lease::new(node, row.get::<i64>()?.into(), row.get::<i64>()?.into()))
         })
         .await
+    }
+
+    async fn put_report(&self, node: NodeId, report: Bytes) -> Result<(), StoreError> {
+        let sql = self.db.sql("UPDATE {nodes} SET report = ? WHERE id = ?");
+        Ok(self.db.write_as(Role::Engine, sql.bind(report.to_vec()).bind(node.0).build()).await?)
+    }
+
+    async fn reports(&self) -> Result<Vec<Bytes>, StoreError> {
+        let sql = "SELECT report FROM {nodes} WHERE expires_at > {now} AND report IS NOT NULL";
+        self.read_all(Role::Query, self.db.sql(sql), |mut row| Ok(row.get::<Vec<u8>>()?.into()))
+            .await
     }
 
     async fn put_graph(&self, graph: &Graph) -> Result<(), StoreError> {
@@ -172,7 +182,8 @@ impl Store for SeaOrmStore {
 
     async fn graphs(&self) -> Result<Vec<Graph>, StoreError> {
         let sql = self.db.sql("SELECT id, graph FROM {graphs} ORDER BY id");
-        let stored = self.read_all(sql, |mut row| Ok((row.get()?, row.get()?))).await?;
+        let stored =
+            self.read_all(Role::Query, sql, |mut row| Ok((row.get()?, row.get()?))).await?;
         // Only the sagas of a damaged graph are held up by it.
         let parse = |(id, json): (i64, Vec<u8>)| {
             let skip = |error: &_| tracing::error!(graph = id, %error, "a stored graph is damaged");
@@ -186,5 +197,11 @@ impl Store for SeaOrmStore {
             .db
             .detached(move |db| async move { purge::purge(&db, before, limit).await })
             .await?)
+    }
+
+    async fn purged_before(&self) -> Result<Timestamp, StoreError> {
+        let sql = self.db.sql("SELECT MAX(purged_before) FROM {purges}");
+        let rows = self.db.read_as(Role::Engine, sql).await?;
+        Ok(Fields::first::<Option<i64>>(&rows)?.map_or(Timestamp::EPOCH, Timestamp::from))
     }
 }

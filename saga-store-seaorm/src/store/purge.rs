@@ -10,18 +10,24 @@ use crate::{
     sql::{Db, Fields, MAX_LIST},
 };
 
+/// About how many journal rows one purge deletes. A larger tree goes by itself.
+const MAX_ROWS: i64 = 32_768;
+/// What a journal is taken to have after its last checkpoint.
+const ROWS_PAST_CHECKPOINT: i64 = 8;
+
 pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64, DatabaseError> {
     let syntax = db.names.dialect.syntax();
     let before = before.as_millis();
     let candidates = db.sql(format!(
-        "SELECT id FROM {{instances}} AS saga WHERE owner = 0 AND status IN {} \
+        "SELECT id, checkpoint FROM {{instances}} AS saga WHERE owner = 0 AND status IN {} \
         AND created_at < ? AND updated_at < ? AND purgeable AND root IS NULL AND NOT EXISTS \
         (SELECT 1 FROM {{instances}} AS branch WHERE branch.root = saga.id AND NOT branch.purgeable)",
         statuses(Status::is_finished),
     ));
     let rows = db.read(candidates.bind(before).bind(before).limit(most)).await?;
-    let roots: Vec<String> =
-        rows.iter().map(|row| Fields::of(row).get()).collect::<Result<_, _>>()?;
+    let read = |mut row: Fields| Ok((row.get()?, row.get()?));
+    let found = rows.iter().map(Fields::of).map(read).collect::<Result<_, DatabaseError>>()?;
+    let roots = within_row_limit(db, found).await?;
     if roots.is_empty() {
         return Ok(0);
     }
@@ -33,6 +39,8 @@ pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64
             root_of.insert(row.get()?, row.get()?);
         }
     }
+
+    record_purge(db, before).await?;
 
     // A late callback may have woken one of them since, or another node may have purged it.
     let transaction = db.begin().await?;
@@ -63,4 +71,40 @@ pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64
     }
     transaction.commit().await?;
     Ok(purged.len() as u64)
+}
+
+/// The first of these roots, each given with its checkpoint, whose trees fit in one purge.
+async fn within_row_limit(
+    db: &Db,
+    roots: Vec<(String, Option<i64>)>,
+) -> Result<Vec<String>, DatabaseError> {
+    let rows_of =
+        |checkpoint: Option<i64>| checkpoint.unwrap_or(0).saturating_add(ROWS_PAST_CHECKPOINT);
+    let mut branch_rows = HashMap::<String, i64>::new();
+    for roots in roots.chunks(MAX_LIST) {
+        let sql = "SELECT root, COUNT(*), MAX(checkpoint) FROM {instances} \
+            WHERE root IS NOT NULL AND root";
+        let sql = db.sql(sql).any_of(roots.iter().map(|(id, _)| id)).push(" GROUP BY root");
+        for row in db.read(sql).await? {
+            let mut row = Fields::of(&row);
+            branch_rows.insert(row.get()?, row.get::<i64>()?.saturating_mul(rows_of(row.get()?)));
+        }
+    }
+    let mut total: i64 = 0;
+    let fits = |(id, checkpoint): &(String, Option<i64>)| {
+        let is_first = total == 0;
+        let branches = branch_rows.get(id).copied().unwrap_or(0);
+        total = total.saturating_add(rows_of(*checkpoint)).saturating_add(branches);
+        is_first || total <= MAX_ROWS
+    };
+    Ok(roots.into_iter().take_while(fits).map(|(id, _)| id).collect())
+}
+
+/// It comes before the deletion, so that whoever misses a saga can tell that it may have been purged.
+async fn record_purge(db: &Db, before: i64) -> Result<(), DatabaseError> {
+    let unless_there = db.names.dialect.on_conflict("id", &["id"]);
+    let insert = db.sql("INSERT INTO {purges} (id, purged_before) VALUES (1, ?) ").bind(before);
+    db.write(insert.push(&unless_there).build()).await?;
+    let raise = db.sql("UPDATE {purges} SET purged_before = ? WHERE id = 1 AND purged_before < ?");
+    db.write(raise.bind_all([before; 2]).build()).await
 }

@@ -8,6 +8,7 @@ use sea_orm::Value;
 
 use super::rows::{BUSINESS_KEYS, owner, read_instance};
 use crate::{
+    connections::Role,
     error::DatabaseError,
     schema::tables::INSTANCES,
     sql::{Db, Fields, Sql},
@@ -178,6 +179,7 @@ pub(super) async fn claimable(
             " AND owner NOT IN (SELECT id FROM {nodes} WHERE expires_at > {now}) \
             ORDER BY owner, due_at",
         ),
+        Claimable::OwnedBy(node) => sql.push("owner = ? AND due_at IS NOT NULL").bind(node.0),
         _ => return Err(StoreError::unsupported("claim")),
     };
     let read = |mut row: Fields| -> Result<_, DatabaseError> {
@@ -185,7 +187,7 @@ pub(super) async fn claimable(
         let owner = owner(row.get()?);
         Ok(Claim::new(id, owner, row.get::<i64>()?.into()))
     };
-    let rows = db.read(sql.limit(most)).await?;
+    let rows = db.read_as(Role::Engine, sql.limit(most)).await?;
     let skip = |error: &DatabaseError| tracing::error!(%error, "a saga cannot be claimed");
     Ok(rows.iter().filter_map(|row| read(Fields::of(row)).inspect_err(skip).ok()).collect())
 }

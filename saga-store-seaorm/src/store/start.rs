@@ -2,19 +2,19 @@
 
 use bytes::Bytes;
 use saga_core::{Engine, Run, Saga, SagaId};
-use sea_orm::{DatabaseTransaction, TransactionTrait};
+use sea_orm::{DatabaseTransaction, DbBackend, TransactionTrait};
 
 use super::{SeaOrmStore, batch::Batch, rows::BUSINESS_KEYS};
 use crate::{
     error::{Class, DatabaseError, Error},
-    sql::Fields,
+    sql::{Fields, Sql},
 };
 
 impl SeaOrmStore {
     /// As [`Engine::start`], but the saga exists only if `transaction` commits.
     ///
     /// `engine` and `transaction` must be on this store's database. Commit before you wait for the
-    /// run. A refused start leaves the transaction usable.
+    /// run. A refused start leaves the transaction usable, unless it is [`Error::RetryTransaction`].
     pub async fn start_in<S: Saga>(
         &self,
         transaction: &DatabaseTransaction,
@@ -31,6 +31,7 @@ impl SeaOrmStore {
             Err(error) if error.class == Class::Conflict => {
                 Ok(start.conflicted(self.holder_of(transaction, S::NAME, business_key).await?)?)
             }
+            Err(error) if error.class.is_transient() => Err(Error::RetryTransaction(error)),
             Err(error) => Err(error.into()),
         }
     }
@@ -42,19 +43,23 @@ impl SeaOrmStore {
         saga: &str,
         business_key: &str,
     ) -> Result<Option<(SagaId, Bytes)>, DatabaseError> {
-        let db = &self.db;
-        let latest = self.db.names.dialect.syntax().latest;
-        let find = db.sql(format!(
-            "SELECT saga_id FROM {{names}} {BUSINESS_KEYS} AND value = ? AND scope = ?"
-        ));
-        let find = find.bind(business_key.as_bytes()).bind(saga).push(latest);
-        let Some(row) = find.query(transaction).await?.pop() else {
-            return Ok(None);
+        let find = || -> Sql<'_> {
+            let sql = self.db.sql(format!(
+                "SELECT saga_id, state FROM {{journal}} WHERE seq = 0 AND saga_id = \
+                (SELECT saga_id FROM {{names}} {BUSINESS_KEYS} AND value = ? AND scope = ?)"
+            ));
+            sql.bind(business_key.as_bytes()).bind(saga)
         };
-        let id: SagaId = Fields::of(&row).parse("saga id")?;
-        let read = db.sql("SELECT state FROM {journal} WHERE saga_id = ? AND seq = 0");
-        let row = read.bind(id.as_str()).push(latest).query(transaction).await?.pop();
-        let input = row.map(|row| Fields::of(&row).get::<Vec<u8>>()).transpose()?;
-        Ok(input.map(|input| (id, input.into())))
+        // The transaction's snapshot may be older than the holder. On SQLite it cannot be, and a
+        // shared pool may have no second connection.
+        let mut rows = Vec::new();
+        if self.db.names.dialect.syntax().backend != DbBackend::Sqlite {
+            rows = self.db.read(find()).await?;
+        }
+        if rows.is_empty() {
+            rows = find().query(transaction).await?;
+        }
+        let Some(mut row) = rows.first().map(Fields::of) else { return Ok(None) };
+        Ok(Some((row.parse("saga id")?, row.get::<Vec<u8>>()?.into())))
     }
 }

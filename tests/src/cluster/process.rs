@@ -3,7 +3,7 @@
 use std::{path::Path, process::Stdio, sync::Arc, time::Duration};
 
 use anyhow::{Context, anyhow, ensure};
-use futures_util::FutureExt;
+use futures_util::{FutureExt, future::join_all};
 use saga_core::{Delivery, Engine, Error, Refusal, ResumeToken, SagaId};
 use saga_store_seaorm::SeaOrmStore;
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
@@ -43,6 +43,7 @@ enum Instruction {
     Resume(ResumeToken, u64),
     Cancel(SagaId),
     CountActive,
+    FillPool(Duration),
     ShutDown,
 }
 
@@ -98,6 +99,11 @@ impl NodeProcess {
         self.ask(Instruction::CountActive).await
     }
 
+    /// Takes every connection of its store's pool for a while, as the application might.
+    pub async fn fill_pool(&self, duration: Duration) -> anyhow::Result<()> {
+        self.ask(Instruction::FillPool(duration)).await
+    }
+
     /// Shuts its engine down gracefully, and returns whether that drained it.
     pub async fn shut_down(&self) -> anyhow::Result<bool> {
         self.ask(Instruction::ShutDown).await
@@ -151,7 +157,7 @@ pub async fn serve_if_node() {
 }
 
 async fn serve(settings: &str) -> anyhow::Result<()> {
-    let booted = Arc::new(SetOnce::<Engine>::new());
+    let booted = Arc::new(SetOnce::<(Engine, SeaOrmStore)>::new());
     let engine = booted.clone();
     let parent = Peer::connect(tokio::io::stdin(), tokio::io::stdout(), move |instruction| {
         let engine = engine.clone();
@@ -168,12 +174,16 @@ async fn serve(settings: &str) -> anyhow::Result<()> {
     Ok(())
 }
 
-async fn boot(settings: NodeSettings, participants: Participants) -> anyhow::Result<Engine> {
+async fn boot(
+    settings: NodeSettings,
+    participants: Participants,
+) -> anyhow::Result<(Engine, SeaOrmStore)> {
     let mut options = SeaOrmStore::options();
     if let Some(prefix) = settings.prefix {
         options = options.table_prefix(prefix);
     }
-    let engine = Engine::builder(options.connect(settings.url).await?);
+    let store = options.connect(settings.url).await?;
+    let engine = Engine::builder(store.clone());
     let mut engine = with_orders(engine, participants).store_timeout(PATIENCE).timeout(PATIENCE);
     if let Some(lease) = settings.lease {
         engine = engine.lease(lease);
@@ -187,10 +197,13 @@ async fn boot(settings: NodeSettings, participants: Participants) -> anyhow::Res
     if let Some(attempts) = settings.stock_limit {
         engine = engine.service_limit("stock", attempts);
     }
-    Ok(engine.build().await?)
+    Ok((engine.build().await?, store))
 }
 
-async fn obey(engine: &Engine, instruction: Instruction) -> Result<Value, Error> {
+async fn obey(
+    (engine, store): &(Engine, SeaOrmStore),
+    instruction: Instruction,
+) -> Result<Value, Error> {
     Ok(match instruction {
         Instruction::Start(number) => {
             json!(engine.start::<PlaceOrder>(number.to_string(), Order::new(number)).await?.id())
@@ -199,10 +212,21 @@ async fn obey(engine: &Engine, instruction: Instruction) -> Result<Value, Error>
             json!(engine.resume::<Charge>(&token, receipt).await?)
         }
         Instruction::Cancel(saga) => match engine.cancel(&saga, "the customer left").await {
-            Err(Error::Refused(Refusal::Finished(_) | Refusal::PastPivot)) => json!(false),
+            Err(Error::Refused(Refusal::Finished(_) | Refusal::PastPivot)) => {
+                json!(false)
+            }
             cancelled => cancelled.map(|()| json!(true))?,
         },
         Instruction::CountActive => json!(engine.health().active_sagas),
+        Instruction::FillPool(duration) => {
+            let hog = async |_| {
+                let transaction = store.begin().await;
+                tokio::time::sleep(duration / 2).await;
+                drop(transaction);
+            };
+            join_all((0..20).map(hog)).await;
+            json!(())
+        }
         Instruction::ShutDown => json!(engine.shutdown(PATIENCE / 3).await),
     })
 }

@@ -1,6 +1,6 @@
 //! A database server that one test, or one chaos run, has to itself.
 
-use std::net::TcpListener;
+use std::{net::TcpListener, time::Duration};
 
 use anyhow::{Context, ensure};
 use tempfile::TempDir;
@@ -23,10 +23,10 @@ impl OwnServer {
         let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
         let mut ports = (0..100).map(|_| rand::random_range(10_000..25_000));
         let first_port =
-            ports.find(|&port| (port..port + 5).all(is_free)).context("no free port")?;
+            ports.find(|&port| (port..port + 6).all(is_free)).context("no free port")?;
         let (name, folder) = (name.to_owned(), tempfile::tempdir()?);
         let mut server = Self { name, url: String::new(), first_port, folder };
-        let exports = server.run("start").await?;
+        let exports = server.run("start", None).await?;
         let url = exports.lines().find_map(|line| line.split_once("_URL="));
         server.url = url.context("the script gave no URL")?.1.to_owned();
         Ok(server)
@@ -39,12 +39,22 @@ impl OwnServer {
 
     /// Kills it without warning, and waits until it is back.
     pub async fn restart(&self) -> anyhow::Result<()> {
-        self.run("restart").await.map(drop)
+        self.run("restart", None).await.map(drop)
     }
 
-    async fn run(&self, command: &str) -> anyhow::Result<String> {
+    /// Restarts it with a replica, for which a commit waits if that is `synchronous`.
+    pub async fn replicate(&self, synchronous: bool) -> anyhow::Result<()> {
+        self.run("replicate", Some(if synchronous { "sync" } else { "async" })).await.map(drop)
+    }
+
+    /// Cuts the replica off, kills the server `lag` later, and promotes the replica in its place.
+    pub async fn fail_over(&self, lag: Duration) -> anyhow::Result<()> {
+        self.run("fail-over", Some(&lag.as_secs_f64().to_string())).await.map(drop)
+    }
+
+    async fn run(&self, command: &str, how: Option<&str>) -> anyhow::Result<String> {
         let mut script = Command::from(self.script(command));
-        let output = script.arg(&self.name).kill_on_drop(true).output().await?;
+        let output = script.arg(&self.name).args(how).kill_on_drop(true).output().await?;
         ensure!(output.status.success(), "{}", String::from_utf8_lossy(&output.stderr));
         Ok(String::from_utf8(output.stdout)?)
     }

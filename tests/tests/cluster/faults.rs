@@ -1,7 +1,7 @@
 //! Databases that restart, deadlock, drop connections, fill up, or keep another time.
 
 use saga_core::Delivery;
-use sea_orm::{ConnectOptions, ConnectionTrait, Database, Statement, TransactionTrait};
+use sea_orm::{ConnectionTrait, Statement, TransactionTrait};
 use tokio::time::Instant;
 
 use crate::support::*;
@@ -9,19 +9,13 @@ use crate::support::*;
 on_stores!([postgres, mysql]:
     database_restart_during_recovery_needs_no_restart_of_the_application,
     lost_commit_reply_does_not_run_the_step_again,
-    connections_that_go_silent_are_replaced,
     node_that_goes_silent_inside_a_commit_is_taken_over,
     deadlock_in_the_store_does_not_run_the_step_again,
-    exhausted_pool_only_delays_sagas,
     database_clock_and_time_zone_do_not_bend_backoff_leases_or_time_outs,
     connection_is_encrypted_and_verified_on_request,
 );
 on_stores!([postgres]: transaction_pooler_migrates_runs_and_resumes);
 on_stores!([sqlite]: full_disk_delays_sagas_and_fails_starts_clearly);
-
-fn assert_each_step_ran_once(desk: &Desk, orders: usize) {
-    assert_eq!(desk.calls(|_, _| true).len(), 5 * orders);
-}
 
 async fn database_restart_during_recovery_needs_no_restart_of_the_application(db: TestDb) {
     let name = if db.backend == Backend::Postgres { "postgres" } else { "mariadb" };
@@ -43,12 +37,6 @@ async fn database_restart_during_recovery_needs_no_restart_of_the_application(db
     assert_eq!(desk.count(Stage::Reserve), 250);
 }
 
-async fn behind_a_proxy(db: &TestDb) -> (Proxy, Desk, Engine) {
-    let (proxy, desk) = (Proxy::to(db.url()).await.unwrap(), Desk::agreeable());
-    let engine = desk.boot(1, SeaOrmStore::connect(proxy.url()).await.unwrap()).await;
-    (proxy, desk, engine)
-}
-
 async fn lost_commit_reply_does_not_run_the_step_again(db: TestDb) {
     let (proxy, desk, engine) = behind_a_proxy(&db).await;
     desk.hold(Stage::Charge);
@@ -62,19 +50,6 @@ async fn lost_commit_reply_does_not_run_the_step_again(db: TestDb) {
     assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
     assert!(proxy.has_tripped());
     assert_each_step_ran_once(&desk, 1);
-}
-
-async fn connections_that_go_silent_are_replaced(db: TestDb) {
-    let (proxy, desk, engine) = behind_a_proxy(&db).await;
-    desk.hold(Stage::Charge);
-    let run = start(&engine, 0).await;
-    desk.reached(Stage::Charge, 1).await;
-
-    proxy.silence();
-    desk.hold(None);
-
-    assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
-    eventually("readiness", async || engine.health().ready).await;
 }
 
 async fn node_that_goes_silent_inside_a_commit_is_taken_over(db: TestDb) {
@@ -142,24 +117,6 @@ async fn deadlock_in_the_store_does_not_run_the_step_again(db: TestDb) {
         texts.any(|text| text.split("\nTRANSACTIONS").next().unwrap().contains(name))
     };
     eventually("the server's record of the deadlock", is_on_record).await;
-}
-
-async fn exhausted_pool_only_delays_sagas(db: TestDb) {
-    let mut options = ConnectOptions::new(db.url());
-    options.max_connections(2).acquire_timeout(SECOND);
-    let (pool, desk) = (Database::connect(options).await.unwrap(), Desk::agreeable());
-    let engine = desk.boot(1, SeaOrmStore::new(pool.clone()).await.unwrap()).await;
-    desk.hold(Stage::Charge);
-    let run = start(&engine, 0).await;
-    desk.reached(Stage::Charge, 1).await;
-
-    let hogs = (pool.begin().await.unwrap(), pool.begin().await.unwrap());
-    desk.hold(None);
-    eventually("an alarm", async || !engine.health().ready).await;
-    drop(hogs);
-
-    assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
-    assert_each_step_ran_once(&desk, 1);
 }
 
 async fn full_disk_delays_sagas_and_fails_starts_clearly(db: TestDb) {

@@ -15,14 +15,20 @@ on_every_database!(
     eight_processes_boot_at_once_on_an_empty_database,
 );
 on_stores!([sqlite, postgres]: step_that_kills_its_process_is_parked_and_its_neighbours_finish);
+on_stores!([postgres, mysql]: real_failovers_break_no_rule);
 on_stores!([postgres]: waking_every_parked_saga_takes_bounded_memory_and_admits_new_ones);
 
-async fn chaos(db: &TestDb, arguments: &str) -> String {
+async fn harness(database: [&str; 2], arguments: &str) -> String {
     let mut command = Command::new(env!("CARGO_BIN_EXE_chaos"));
-    command.args(["--store", db.url()]).args(arguments.split(' ')).kill_on_drop(true);
+    command.args(database).args(arguments.split(' ')).kill_on_drop(true);
     let output = command.output().await.unwrap();
     let report = String::from_utf8([output.stdout, output.stderr].concat()).unwrap();
     assert!(output.status.success() && report.contains("no violation"), "{report}");
+    report
+}
+
+async fn chaos(db: &TestDb, arguments: &str) -> String {
+    let report = harness(["--store", db.url()], arguments).await;
     assert!(!report.contains(", 0 of them after"), "no fault cut an attempt short: {report}");
     report
 }
@@ -168,4 +174,31 @@ async fn waking_every_parked_saga_takes_bounded_memory_and_admits_new_ones(db: T
     }
     let peak = second.peak_memory().await.unwrap_or(0);
     assert!(most <= 1024 + 3 * 256 && peak < 100 << 10, "{most} sagas in {peak} KiB");
+}
+
+async fn real_failovers_break_no_rule(db: TestDb) {
+    let server = if db.backend == Backend::Postgres { "postgres" } else { "mariadb" };
+    let faults =
+        "--sagas 600 --faults 4 --only sync-failover,lagging-failover,read-only,statement-timeout";
+
+    let report = harness(["--server", server], faults).await;
+
+    assert!(report.contains("LaggingFailover: 1, SyncFailover: 1"), "{report}");
+}
+
+#[tokio::test]
+async fn simulated_faults_break_no_rule() {
+    let report = harness(["--simulate", "200"], "--sagas 40 --faults 4").await;
+
+    assert!(report.contains("800 faults") && !report.contains("\n0 orders lost"), "{report}");
+}
+
+#[tokio::test]
+async fn seed_repeats_its_simulation_exactly() {
+    let run = async |seed| harness(["--simulate", "3"], &format!("--sagas 60 --seed {seed}")).await;
+
+    let (first, again, other) = (run(7).await, run(7).await, run(70).await);
+
+    assert_eq!(first, again);
+    assert_ne!(first, other);
 }

@@ -9,6 +9,7 @@ use parking_lot::Mutex;
 pub use saga_core::{Engine, Status};
 pub use saga_store_seaorm::SeaOrmStore;
 pub use saga_tests::{cluster::*, *};
+use sea_orm::{ConnectionTrait, Database};
 use tokio::sync::watch;
 
 pub const SECOND: Duration = Duration::from_secs(1);
@@ -125,4 +126,36 @@ pub async fn settles(reader: &Engine, status: Status, sagas: u64) {
 /// An engine that runs nothing.
 pub async fn reader(db: &TestDb) -> Engine {
     db.engine().await.build().await.unwrap()
+}
+
+pub fn assert_each_step_ran_once(desk: &Desk, orders: usize) {
+    assert_eq!(desk.calls(|_, _| true).len(), 5 * orders);
+}
+
+pub async fn behind_a_proxy(db: &TestDb) -> (Proxy, Desk, Engine) {
+    let (proxy, desk) = (Proxy::to(db.url()).await.unwrap(), Desk::agreeable());
+    let engine = desk.boot(1, SeaOrmStore::connect(proxy.url()).await.unwrap()).await;
+    (proxy, desk, engine)
+}
+
+/// Runs statements on the database at `url`, as its administrator would.
+pub async fn execute(url: &str, script: &str) {
+    let connection = Database::connect(url).await.unwrap();
+    connection.execute_unprepared(script).await.unwrap();
+    connection.close().await.unwrap();
+}
+
+/// A URL on which a test may change what the whole server does. On PostgreSQL, `ALTER DATABASE`
+/// is enough for that.
+pub async fn server_to_oneself(db: &TestDb) -> (Option<OwnServer>, String) {
+    if db.backend == Backend::Postgres {
+        return (None, db.url().to_owned());
+    }
+    let server = OwnServer::start("mariadb").await.unwrap();
+    let url = server.url().to_owned();
+    (Some(server), url)
+}
+
+pub fn database_name(url: &str) -> &str {
+    url.rsplit('/').next().unwrap()
 }

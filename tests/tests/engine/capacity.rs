@@ -5,10 +5,13 @@ use futures_util::future::join_all;
 use crate::support::*;
 
 on_every_store!(backlog_runs_within_the_concurrency_limit);
+on_stores!([sqlite]: large_states_are_read_only_as_memory_allows);
 on_stores!([memory]:
     start_waits_for_a_slot_and_then_joins_the_backlog,
     long_backlog_is_taken_from_both_ends,
     waiting_sagas_take_no_slot,
+    large_states_wait_in_the_store_for_memory,
+    large_start_that_finds_no_room_is_refused_with_nothing_stored,
     slow_service_does_not_starve_other_sagas,
     settings_out_of_range_are_refused,
 );
@@ -120,4 +123,53 @@ async fn settings_out_of_range_are_refused(db: TestDb) {
 
         assert!(matches!(&error, Error::Misconfigured(why) if why.contains(cause)), "{error}");
     }
+}
+
+const MIB: usize = 1 << 20;
+
+async fn start_large(engine: &Engine, number: usize) -> Result<Run<Shop>, Error> {
+    let order = Order { note: "x".repeat(MIB / 10), ..Order::via(&["pay"]) };
+    engine.start(format!("large {number}"), order).await
+}
+
+async fn large_states_wait_in_the_store_for_memory(db: TestDb) {
+    let rig = Rig::with(db, |engine, _| engine.memory_limit(MIB)).await;
+    rig.close("pay");
+
+    let starts = join_all((0..40).map(|number| start_large(&rig.engine, number))).await;
+    let runs: Vec<_> = starts.into_iter().map(Result::unwrap).collect();
+    all_succeed(&start_many(&rig, "small", 20, &[]).await).await;
+
+    assert!((1..=10).contains(&rig.calls_of("pay").len()), "{:?}", rig.calls());
+    rig.open("pay");
+    all_succeed(&runs).await;
+}
+
+async fn large_states_are_read_only_as_memory_allows(db: TestDb) {
+    let rig = Rig::with(db, |engine, _| engine.client_only()).await;
+    let starts = join_all((0..40).map(|number| start_large(&rig.engine, number))).await;
+    let runs: Vec<_> = starts.into_iter().map(Result::unwrap).collect();
+    rig.close("pay");
+
+    let worker = Rig::builder(rig.db.store().await, &rig).memory_limit(MIB);
+    let _worker = worker.build().await.unwrap();
+    rig.reached("pay", 4).await;
+    all_succeed(&start_many(&rig, "small", 20, &[]).await).await;
+
+    assert!(rig.calls_of("pay").len() <= 10, "{:?}", rig.calls());
+    rig.open("pay");
+    all_succeed(&runs).await;
+}
+
+async fn large_start_that_finds_no_room_is_refused_with_nothing_stored(db: TestDb) {
+    let rig = Rig::with(db, |engine, _| engine.memory_limit(MIB).store_timeout(SECOND)).await;
+    rig.store.on_commit(|_| Some(Fault::Delay(3 * SECOND)));
+
+    let starts = join_all((0..5).map(|number| start_large(&rig.engine, number))).await;
+
+    let errors: Vec<_> = starts.into_iter().map(Result::unwrap_err).collect();
+    assert_eq!(errors[..2], [Error::Unconfirmed, Error::Unconfirmed]);
+    assert!(errors[2..].iter().all(|error| *error == Error::Overloaded), "{errors:?}");
+    sleep(MINUTE).await;
+    assert_eq!(rig.calls_of("create").len(), 2);
 }

@@ -18,6 +18,7 @@ mod listeners;
 mod pausing;
 mod pivots;
 mod purge_race;
+mod quarantine;
 mod recovery;
 mod retries;
 mod shutdown;

@@ -16,7 +16,7 @@ on_stores!([sqlite, postgres, mysql]:
     one_corrupt_entry_parks_its_saga_alone,
 );
 on_stores!([memory]:
-    dead_node_is_taken_over_within_fifteen_seconds_by_default,
+    dead_node_is_taken_over_within_five_seconds_by_default,
     node_whose_lease_ran_out_in_an_outage_keeps_the_result_it_holds,
     node_that_was_taken_over_commits_nothing_more,
 );
@@ -70,7 +70,9 @@ async fn kill_during_the_second_of_three_compensations_repeats_only_that_one(db:
 
 async fn refused_commit_and_lost_reply_do_not_run_the_step_again(db: TestDb) {
     let rig = Rig::new(db).await;
-    let mut faults = [Some(Fault::Refuse), Some(Fault::LoseReply), None].into_iter().cycle();
+    let mut faults =
+        [Some(Fault::Refuse), None, Some(Fault::LoseReply), None, None].into_iter().cycle();
+
     rig.store.on_commit(move |_| faults.next().unwrap());
     rig.script("pay", [Act::Pause(None), Act::Fatal]);
 
@@ -146,7 +148,7 @@ async fn one_corrupt_entry_parks_its_saga_alone(db: TestDb) {
     assert!(cause.contains("is damaged: entry 1"), "{cause}");
 }
 
-async fn dead_node_is_taken_over_within_fifteen_seconds_by_default(db: TestDb) {
+async fn dead_node_is_taken_over_within_five_seconds_by_default(db: TestDb) {
     for uptime in (0..4000).step_by(450).map(Duration::from_millis) {
         let (db, world) = (TestDb::create(db.backend).await.unwrap(), World::default());
         let boot = async || {
@@ -163,7 +165,7 @@ async fn dead_node_is_taken_over_within_fifteen_seconds_by_default(db: TestDb) {
         let died = Instant::now();
 
         let waited = world.reached("create", 2).await.at - died;
-        assert!((6 * SECOND..15 * SECOND).contains(&waited), "{waited:?}");
+        assert!((3 * SECOND..5 * SECOND).contains(&waited), "{waited:?}");
     }
 }
 

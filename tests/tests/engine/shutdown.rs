@@ -6,6 +6,7 @@ on_every_store!(graceful_stop_mid_step_and_mid_pause_leaves_no_doubt_and_no_wait
 on_stores!([memory]:
     stop_tells_the_listener_what_it_is_owed,
     stop_past_its_grace_is_a_crash,
+    start_that_a_stop_cuts_off_may_yet_run,
     stopped_engine_refuses_calls_and_ends_waits,
     client_only_engine_runs_nothing_and_takes_no_lease,
 );
@@ -89,4 +90,16 @@ async fn client_only_engine_runs_nothing_and_takes_no_lease(db: TestDb) {
     assert!(rig.engine.inspector().nodes().await.unwrap().is_empty());
     let _worker = Rig::builder(rig.db.store().await, &rig).build().await.unwrap();
     assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
+}
+
+async fn start_that_a_stop_cuts_off_may_yet_run(db: TestDb) {
+    let rig = Rig::new(db).await;
+    rig.store.on_commit(|_| Some(Fault::DownAfter));
+
+    let start = rig.engine.start::<Shop>(KEY, Order::default());
+    let (started, _) = tokio::join!(start, rig.engine.shutdown(SECOND));
+
+    assert_eq!(started.unwrap_err(), Error::Unconfirmed);
+    let _other = rig.another_node().await;
+    rig.reached("create", 1).await;
 }

@@ -1,16 +1,19 @@
 use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
-use saga_core::{Message, RetryPolicy, Status};
-use saga_store_seaorm::Transport;
+use saga_core::{BoxError, Envelope, Message, RetryPolicy, Status};
+use saga_store_seaorm::{Participant, Reply, Transport};
 use saga_tests::{TestDb, broker::Broker, on_every_database};
+use sea_orm::DatabaseTransaction;
+use tokio::sync::mpsc;
 
 use crate::{
-    service::{NOTHING, headers, ledger, until_dead_letters, until_sent},
+    service::{NOTHING, headers, ledger, messaging, open, until_dead_letters, until_sent},
     shop::{Shop, order},
 };
 
 on_every_database!(
     a_message_that_cannot_be_handled_waits_aside_until_it_is_requeued,
+    a_message_that_kills_its_process_is_set_aside_and_its_neighbour_is_not,
     a_malformed_message_is_kept_whole_with_its_cause,
 );
 
@@ -91,4 +94,56 @@ async fn a_malformed_message_is_kept_whole_with_its_cause(db: TestDb) {
     }
     assert_eq!(shop.broker.log().len(), requests.len() + replies.len());
     assert_eq!(ledger(&shop.warehouse).await, NOTHING);
+}
+
+/// Reports each call, and never returns from one for a `bomb`.
+struct Fragile(mpsc::UnboundedSender<String>);
+
+impl Participant for Fragile {
+    const SUBJECT: &str = "stock.reserve";
+    type Request = String;
+    type Output = ();
+
+    async fn apply(
+        &self,
+        _: &DatabaseTransaction,
+        _: &Envelope,
+        item: String,
+    ) -> Result<Reply<()>, BoxError> {
+        self.0.send(item.clone()).ok();
+        if item == "bomb" { std::future::pending().await } else { Ok(Reply::Done(())) }
+    }
+
+    async fn undo(&self, _: &DatabaseTransaction, _: &Envelope, (): ()) -> Result<(), BoxError> {
+        Ok(())
+    }
+}
+
+async fn a_message_that_kills_its_process_is_set_aside_and_its_neighbour_is_not(db: TestDb) {
+    let (store, broker) = (open(&db).await, Broker::default());
+    // The neighbour has the same ordering key, so it is delivered each time and never gets to run.
+    broker.publish(&request("stock.reserve", b"\"bomb\"", &[])).await.unwrap();
+    let other_key = [("idempotency-key", "other")];
+    broker.publish(&request("stock.reserve", b"\"book\"", &other_key)).await.unwrap();
+    let mut deaths = 0;
+
+    loop {
+        let (calls, mut called) = mpsc::unbounded_channel();
+        let process = messaging("warehouse", &store, &broker).retry(RetryPolicy::attempts(2));
+        let process = process.serve(Fragile(calls)).start().await.unwrap();
+        let died = tokio::select! {
+            () = async { while called.recv().await.unwrap() != "bomb" {} } => true,
+            () = broker.until_consumed() => false,
+        };
+        process.shutdown(Duration::ZERO).await;
+        deaths += u32::from(died);
+        assert!(deaths <= 3);
+        if !died {
+            break;
+        }
+    }
+
+    let [letter] = store.dead_letters(0, 10).await.unwrap().try_into().unwrap();
+    assert_eq!(letter.message.payload, "\"bomb\"");
+    assert!(letter.cause.contains("its process ended"), "{}", letter.cause);
 }

@@ -22,6 +22,7 @@ on_every_database!(
     several_relays_and_a_shaky_broker_keep_each_keys_order,
     messages_wait_out_an_outage_and_arrive_whole,
     order_depends_on_neither_serial_ids_nor_a_steady_clock,
+    a_subject_that_the_broker_refuses_holds_up_no_other,
     a_message_that_cannot_be_sent_is_set_aside_once,
     a_message_with_a_damaged_subject_is_set_aside_and_never_sent,
 );
@@ -197,4 +198,25 @@ async fn serializable_senders_do_not_abort_each_other(db: TestDb) {
     }
 
     assert_eq!(store.unsent().await, Ok(2));
+}
+
+async fn a_subject_that_the_broker_refuses_holds_up_no_other(db: TestDb) {
+    let (store, broker) = (open(&db).await, Broker::default());
+    broker.on_publish(|message| (message.subject == "notes").then_some(Mishap::Down));
+    let request = |key: &str| Message::new("stock.reserve", key, key.to_owned()).unwrap();
+    send(&store, &Vec::from_iter((0..300).map(|key| note(&key.to_string(), key)))).await;
+    send(&store, &[request("299"), request("free")]).await;
+
+    messaging("notes", &store, &broker).start().await.unwrap();
+
+    eventually("the request", async || !broker.on("stock.reserve").is_empty()).await;
+    // The other follows a note with its key.
+    assert_eq!(Vec::from_iter(broker.log().iter().map(|one| &*one.ordering_key)), ["free"]);
+    broker.on_publish(|_| None);
+    until_sent(&store).await;
+    let of_key = broker.log().into_iter().filter(|message| message.ordering_key == "299");
+    assert_eq!(
+        Vec::from_iter(of_key.map(|one| one.subject.to_string())),
+        ["notes", "stock.reserve"]
+    );
 }

@@ -16,6 +16,7 @@ use saga_tests::{
 use sea_orm::{ConnectionTrait, DatabaseConnection, Statement};
 
 on_every_database!(purge_under_load_and_through_kills_levels_off_with_no_orphans);
+on_stores!([sqlite]: purge_of_wide_trees_takes_few_at_a_time);
 on_every_store!(mismatch_joins_the_queue_and_is_kept_until_a_person_dismisses_it);
 on_stores!([memory]: retention_is_off_by_default_and_spares_what_is_unfinished);
 
@@ -116,4 +117,24 @@ async fn mismatch_joins_the_queue_and_is_kept_until_a_person_dismisses_it(db: Te
     ada.dismiss(&wrong, "it was paid in cash").await.unwrap();
     kiosk.engine.reconcile(&Filter::default(), check).await.unwrap();
     assert_eq!((mismatch().await, kiosk.outcome("wrong").await), (None, Status::Succeeded));
+}
+
+async fn purge_of_wide_trees_takes_few_at_a_time(db: TestDb) {
+    let participants: Participants = Arc::new(|request| match request {
+        Request::Call(call) if call.stage == Stage::Pack => ready(Answer::Fork(250)).boxed(),
+        _ => ready(Answer::Done).boxed(),
+    });
+    let engine = with_orders(db.engine().await.lease(saga_tests::PATIENCE), participants);
+    let engine = engine.build().await.unwrap();
+    for order in 0..20 {
+        let run = engine.start::<PlaceOrder>(order.to_string(), Order::new(order)).await.unwrap();
+        run.wait().await.unwrap();
+    }
+    let connection = db.connection().await;
+    let is_settled = async || count(&connection, "saga_instances WHERE NOT purgeable").await == 0;
+    eventually("the last notice", is_settled).await;
+
+    let first = engine.operator("ops").purge(Duration::ZERO).await.unwrap();
+
+    assert!((1..20).contains(&first), "{first}");
 }

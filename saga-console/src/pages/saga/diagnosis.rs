@@ -54,6 +54,9 @@ pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
         @if let Some(error) = &report.listener_error {
             div.notice.bad { h2 { "Its listener is parked, so the application has not heard" } p { (lines(error)) } }
         }
+        @if let Some(error) = &report.store_error {
+            div.notice.bad { h2 { "The database keeps failing for this saga, and its node goes on trying" } p { (lines(error)) } }
+        }
         @if let Some(mismatch) = &report.mismatch {
             div.notice.bad { h2 { "Reconciliation found a mismatch" } p { (lines(mismatch)) } }
         }

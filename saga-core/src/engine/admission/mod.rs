@@ -3,20 +3,23 @@
 //! A saga needs a [`RunPermit`] to be in this node's memory, and a slot in that permit to run a step.
 
 mod active;
+mod memory;
 mod permit;
 mod quarantine;
 mod service;
 
 use std::sync::Arc;
 
-use tokio::sync::{Mutex, OwnedSemaphorePermit, Semaphore};
+use tokio::sync::{OwnedSemaphorePermit, Semaphore};
 
 pub(super) use self::{
     active::{ActiveGuard, ActiveSagas},
+    memory::{ByteBudget, Reservation, SMALL},
     permit::{RunPermit, Slot},
     quarantine::{Isolation, Quarantine},
     service::Service,
 };
+use super::settings::Settings;
 
 pub(crate) struct Admission {
     pub active: Arc<ActiveSagas>,
@@ -25,18 +28,27 @@ pub(crate) struct Admission {
     slots: Arc<Semaphore>,
     /// One for each saga that stays in memory only until its listener has caught up.
     listener_slots: Arc<Semaphore>,
-    quarantine_lock: Arc<Mutex<()>>,
+    quarantine: Arc<Semaphore>,
+    /// For the states of the sagas that it runs.
+    pub running_bytes: Arc<ByteBudget>,
+    /// For the starts and callbacks that are on their way to the store.
+    pub incoming_bytes: Arc<ByteBudget>,
+    unread_state_bytes: usize,
 }
 
 impl Admission {
-    pub fn new(concurrency: u32) -> Self {
+    pub fn new(settings: &Settings) -> Self {
+        let Settings { concurrency, memory_limit, limits, .. } = *settings;
         let slots = || Arc::new(Semaphore::new(concurrency as usize));
         Self {
             active: Arc::default(),
             concurrency,
             slots: slots(),
             listener_slots: slots(),
-            quarantine_lock: Arc::default(),
+            quarantine: Arc::new(Semaphore::new(quarantine::PLACES as usize)),
+            running_bytes: ByteBudget::new(memory_limit),
+            incoming_bytes: ByteBudget::new(memory_limit / 4),
+            unread_state_bytes: limits.state_bytes.min(memory_limit / 4),
         }
     }
 
@@ -46,6 +58,11 @@ impl Admission {
 
     pub async fn slot(&self) -> Slot {
         self.slots.clone().acquire_owned().await.expect("the semaphore is never closed")
+    }
+
+    /// What to reserve for a saga's state, which is a guess until that has been read.
+    pub fn room_for(&self, state_size: Option<usize>) -> usize {
+        state_size.unwrap_or(self.unread_state_bytes)
     }
 
     pub fn try_listener_slot(&self) -> Option<OwnedSemaphorePermit> {
@@ -60,10 +77,13 @@ impl Admission {
         isolation: Isolation,
         patience: std::time::Duration,
     ) -> (Quarantine, Slot) {
-        let lock = self.quarantine_lock.clone().lock_owned().await;
+        let places =
+            if let Isolation::Suspect(places) = isolation { places } else { quarantine::PLACES };
+        let places = self.quarantine.clone().acquire_many_owned(places).await;
+        let places = places.expect("the semaphore is never closed");
         let slot = self.slot().await;
         let others = if isolation == Isolation::Alone { self.concurrency - 1 } else { 0 };
         let others = tokio::time::timeout(patience, self.slots.clone().acquire_many_owned(others));
-        (Quarantine::new(lock, others.await.ok().and_then(Result::ok)), slot)
+        (Quarantine::new(places, others.await.ok().and_then(Result::ok)), slot)
     }
 }

@@ -9,7 +9,9 @@ use crate::{
         saga::{Blueprint, Saga},
     },
     engine::{
-        background::{branch_messages, dispatcher, heartbeat, retention, running_age},
+        background::{
+            branch_messages, dispatcher, heartbeat, lost_graphs, report, retention, running_age,
+        },
         catalog::{Catalog, RegisteredListener},
         error::Error,
         node::Node,
@@ -122,13 +124,22 @@ impl EngineBuilder {
         self
     }
 
+    /// How many bytes of large states this node holds in running sagas. 256 MiB by default.
+    ///
+    /// A state counts by its JSON, if that is over 16 KiB. At the limit, a saga waits in the store.
+    /// Large inputs that are on their way to the store may take a quarter as much again.
+    pub fn memory_limit(mut self, bytes: usize) -> Self {
+        self.settings.memory_limit = bytes;
+        self
+    }
+
     /// The sizes past which input is refused.
     pub fn limits(mut self, limits: Limits) -> Self {
         self.settings.limits = limits;
         self
     }
 
-    /// How long a silent node keeps its sagas. 10 s by default, renewed every third of that.
+    /// How long a silent node keeps its sagas. 4 s by default, renewed every quarter of that.
     pub fn lease(mut self, lease: Duration) -> Self {
         self.settings.lease = lease;
         self
@@ -177,11 +188,14 @@ impl EngineBuilder {
             node.call_store(heartbeat::take_first_lease(&node)).await?;
             node.tasks.spawn_background(dispatcher::run_due(node.clone()));
             node.tasks.spawn_background(dispatcher::run_orphaned(node.clone()));
+            node.tasks.spawn_background(dispatcher::run_owned(node.clone()));
+            node.tasks.spawn_background(report::run(node.clone()));
             node.tasks.spawn_background(running_age::run(node.clone()));
         }
         lanes.into_iter().for_each(|lane| node.tasks.spawn_background(lane));
         node.tasks.spawn_background(heartbeat::run(node.clone(), runs_sagas));
         node.tasks.spawn_background(branch_messages::run(node.clone(), runs_sagas));
+        node.tasks.spawn_background(lost_graphs::run(node.clone()));
         if let Some(keep) = node.settings.retention {
             node.tasks.spawn_background(retention::run(node.clone(), keep));
         }

@@ -9,7 +9,8 @@ use crate::model::ids::NodeId;
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
 pub struct Health {
-    /// Whether it can take work: the store answers, any lease holds, and it is not shutting down.
+    /// Whether it can take work: the store commits and reads, any lease holds, and it is not
+    /// shutting down.
     pub ready: bool,
     /// Why the store is failing, if it is.
     pub store_error: Option<String>,
@@ -17,19 +18,22 @@ pub struct Health {
     pub node: Option<NodeId>,
     /// How many sagas it has in memory.
     pub active_sagas: usize,
+    /// How many of its sagas wait because the store keeps failing for them alone.
+    pub stuck_sagas: usize,
 }
 
 impl Engine {
     /// The engine's condition. It asks the store nothing.
     pub fn health(&self) -> Health {
         let node = &self.node;
-        let error = node.journals.write_outage().error().or_else(|| node.lease.outage.error());
+        let error = node.store_error();
         let leased = node.lease.current().is_some() || node.catalog.runnable.is_empty();
         Health {
             ready: error.is_none() && leased && !node.tasks.draining.is_set(),
             store_error: error.as_ref().map(ToString::to_string),
             node: node.lease.current(),
             active_sagas: node.admission.active.len(),
+            stuck_sagas: node.journals.stuck.len(),
         }
     }
 }

@@ -9,7 +9,7 @@ use super::{engine::Engine, run::Run};
 use crate::{
     definition::{saga::Saga, state::SagaState},
     engine::{
-        admission::RunPermit,
+        admission::{RunPermit, SMALL},
         append::PendingWrite,
         catalog::Definition,
         error::Error,
@@ -64,11 +64,12 @@ impl<'a> StartRequest<'a> {
         if !self.definition.runs || self.node.tasks.draining.is_set() {
             return None;
         }
+        let memory = admission.running_bytes.try_reserve(self.input.len())?;
         let slot = match admission.try_slot() {
             Some(free) => free,
             None => timeout(BACK_PRESSURE, admission.slot()).await.ok()?,
         };
-        Some(RunPermit { slot: Some(slot), active: admission.active.insert(&self.id)? })
+        Some(RunPermit::new(admission.active.insert(&self.id)?, slot, memory))
     }
 
     fn first_write(&self, permit: Option<RunPermit>) -> Result<PendingWrite, Error> {
@@ -121,7 +122,8 @@ impl Engine {
         let business_key = business_key.as_ref();
         let (request, loaded) = StartRequest::new::<S>(node, business_key, &input)?;
         drop(input);
-        let mut loaded = Some(Box::new(loaded) as _);
+        // A large start may have to wait, and should hold its state only once meanwhile.
+        let mut loaded = (request.input.len() <= SMALL).then(move || Box::new(loaded) as _);
         for _ in 0..TRIES {
             let run = Run::new(node, &request.id);
             run.subscription.forget();

@@ -3,13 +3,13 @@
 //! A message is queued in the commit that causes it, and deleted in the one that records it. All
 //! that wait for one saga become one entry, so ten thousand branches do not contend for their parent.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, sync::Arc, time::Duration};
 
-use futures_util::future::join_all;
-use tokio::time::timeout;
+use parking_lot::Mutex;
+use tokio::{sync::mpsc, time::timeout};
 
 use crate::{
-    engine::{append, error::Error, node::Node, outage::Outage},
+    engine::{append, error::Error, node::Node},
     model::{
         entry::{BranchMessage, Change},
         ids::SagaId,
@@ -19,11 +19,14 @@ use crate::{
 };
 
 const PAGE: usize = 1024;
+/// How long the next page waits for a saga that is slow to take its messages.
+const SLOW: Duration = Duration::from_millis(250);
 
 /// Delivers what this node queues. If it `polls`, it also looks as it starts and at each heartbeat,
 /// for messages whose sender died.
 pub(crate) async fn run(node: Arc<Node>, polls: bool) {
-    let outage = Outage::default();
+    let outage = node.outages.add();
+    let deliveries = Arc::new(Deliveries { node: node.clone(), running: Mutex::default() });
     let queued = &node.wakeups.branch_messages;
     if polls {
         queued.notify_one();
@@ -36,35 +39,72 @@ pub(crate) async fn run(node: Arc<Node>, polls: bool) {
         }
         let mut after = Some(0);
         while let Some(from) = after {
-            let page = outage.retry(|| node.store.branch_messages(from, PAGE)).await;
+            let page = node.retry(&outage, || node.store.branch_messages(from, PAGE)).await;
             after = page.get(PAGE - 1).map(|last| last.id);
             let mut by_saga = BTreeMap::<_, Vec<_>>::new();
             for message in page {
                 by_saga.entry(message.saga_id.clone()).or_default().push(message);
             }
-            join_all(by_saga.iter().map(|(id, messages)| deliver(&node, id, messages))).await;
+            deliveries.run_all(by_saga).await;
         }
+    }
+}
+
+struct Deliveries {
+    node: Arc<Node>,
+    /// The sagas that one is running for, and whether a later page has had to skip them.
+    running: Mutex<BTreeMap<SagaId, bool>>,
+}
+
+impl Deliveries {
+    async fn run_all(self: &Arc<Self>, by_saga: BTreeMap<SagaId, Vec<QueuedBranchMessage>>) {
+        // The channel closes once every delivery has dropped its sender.
+        let (unfinished, mut finished) = mpsc::channel::<()>(1);
+        for (id, messages) in by_saga {
+            let mut running = self.running.lock();
+            if *running.entry(id.clone()).and_modify(|skipped| *skipped = true).or_default() {
+                continue;
+            }
+            let (this, unfinished) = (self.clone(), unfinished.clone());
+            self.node.tasks.spawn_background(async move {
+                deliver(&this.node, &id, &messages).await;
+                if this.running.lock().remove(&id) == Some(true) {
+                    this.node.wakeups.branch_messages.notify_one();
+                }
+                drop(unfinished);
+            });
+        }
+        drop(unfinished);
+        drop(timeout(SLOW, finished.recv()).await);
     }
 }
 
 async fn deliver(node: &Arc<Node>, id: &SagaId, stored: &[QueuedBranchMessage]) {
     let parse = |one: &QueuedBranchMessage| match json::decode::<BranchMessage>(&one.body) {
-        Ok(message) => Some((one.id, message)),
+        Ok(message) => Some((one.clone(), message)),
         Err(error) => {
             tracing::error!(saga.id = %id, row = one.id, %error, "a branch message is damaged");
             None
         }
     };
-    let (ids, messages): (Vec<_>, Vec<_>) = stored.iter().filter_map(parse).unzip();
-    let appended = append::append_consuming(node, id, &ids, |saga| {
+    let (rows, messages): (Vec<_>, Vec<_>) = stored.iter().filter_map(parse).unzip();
+    if rows.is_empty() {
+        return;
+    }
+    // Even repeats get an entry. Its predecessor proves that the journal which had them is not lost.
+    let appended = append::append_consuming(node, id, &rows, |saga| {
         let new: Vec<_> = messages.iter().filter(|one| saga.is_new_message(one)).cloned().collect();
-        Ok(((!new.is_empty()).then_some(Change::BranchMessages(new)), ()))
+        Ok((Some(Change::BranchMessages(new)), ()))
     });
     let delivered = match appended.await {
-        Err(Error::NotFound(_)) => append::consume(node, &ids).await,
+        Err(Error::NotFound(_)) => append::consume(node, &rows).await,
         other => other,
     };
-    if let Err(error) = delivered {
-        tracing::warn!(saga.id = %id, %error, "branch messages stay queued for the next poll");
+    match delivered {
+        Ok(()) => {}
+        Err(Error::Contended) => node.wakeups.branch_messages.notify_one(),
+        Err(error) => {
+            tracing::warn!(saga.id = %id, %error, "branch messages stay queued for the next poll");
+        }
     }
 }

@@ -5,48 +5,54 @@ use std::sync::{
     atomic::{AtomicBool, Ordering::Relaxed},
 };
 
-use tokio::sync::OwnedSemaphorePermit;
-
+use super::open_claims::OpenClaim;
 use crate::{
     engine::{
         admission::{ActiveGuard, Isolation, RunPermit},
         driver::Driver,
         error::Error,
-        journal::{Journal, record},
+        journal::{Journal, record, unreadable},
         node::Node,
     },
-    model::{
-        entry::{Change, Custody, Entry},
-        ids::SagaId,
-        status::Status,
-    },
+    model::{entry::Change, ids::SagaId, status::Status},
     store::{Append, Claim, Projection, Query, ReadFrom, Write, filter::Filter},
 };
 
-/// Drops `open_claim` once the dispatcher need not wait for this saga any longer. Before that,
-/// it sets `progressed`, unless the saga is one that this release cannot read.
+/// Sets `progressed` once it has read the saga, unless that is one that this release cannot read.
 pub(super) async fn claim_and_run(
     node: Arc<Node>,
     claim: Claim,
     active: ActiveGuard,
-    open_claim: OwnedSemaphorePermit,
+    mut open_claim: OpenClaim,
     progressed: Arc<AtomicBool>,
 ) -> Option<()> {
     let draining = &node.tasks.draining;
     let mut slot = draining.unless_set(node.admission.slot()).await?;
-    let loaded = node.journals.load_to_append(&claim.id).await;
+    let loaded = open_claim.during(node.journals.load_to_append(&claim.id)).await;
     progressed.fetch_or(!matches!(loaded, Err(Error::TooNew(_))), Relaxed);
-    let journal = if_unchanged(&node, &claim, loaded).await?;
+    let journal = open_claim.during(if_unchanged(&node, &claim, loaded)).await?;
     let saga = &journal.instance;
     let isolation = Isolation::after(if saga.running { saga.recoveries + 1 } else { 0 });
-    let mut open_claim = Some(open_claim);
+    let admission = &node.admission;
+    let room = admission.room_for(journal.state_size());
+    let memory = match admission.running_bytes.try_reserve(room) {
+        Some(memory) => memory,
+        // Nothing waits for memory with a slot in hand, since those who hold memory need slots.
+        None => {
+            drop(slot);
+            open_claim.set_aside();
+            let memory = draining.unless_set(admission.running_bytes.reserve(room)).await?;
+            slot = draining.unless_set(admission.slot()).await?;
+            memory
+        }
+    };
     let mut quarantine = None;
     // Wait before recording the crash. If another suspect kills this node meanwhile, that must not
     // count against this saga.
-    if matches!(isolation, Isolation::Suspect | Isolation::Alone) {
+    if matches!(isolation, Isolation::Suspect(_) | Isolation::Alone) {
         drop(slot);
-        open_claim = None;
-        let admitted = node.admission.quarantine(isolation, node.settings.lease);
+        open_claim.set_aside();
+        let admitted = admission.quarantine(isolation, node.settings.lease);
         let (entered, new_slot) = draining.unless_set(admitted).await?;
         quarantine = Some(entered);
         slot = new_slot;
@@ -55,9 +61,9 @@ pub(super) async fn claim_and_run(
         Some(_) => Change::Recovered { park: isolation == Isolation::Parked },
         None => Change::Custody,
     };
-    let mut driver = Driver::new(&node, RunPermit { active, slot: Some(slot) }, journal)?;
+    let mut driver = Driver::new(&node, RunPermit::new(active, slot, memory), journal)?;
     driver.quarantine = quarantine;
-    driver.commit(change).await.ok()?;
+    open_claim.during(driver.commit(change)).await.ok()?;
     drop(open_claim);
     driver.run().await;
     Some(())
@@ -86,18 +92,19 @@ async fn if_unchanged(
 }
 
 /// Stops a saga whose journal cannot be folded, and leaves every stored byte as it is.
-async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()> {
+pub(crate) async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()> {
     tracing::error!(saga.id = %id, reason, "a saga's journal is damaged; it is parked");
     let head = node.journals.records(id, ReadFrom::Position(0)).await.ok()?.pop()?;
-    let row = node.store.list(&Query::from(&Filter::default().id(id.clone()))).await.ok()?.pop()?;
+    let query = Query::from(&Filter::default().id(id.clone()));
+    let row = node.call_store(node.store.list(&query)).await.ok()?.pop()?;
     let at = node.clock.now();
-    let change = Change::Unreadable { reason };
-    let entry = Entry { at, change, state: false, custody: Some(Custody::default()), rules: None };
+    let entry = unreadable(reason, at);
     let projection = Projection {
         status: Status::FailedManual,
         waiting: false,
         owner: None,
         due_at: None,
+        settled: false,
         updated_at: at,
         ..row.projection
     };

@@ -17,8 +17,8 @@ pub(crate) async fn run(node: Arc<Node>, keep: Duration) {
     let interval = keep.clamp(Duration::from_millis(100), Duration::from_secs(60));
     loop {
         match purge_batch(&node, keep).await {
-            Ok(purged) if purged == BATCH as u64 => tokio::task::yield_now().await,
-            Ok(_) => sleep(interval).await,
+            Ok(0) => sleep(interval).await,
+            Ok(_) => tokio::task::yield_now().await,
             Err(error) => {
                 tracing::warn!(%error, "a purge failed");
                 sleep(interval).await;

@@ -12,7 +12,7 @@ use super::{
 use crate::{
     engine::admission::Service,
     machine::instance::Task,
-    model::{entry::Change, ids::NodeId},
+    model::{entry::Change, ids::NodeId, random},
 };
 
 impl Driver<'_> {
@@ -44,13 +44,14 @@ impl Driver<'_> {
         if let Some(service) = &step.service {
             service_permit = self.await_service(service).await;
             if service_permit.is_none() && !node.tasks.draining.is_set() {
-                let delay = POSTPONEMENT + POSTPONEMENT.mul_f64(rand::random());
+                let delay = POSTPONEMENT + POSTPONEMENT.mul_f64(random::value());
                 return self
                     .commit(Change::Yielded { until: Some(node.clock.now() + delay) })
                     .await;
             }
         }
         let inputs = Inputs::read(node, &self.journal).await?;
+        self.permit.memory = node.admission.running_bytes.overdraw(inputs.bytes());
         if node.tasks.draining.is_set() {
             return self.commit(Change::Yielded { until: None }).await;
         } else if node.lease.current() != Some(owner) {

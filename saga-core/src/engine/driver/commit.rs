@@ -1,10 +1,13 @@
 //! Committing a driver's entry, and what it does when the store will not take it.
 
+use std::sync::Arc;
+
 use bytes::Bytes;
 use tokio::time::sleep;
 
 use super::{
     fork::AdmittedBranch,
+    lost_commits::Known,
     state::{Driver, Lost, POSTPONEMENT},
 };
 use crate::{
@@ -43,18 +46,28 @@ impl Driver<'_> {
         loop {
             let me = node.lease.acquire(None).await;
             let locked = append_lock.lock().await;
-            let (outcome, branches) = match self.prepare_write(draft.clone(), &attachments, me) {
-                Ok((write, branches)) => (node.commit(&self.journal, write).await?, branches),
-                Err(error) => (CommitOutcome::Rejected(error.to_string()), Vec::new()),
+            let known = Known::of(&self.journal);
+            let outcome = match self.prepare_write(draft.clone(), &attachments, me) {
+                Err(error) => CommitOutcome::Rejected(error.to_string()),
+                Ok((write, branches)) => {
+                    let write = Arc::new(write);
+                    let outcome = node.commit(&self.journal, &write).await?;
+                    if outcome == CommitOutcome::Committed {
+                        self.committed.keep(write);
+                        branches.into_iter().for_each(|branch| branch.spawn(node));
+                        self.feed_listener();
+                        return Ok(());
+                    }
+                    outcome
+                }
             };
-            if outcome == CommitOutcome::Committed {
-                branches.into_iter().for_each(|branch| branch.spawn(node));
-                self.feed_listener();
-                return Ok(());
-            }
-            self.journal = node.journals.load(&self.journal.instance.id).await?;
+            let was_restored = Box::pin(self.reload_after(known)).await?;
             drop(locked);
             self.check_kept(owner)?;
+            // The reason to stop may have been a state that was missing only until now.
+            if was_restored && matches!(draft.change, Change::Stopped { .. }) {
+                return Ok(());
+            }
             if let CommitOutcome::Rejected(reason) = outcome {
                 tracing::error!(reason, "a saga's entry was rejected");
                 if !matches!(draft.change, Change::Done { .. }) {
@@ -74,7 +87,7 @@ impl Driver<'_> {
     ) -> Result<(Write, Vec<AdmittedBranch>), Error> {
         let node = self.node;
         let delivered = self.listener.as_ref().map_or(0, |listener| listener.delivered());
-        let journal = std::sync::Arc::make_mut(&mut self.journal);
+        let journal = Arc::make_mut(&mut self.journal);
         let next_fork = journal.instance.forks.len();
         let mut write = journal.append(draft, node.clock.now(), &node.catalog.graphs, |saga| {
             Some(node.custody(me, &self.permit, saga, delivered))

@@ -40,12 +40,17 @@ impl Driver<'_> {
             let mut start = child.start(saga.start.business_key.clone(), saga.updated_at);
             start.parent =
                 Some(Parent { id: saga.id.clone(), root: root.clone(), fork: fork as u32, index });
+            start.seed = saga.start.seed.of_branch(&id);
             start.traceparent.clone_from(&saga.start.traceparent);
             let graphs = &node.catalog.graphs;
             let mut permit = None;
             let (journal, append) =
                 Journal::begin(id, start, state.clone(), saga.updated_at, graphs, |branch| {
-                    permit = node.try_admit(branch);
+                    permit = node
+                        .admission
+                        .running_bytes
+                        .try_reserve(state.len())
+                        .and_then(|memory| node.try_admit(branch, memory));
                     Some(node.custody(me, permit.as_ref()?, branch, 0))
                 })?;
             write.appends.push(append);

@@ -32,6 +32,11 @@ fn rewinds(visit: &Visit) -> bool {
 }
 
 impl Inputs {
+    pub fn bytes(&self) -> usize {
+        let others = self.paused_state.iter().chain(&self.branches);
+        self.state.len() + self.committed_state.len() + others.map(Bytes::len).sum::<usize>()
+    }
+
     pub async fn read(node: &Node, journal: &Journal) -> Result<Self, Error> {
         let saga = &journal.instance;
         let mut inputs =

@@ -9,6 +9,7 @@ mod fork;
 mod inputs;
 mod listener;
 mod listener_task;
+mod lost_commits;
 mod result;
 mod run;
 mod state;

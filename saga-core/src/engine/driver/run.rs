@@ -13,9 +13,11 @@ impl Driver<'_> {
     pub async fn run(mut self) {
         let span = trace::saga_span(&self.journal.instance);
         let released = self.run_while_owned().instrument(span).await;
-        let Self { node, permit, journal, overrun_thread, listener, quarantine, .. } = self;
-        let RunPermit { active, slot } = permit;
-        drop((listener, slot, quarantine));
+        let Self {
+            node, permit, journal, overrun_thread, listener, quarantine, was_cut_back, ..
+        } = self;
+        let RunPermit { active, slot, memory } = permit;
+        drop((listener, slot, memory, quarantine));
         // The saga stays active until its thread returns, so this node cannot retry or undo the
         // step while the first call still runs.
         if let Some(thread) = overrun_thread {
@@ -24,6 +26,8 @@ impl Driver<'_> {
         drop(active);
         if released.is_ok() {
             node.schedule(&journal.instance);
+        } else if was_cut_back {
+            node.wakeups.dropped_saga.notify_one();
         }
     }
 

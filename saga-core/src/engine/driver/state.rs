@@ -4,7 +4,7 @@ use std::{any::Any, sync::Arc, time::Duration};
 
 use tokio::{sync::OwnedSemaphorePermit, task::JoinHandle};
 
-use super::listener_task::ListenerTask;
+use super::{listener_task::ListenerTask, lost_commits::CommittedWrites};
 use crate::{
     definition::attempt::Outcome,
     engine::{
@@ -37,6 +37,9 @@ pub(crate) struct Driver<'a> {
     pub(super) definition: &'a Definition,
     pub(super) permit: RunPermit,
     pub(super) journal: Arc<Journal>,
+    pub committed: CommittedWrites,
+    /// Whether the store has lost entries that could not be stored again.
+    pub(super) was_cut_back: bool,
     /// The state of this entry, already deserialized.
     pub typed_state: Option<(Seq, Box<dyn Any + Send>)>,
     /// Held until the next attempt has a result.
@@ -58,6 +61,8 @@ impl<'a> Driver<'a> {
             definition,
             permit,
             journal,
+            committed: CommittedWrites::default(),
+            was_cut_back: false,
             typed_state: None,
             quarantine: None,
             overrun_thread: None,

@@ -3,72 +3,80 @@
 //! A *lane* is a loop that sends one batch at a time. No timer is involved, so a lone request is
 //! sent at once.
 
-use std::sync::{
-    Arc,
-    atomic::{AtomicUsize, Ordering::Relaxed},
+use std::{
+    sync::{
+        Arc,
+        atomic::{AtomicUsize, Ordering::Relaxed},
+    },
+    time::Duration,
 };
 
 use futures_util::future::BoxFuture;
 use tokio::{
-    sync::{Mutex, mpsc, oneshot},
+    sync::{Mutex, Semaphore, mpsc, oneshot},
     task::yield_now,
+    time::{sleep, timeout},
 };
 
-use crate::{
-    engine::{error::Error, outage::Outage},
-    store::{Store, StoreError},
-};
+use super::{requests::Request, sender::Sender};
+use crate::engine::error::Error;
 
 const MAX_BATCH: usize = 1024;
+/// A batch takes no further request once it has this many bytes.
+const MAX_BATCH_BYTES: usize = 8 << 20;
 /// Fewer requests than this are not worth sharing between lanes.
 const MIN_SHARE: usize = 16;
 /// Two lanes already overlap the engine with the store, so more only pay for large batches.
 const MIN_SHARE_PAST_TWO_LANES: usize = 128;
+/// A lane leaves a batch that takes this long to the background, in case it waits for a lock.
+const OVERDUE_AFTER: Duration = Duration::from_millis(250);
+const MAX_OVERDUE: usize = 3;
+/// During an outage, a lane gathers requests for this long before it tries them.
+const OUTAGE_PAUSE: Duration = Duration::from_secs(1);
 
-type Call<Q, A> = for<'a> fn(&'a dyn Store, &'a [Q]) -> BoxFuture<'a, Result<Vec<A>, StoreError>>;
-type Queued<Q, A> = (Q, oneshot::Sender<A>);
+type Queued<R> = (R, oneshot::Sender<<R as Request>::Answer>);
 
-pub(super) struct Batcher<Q, A> {
-    queue: mpsc::UnboundedSender<Queued<Q, A>>,
-    shared: Arc<Shared<Q, A>>,
-    pub outage: Arc<Outage>,
+pub(super) struct Batcher<R: Request> {
+    queue: mpsc::UnboundedSender<Queued<R>>,
+    pub sender: Arc<Sender<R>>,
+    lanes: usize,
 }
 
-struct Shared<Q, A> {
-    store: Arc<dyn Store>,
-    call: Call<Q, A>,
-    lanes: usize,
+struct Lanes<R: Request> {
+    queue: Mutex<mpsc::UnboundedReceiver<Queued<R>>>,
+    sender: Arc<Sender<R>>,
+    count: usize,
     /// How many requests the lanes have taken and not answered.
     in_flight: AtomicUsize,
+    overdue: Arc<Semaphore>,
 }
 
-impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
-    /// Adds to `loops` the `lanes` that serve it, for the caller to spawn. With none, nothing is batched.
+impl<R: Request> Batcher<R> {
+    /// Adds to `loops` the `lanes` that serve it, for the caller to spawn. With none, a request is
+    /// only queued once it has failed.
     pub fn new(
-        store: &Arc<dyn Store>,
-        call: Call<Q, A>,
+        sender: Arc<Sender<R>>,
         lanes: usize,
         loops: &mut Vec<BoxFuture<'static, ()>>,
     ) -> Self {
         let (queue, waiting) = mpsc::unbounded_channel();
-        let waiting = Arc::new(Mutex::new(waiting));
-        let outage = Arc::<Outage>::default();
-        let shared = Arc::new(Shared { store: store.clone(), call, lanes, in_flight: 0.into() });
-        for _ in 0..lanes {
-            loops.push(Box::pin(run_lane(shared.clone(), waiting.clone(), outage.clone())));
-        }
-        Self { queue, shared, outage }
+        let shared = Arc::new(Lanes {
+            queue: Mutex::new(waiting),
+            sender: sender.clone(),
+            count: lanes.max(1),
+            in_flight: 0.into(),
+            overdue: Arc::new(Semaphore::new(MAX_OVERDUE)),
+        });
+        loops.extend((0..shared.count).map(|_| Box::pin(shared.clone().run()) as _));
+        Self { queue, sender, lanes }
     }
 
     /// Waits for the answer through any outage.
-    pub async fn send(&self, request: Q) -> Result<A, Error> {
-        let Shared { store, call, lanes, .. } = &*self.shared;
-        if *lanes == 0 {
-            let requests = [request];
-            let mut answers = match call(&**store, &requests).await {
-                Ok(answers) => answers,
-                Err(_) => Box::pin(self.outage.retry(|| call(&**store, &requests))).await,
-            };
+    pub async fn send(&self, request: R) -> Result<R::Answer, Error> {
+        if self.lanes == 0
+            && let Ok(mut answers) =
+                R::send(&*self.sender.store, std::slice::from_ref(&request)).await
+        {
             return answers.pop().ok_or(Error::ShutDown);
         }
         let (reply, answer) = oneshot::channel();
@@ -77,45 +85,61 @@ impl<Q: Send + Sync + 'static, A: Send + 'static> Batcher<Q, A> {
     }
 }
 
-async fn run_lane<Q, A>(
-    shared: Arc<Shared<Q, A>>,
-    queue: Arc<Mutex<mpsc::UnboundedReceiver<Queued<Q, A>>>>,
-    outage: Arc<Outage>,
-) {
-    let Shared { store, call, lanes, in_flight } = &*shared;
-    let mut batch = Vec::new();
-    let mut is_busy = false;
-    loop {
-        let mut waiting = queue.lock().await;
-        if waiting.recv_many(&mut batch, 1).await == 0 {
-            return;
+impl<R: Request> Lanes<R> {
+    async fn run(self: Arc<Self>) {
+        let mut batch = Vec::new();
+        let mut is_busy = false;
+        while self.gather(&mut batch, &mut is_busy).await {
+            let taken = batch.len();
+            let mut call = Box::pin(self.sender.clone().send(batch.drain(..).collect()));
+            let overdue = async {
+                sleep(OVERDUE_AFTER).await;
+                self.overdue.clone().acquire_owned().await
+            };
+            tokio::select! {
+                biased;
+                () = &mut call => {}
+                permit = overdue => self.sender.in_background(async move {
+                    call.await;
+                    drop(permit);
+                }),
+            }
+            self.in_flight.fetch_sub(taken, Relaxed);
+        }
+    }
+
+    /// Waits for the next batch. `false` if none will come.
+    async fn gather(&self, batch: &mut Vec<Queued<R>>, is_busy: &mut bool) -> bool {
+        let in_flight = || self.in_flight.load(Relaxed);
+        let mut waiting = self.queue.lock().await;
+        if waiting.recv_many(batch, 1).await == 0 {
+            return false;
+        }
+        if self.sender.outage.error().is_some() {
+            drop(timeout(OUTAGE_PAUSE, self.sender.outage.over()).await);
         }
         // Under load, let the tasks that are ready to run add their requests first.
-        if is_busy || in_flight.load(Relaxed) > 0 {
+        if *is_busy || in_flight() > 0 {
             yield_now().await;
         }
         // While another lane keeps the store busy, go on gathering as long as the queue grows.
         let mut gathered = 0;
-        while (gathered + 1..in_flight.load(Relaxed)).contains(&waiting.len()) {
+        while (gathered + 1..in_flight()).contains(&waiting.len()) {
             gathered = waiting.len();
             yield_now().await;
         }
         // With equal shares, the engine works on one lane's answers while the store works on another's.
-        let load = 1 + waiting.len() + in_flight.load(Relaxed);
-        let share = load.div_ceil((load / MIN_SHARE_PAST_TWO_LANES).max(2).min(*lanes));
-        if !waiting.is_empty() {
-            waiting.recv_many(&mut batch, share.clamp(MIN_SHARE, MAX_BATCH) - 1).await;
+        let load = 1 + waiting.len() + in_flight();
+        let share = load.div_ceil((load / MIN_SHARE_PAST_TWO_LANES).max(2).min(self.count));
+        let mut bytes = batch[0].0.bytes();
+        while batch.len() < share.clamp(MIN_SHARE, MAX_BATCH)
+            && bytes < MAX_BATCH_BYTES
+            && let Ok(next) = waiting.try_recv()
+        {
+            bytes += next.0.bytes();
+            batch.push(next);
         }
-        let taken = batch.len();
-        is_busy = in_flight.fetch_add(taken, Relaxed) + taken > 1;
-        drop(waiting);
-        let wanted = batch.drain(..).filter(|(_, reply)| !reply.is_closed());
-        let (requests, replies): (Vec<_>, Vec<_>) = wanted.unzip();
-        let answers = outage.retry(|| call(&**store, &requests)).await;
-        in_flight.fetch_sub(taken, Relaxed);
-        for (reply, answer) in replies.into_iter().zip(answers) {
-            // The caller may have stopped waiting.
-            let _ = reply.send(answer);
-        }
+        *is_busy = self.in_flight.fetch_add(batch.len(), Relaxed) + batch.len() > 1;
+        true
     }
 }

@@ -9,14 +9,14 @@ use crate::{
         Seq,
         entry::{Change, Entry},
         ids::{GraphId, SagaId},
-        json,
+        json, random,
         rules::Rules,
     },
     store::Record,
 };
 
 pub(crate) fn record(seq: Seq, entry: &Entry, state: Option<Bytes>) -> Record {
-    Record { seq, id: rand::random(), entry: entry.to_bytes(), state, checkpoint: None }
+    Record { seq, id: random::value(), entry: entry.to_bytes(), state, checkpoint: None }
 }
 
 /// Tells a later release's entries from damage, because only damage stops a saga for a person.

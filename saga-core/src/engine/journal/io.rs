@@ -1,6 +1,6 @@
 //! Reads and commits journals. Every call waits through an outage.
 
-use std::{sync::Arc, time::Instant};
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
@@ -9,11 +9,18 @@ use parking_lot::RwLock;
 use super::{
     batcher::Batcher,
     codec::{corrupt, graph_ids, parse},
-    loaded::Journal,
+    loaded::{Head, Journal},
     recent::RecentJournals,
+    requests::Request,
+    salvage::{Unmarked, salvage},
+    sender::Sender,
 };
 use crate::{
-    engine::{error::Error, outage::Outage, telemetry::metrics},
+    engine::{
+        error::Error,
+        outage::{Outage, Outages},
+        stuck::StuckSagas,
+    },
     machine::{Graphs, instance::Instance},
     model::{
         Seq,
@@ -26,35 +33,78 @@ use crate::{
 
 pub(crate) struct Journals {
     store: Arc<dyn Store>,
-    commits: Batcher<Arc<Write>, CommitOutcome>,
-    records: Batcher<(SagaId, ReadFrom), Vec<Record>>,
-    states: Batcher<(SagaId, Seq), Option<Bytes>>,
+    call_timeout: Duration,
+    pub stuck: Arc<StuckSagas>,
+    commits: Batcher<Arc<Write>>,
+    records: Batcher<(SagaId, ReadFrom)>,
+    states: Batcher<(SagaId, Seq)>,
     /// This node's own graphs, and the stored ones that it has read.
     graphs: RwLock<Arc<Graphs>>,
     recent: RecentJournals,
 }
 
+/// What the three batchers are made from.
+struct Parts<'a> {
+    store: &'a Arc<dyn Store>,
+    outages: &'a Outages,
+    stuck: Arc<StuckSagas>,
+    call_timeout: Duration,
+    loops: Vec<BoxFuture<'static, ()>>,
+}
+
+impl Parts<'_> {
+    fn batcher<R: Request>(&mut self, lanes: usize) -> Batcher<R> {
+        let (sender, background) = Sender::new(
+            self.store.clone(),
+            self.outages.add(),
+            self.stuck.clone(),
+            self.call_timeout,
+        );
+        self.loops.push(background);
+        Batcher::new(sender, lanes, &mut self.loops)
+    }
+}
+
 impl Journals {
-    /// Also returns the lanes of its batchers, for the caller to spawn.
-    pub fn new(store: &Arc<dyn Store>, graphs: Graphs) -> (Self, Vec<BoxFuture<'static, ()>>) {
-        let mut lanes = Vec::new();
+    /// Also returns the loops of its batchers, for the caller to spawn.
+    pub fn new(
+        store: &Arc<dyn Store>,
+        graphs: Graphs,
+        outages: &Outages,
+        call_timeout: Duration,
+    ) -> (Self, Vec<BoxFuture<'static, ()>>) {
+        let mut parts =
+            Parts { store, outages, stuck: Arc::default(), call_timeout, loops: Vec::new() };
         let journals = Self {
             store: store.clone(),
-            commits: Batcher::new(store, timed_commit, store.commit_lanes(), &mut lanes),
-            records: Batcher::new(store, |store, from| store.journals(from), 1, &mut lanes),
-            states: Batcher::new(store, |store, of| store.states(of), 1, &mut lanes),
+            call_timeout,
+            commits: parts.batcher(store.commit_lanes()),
+            records: parts.batcher(1),
+            states: parts.batcher(1),
+            stuck: parts.stuck,
             graphs: RwLock::new(Arc::new(graphs)),
             recent: RecentJournals::default(),
         };
-        (journals, lanes)
+        (journals, parts.loops)
     }
 
     pub fn write_outage(&self) -> &Outage {
-        &self.commits.outage
+        &self.commits.sender.outage
     }
 
-    pub fn read_outage(&self) -> &Outage {
-        &self.records.outage
+    /// Whether every commit, or every read, gets stuck.
+    pub fn is_stalled(&self) -> bool {
+        self.commits.sender.is_stalled()
+            || self.records.sender.is_stalled()
+            || self.states.sender.is_stalled()
+    }
+
+    /// Repeats a read that is not batched until it succeeds.
+    pub async fn retry_read<T, F>(&self, call: impl Fn() -> F) -> T
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        self.records.sender.outage.retry(&*self.store, self.call_timeout, call).await
     }
 
     pub async fn commit(&self, write: Arc<Write>) -> Result<CommitOutcome, Error> {
@@ -78,7 +128,7 @@ impl Journals {
     ) -> Result<Arc<Journal>, Error> {
         let Some(mut journal) = known else { return self.load(id).await };
         match self.refresh(&mut journal, |_| {}).await {
-            Err(Error::NotFound(_)) => self.load(id).await,
+            Err(Error::NotFound(_) | Error::Corrupt { .. }) => self.load(id).await,
             refreshed => refreshed.map(|()| journal),
         }
     }
@@ -96,11 +146,17 @@ impl Journals {
         let Some(mut instance) = folded.filter(|saga| saga.rules <= Rules::CURRENT) else {
             return self.load_whole(id).await;
         };
-        let stored = parse(id, records)?;
+        let stored = match parse(id, records) {
+            Err(Error::Corrupt { .. }) => return self.load_whole(id).await,
+            parsed => parsed?,
+        };
         let graphs = self.graphs_with([graph_ids(&stored), vec![instance.graph_id]].concat()).await;
         let Some(graph) = graphs.get(&instance.graph_id) else { return self.load_whole(id).await };
         instance.graph = graph.clone();
-        Journal::resume(instance, stored, &graphs).map(Arc::new).map_err(|why| corrupt(id, why))
+        match Journal::resume(instance, stored, &graphs) {
+            Ok(journal) => Ok(Arc::new(journal)),
+            Err(_) => self.load_whole(id).await,
+        }
     }
 
     /// Reads a journal from its first entry.
@@ -126,13 +182,58 @@ impl Journals {
         Ok(whole)
     }
 
+    /// Reads a journal for a person to look at, even one whose damage no node has met yet.
+    pub async fn load_to_show(&self, id: &SagaId) -> Result<Arc<Journal>, Error> {
+        match self.load_whole(id).await {
+            Err(error @ Error::Corrupt { .. }) => {
+                self.salvage(id, Unmarked::Show).await?.ok_or(error)
+            }
+            loaded => loaded,
+        }
+    }
+
     async fn fold(&self, id: &SagaId, records: Vec<Record>) -> Result<Arc<Journal>, Error> {
         if records.is_empty() {
             return Err(Error::NotFound(id.clone()));
         }
-        let stored = parse(id, records)?;
-        let graphs = self.graphs_with(graph_ids(&stored)).await;
-        Journal::read(id, stored, &graphs).map(Arc::new).map_err(|reason| corrupt(id, reason))
+        let folded = async {
+            let stored = parse(id, records)?;
+            let graphs = self.graphs_with(graph_ids(&stored)).await;
+            Journal::read(id, stored, &graphs).map(Arc::new).map_err(|reason| corrupt(id, reason))
+        };
+        match folded.await {
+            Err(error @ Error::Corrupt { .. }) => {
+                Box::pin(self.salvage(id, Unmarked::Refuse)).await?.ok_or(error)
+            }
+            folded => folded,
+        }
+    }
+
+    async fn salvage(
+        &self,
+        id: &SagaId,
+        unmarked: Unmarked,
+    ) -> Result<Option<Arc<Journal>>, Error> {
+        let records = self.records(id, ReadFrom::Position(0)).await?;
+        let graphs = self.retry_read(|| self.refresh_graphs()).await;
+        Ok(salvage(id, records, &graphs, unmarked).map(Arc::new))
+    }
+
+    /// The saga as it is stored, or `None` if the store does not hold `head`, which was committed.
+    pub async fn load_after(&self, id: &SagaId, head: Head) -> Result<Option<Arc<Journal>>, Error> {
+        loop {
+            let loaded = match self.load(id).await {
+                Err(Error::NotFound(_)) => return Ok(None),
+                loaded => loaded?,
+            };
+            // Both in one read, since commits may also be lost between two.
+            let records = self.records(id, ReadFrom::Position(head.seq)).await?;
+            if records.first().map(Head::of) != Some(head) {
+                return Ok(None);
+            } else if records.iter().any(|record| loaded.ends_with(record)) {
+                return Ok(Some(loaded));
+            }
+        }
     }
 
     /// Reads what others have appended, showing `observe` the saga after each entry. It is
@@ -167,7 +268,7 @@ impl Journals {
         if wanted.iter().all(|id| known.contains_key(id)) {
             return known;
         }
-        self.read_outage().retry(|| self.refresh_graphs()).await
+        self.retry_read(|| self.refresh_graphs()).await
     }
 
     /// The state that entry `seq` of a journal stored.
@@ -197,16 +298,4 @@ impl Journals {
         Arc::make_mut(&mut graphs).extend(stored.into_iter().map(|one| (one.id(), Arc::new(one))));
         Ok(graphs.clone())
     }
-}
-
-fn timed_commit<'a>(
-    store: &'a dyn Store,
-    writes: &'a [Arc<Write>],
-) -> BoxFuture<'a, Result<Vec<CommitOutcome>, StoreError>> {
-    Box::pin(async move {
-        let began = Instant::now();
-        let outcomes = store.commit(writes).await?;
-        metrics::record_commit(began.elapsed(), writes.len());
-        Ok(outcomes)
-    })
 }

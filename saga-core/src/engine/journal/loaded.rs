@@ -11,6 +11,7 @@ use crate::{
         refusal::Refusal,
     },
     model::{
+        Seq,
         entry::{Change, Custody, Entry, Start},
         ids::SagaId,
         json,
@@ -32,6 +33,21 @@ pub(crate) struct Journal {
     /// The id of the newest record.
     head_id: i64,
     pub states: States,
+    /// Whether damaged entries were skipped to read it.
+    pub is_salvaged: bool,
+}
+
+/// Names one record of one history. Another history may have another record at the same position.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub(crate) struct Head {
+    pub seq: Seq,
+    id: i64,
+}
+
+impl Head {
+    pub fn of(record: &Record) -> Self {
+        Self { seq: record.seq, id: record.id }
+    }
 }
 
 /// A change that has not been committed, with the state that goes beside it.
@@ -83,6 +99,7 @@ impl Journal {
             checkpoints: Checkpoints::default(),
             head_id: 0,
             states,
+            is_salvaged: false,
         }
     }
 
@@ -206,7 +223,16 @@ impl Journal {
 
     /// Whether `record` is this journal's newest, and not that of a later saga with the same id.
     pub fn ends_with(&self, record: &Record) -> bool {
-        (record.seq, record.id) == (self.instance.head, self.head_id)
+        Head::of(record) == self.head()
+    }
+
+    pub fn head(&self) -> Head {
+        Head { seq: self.instance.head, id: self.head_id }
+    }
+
+    /// About how large the saga's state is. `None` if that has yet to be read.
+    pub fn state_size(&self) -> Option<usize> {
+        self.states.size(self.instance.state)
     }
 
     /// Whether it has every entry, as [`replay`](Self::replay) and its history need.

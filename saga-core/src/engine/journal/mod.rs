@@ -8,10 +8,14 @@ mod codec;
 mod io;
 mod loaded;
 mod recent;
+mod requests;
+mod salvage;
+mod sender;
 mod states;
 
 pub(crate) use self::{
     codec::record,
     io::Journals,
-    loaded::{Draft, Journal},
+    loaded::{Draft, Head, Journal},
+    salvage::unreadable,
 };

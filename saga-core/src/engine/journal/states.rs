@@ -44,6 +44,17 @@ impl States {
         }
     }
 
+    /// About the size of an entry's whole state, if it is in memory.
+    pub fn size(&self, seq: Seq) -> Option<usize> {
+        if let Some((_, state)) = self.written.as_ref().filter(|(of, _)| *of == seq) {
+            return Some(state.len());
+        }
+        let stored = self.stored(seq)?;
+        let base =
+            Patch::parse(stored).map_or(Some(0), |patch| Some(self.stored(patch.base)?.len()))?;
+        Some(base + stored.len())
+    }
+
     /// The whole state of an entry.
     pub fn get(&self, seq: Seq) -> Option<Bytes> {
         if let Some((_, state)) = self.written.as_ref().filter(|(of, _)| *of == seq) {

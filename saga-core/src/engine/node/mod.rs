@@ -15,10 +15,11 @@ use tokio::time::timeout;
 
 use self::{clock::Clock, lease::NodeLease, tasks::Tasks, waiters::Waiters, wakeups::Wakeups};
 use super::{
-    admission::{Admission, RunPermit},
+    admission::{Admission, Reservation, RunPermit},
     catalog::Catalog,
     error::Error,
     journal::{Journal, Journals},
+    outage::{Outage, Outages, no_answer},
     settings::Settings,
     telemetry::metrics::SagaMeters,
 };
@@ -34,6 +35,7 @@ pub(crate) struct Node {
     pub catalog: Catalog,
     pub clock: Clock,
     pub journals: Journals,
+    pub(super) outages: Outages,
     pub(super) lease: NodeLease,
     pub(super) admission: Admission,
     pub(super) waiters: Arc<Waiters>,
@@ -42,20 +44,23 @@ pub(crate) struct Node {
 }
 
 impl Node {
-    /// Also returns the lanes of its batchers, for the caller to spawn.
+    /// Also returns the loops of its batchers, for the caller to spawn.
     pub(super) fn new(
         store: Arc<dyn Store>,
         settings: Settings,
         catalog: Catalog,
     ) -> (Arc<Self>, Vec<BoxFuture<'static, ()>>) {
-        let (journals, lanes) = Journals::new(&store, catalog.graphs.clone());
+        let outages = Outages::default();
+        let (journals, lanes) =
+            Journals::new(&store, catalog.graphs.clone(), &outages, settings.call_timeout());
         let node = Self {
-            admission: Admission::new(settings.concurrency),
+            admission: Admission::new(&settings),
             store,
             settings,
             catalog,
             journals,
             clock: Clock::new(),
+            outages,
             lease: NodeLease::default(),
             waiters: Arc::default(),
             wakeups: Wakeups::default(),
@@ -77,20 +82,30 @@ impl Node {
         &self,
         work: impl Future<Output = Result<T, Error>>,
     ) -> Result<T, Error> {
-        timeout(self.settings.store_timeout, work).await.unwrap_or_else(|_| {
-            let journals = &self.journals;
-            let known = journals.write_outage().error().or_else(|| journals.read_outage().error());
-            Err(Error::Unavailable(known.unwrap_or_else(|| StoreError::new("it did not answer"))))
-        })
+        let timed_out = |_| Err(Error::Unavailable(self.store_error().unwrap_or_else(no_answer)));
+        timeout(self.settings.store_timeout, work).await.unwrap_or_else(timed_out)
+    }
+
+    /// Why this node cannot make progress, if the store is the reason.
+    pub(super) fn store_error(&self) -> Option<StoreError> {
+        let stalled = || self.journals.stuck.any_cause().filter(|_| self.journals.is_stalled());
+        self.outages.error().or_else(|| self.lease.outage.error()).or_else(stalled)
+    }
+
+    /// Repeats a store call until it succeeds.
+    pub(super) async fn retry<T, F>(&self, outage: &Outage, call: impl Fn() -> F) -> T
+    where
+        F: Future<Output = Result<T, StoreError>>,
+    {
+        outage.retry(&*self.store, self.settings.call_timeout(), call).await
     }
 
     /// Commits the journal's newest entries, and tells everyone on this node whom they concern.
     pub(super) async fn commit(
         &self,
         journal: &Arc<Journal>,
-        write: Write,
+        write: &Arc<Write>,
     ) -> Result<CommitOutcome, Error> {
-        let write = Arc::new(write);
         let outcome = self.journals.commit(write.clone()).await?;
         if outcome != CommitOutcome::Committed {
             return Ok(outcome);
@@ -128,14 +143,14 @@ impl Node {
     }
 
     /// A permit to run a saga that is due and has no owner, if this node has room for it right now.
-    pub(super) fn try_admit(&self, saga: &Instance) -> Option<RunPermit> {
+    pub(super) fn try_admit(&self, saga: &Instance, memory: Reservation) -> Option<RunPermit> {
         let is_due = saga.due().is_some_and(|due| due <= saga.updated_at);
         let runs_here = self.catalog.definition(saga.graph_id).is_some_and(|known| known.runs);
         if !is_due || !runs_here || saga.owner.is_some() || self.tasks.draining.is_set() {
             return None;
         }
-        let slot = Some(self.admission.try_slot()?);
-        Some(RunPermit { slot, active: self.admission.active.insert(&saga.id)? })
+        let slot = self.admission.try_slot()?;
+        Some(RunPermit::new(self.admission.active.insert(&saga.id)?, slot, memory))
     }
 
     /// Decides whether this node, `me`, keeps the saga after an entry. It does while there is an

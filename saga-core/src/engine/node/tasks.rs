@@ -33,6 +33,10 @@ impl Tasks {
         self.tracker.wait().await;
     }
 
+    pub fn is_halted(&self) -> bool {
+        self.halted.is_set()
+    }
+
     pub fn halt(&self) {
         self.halted.set();
         self.draining.set();

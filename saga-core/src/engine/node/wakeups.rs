@@ -18,6 +18,10 @@ const FASTEST_POLL: Duration = Duration::from_millis(5);
 pub(crate) struct Wakeups {
     /// Notified when a commit has queued branch messages.
     pub branch_messages: Notify,
+    /// Notified when a driver has let go of a saga that may still be stored as this node's.
+    pub dropped_saga: Notify,
+    /// Notified when the store may have been through a failover.
+    pub store_recovered: Notify,
     next_due: Mutex<Option<Timestamp>>,
     expecting_since: Mutex<Option<Instant>>,
     dispatcher: Notify,

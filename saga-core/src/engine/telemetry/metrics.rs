@@ -117,3 +117,12 @@ pub(crate) fn record_running_age(p95: Duration, max: Duration) {
     gauge!("saga_running_age_p95_seconds").set(p95);
     gauge!("saga_running_age_max_seconds").set(max);
 }
+
+pub(crate) fn add_stuck(sagas: f64) {
+    metrics::gauge!("saga_stuck").increment(sagas);
+}
+
+/// `outcome` says what became of a saga whose committed entries the store no longer had.
+pub(crate) fn count_lost_commits(outcome: &'static str) {
+    counter!("saga_lost_commits_total", "outcome" => outcome).increment(1);
+}

@@ -95,7 +95,7 @@ pub async fn a_write_is_all_or_nothing(store: &dyn Store) {
         start("child").under("parent"),
         start("twin").under("parent"),
     ];
-    let whole = |appends| write(appends).messaging("child", "new").consuming([old[0].id]);
+    let whole = |appends| write(appends).messaging("child", "new").consuming(&old[..1]);
     for bad in [next("busy", 1), next("gone", 1), start("busy"), start("thief").keyed("busy")] {
         for place in [0, 2, 4] {
             let mut appends = good.to_vec();

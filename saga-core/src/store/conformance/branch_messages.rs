@@ -1,9 +1,9 @@
 //! A branch message is queued by one write and stays until another consumes it.
 
 use super::fixtures::*;
-use crate::store::{CommitOutcome, Store};
+use crate::store::{CommitOutcome, QueuedBranchMessage, Store};
 
-/// They are paged by id. A write with no append can consume them, twice without harm.
+/// They are paged by id. A write with no append can consume them, and only one write can.
 pub async fn messages_queue_until_they_are_consumed(store: &dyn Store) {
     assert_eq!(queued(store).await, []);
     let first = write([start("a")]).messaging("a", "é\0").messaging("gone", "2");
@@ -20,21 +20,28 @@ pub async fn messages_queue_until_they_are_consumed(store: &dyn Store) {
     assert_eq!(store.branch_messages(all[1].id, 1).await.unwrap(), all[2..3]);
     assert_eq!(store.branch_messages(all[3].id, 9).await.unwrap(), []);
 
-    let consume = write([]).consuming([all[0].id, all[2].id]);
-    let with_append = write([next("a", 2)]).consuming([all[2].id]);
-    assert_all_committed(&commit(store, [consume.clone(), with_append]).await);
-    assert_eq!(outcome(store, consume).await, CommitOutcome::Committed);
+    let consume = write([]).consuming(&[all[0].clone(), all[2].clone()]);
+    let with_append = write([next("a", 2)]).consuming(&all[2..3]);
+    let outcomes = commit(store, [consume.clone(), with_append]).await;
+    assert_eq!(outcomes, [CommitOutcome::Committed, CommitOutcome::Conflict]);
+    assert_eq!(outcome(store, consume).await, CommitOutcome::Conflict);
     assert_eq!(queued(store).await, [all[1].clone(), all[3].clone()]);
 }
 
-/// Otherwise a slow node would delete a new message in place of the one it delivered.
-pub async fn message_ids_are_never_reused(store: &dyn Store) {
-    let mut seen = Vec::new();
-    for saga in ["a", "b", "c"] {
-        assert_all_committed(&commit(store, [write([start(saga)]).messaging(saga, "{}")]).await);
-        let [message] = queued(store).await.try_into().unwrap();
-        assert!(!seen.contains(&message.id), "{} was used before", message.id);
-        seen.push(message.id);
-        assert_all_committed(&commit(store, [write([]).consuming([message.id])]).await);
+/// After a failover, a node may hold a lost message whose id now belongs to another.
+pub async fn only_the_very_message_is_consumed(store: &dyn Store) {
+    assert_all_committed(&commit(store, [write([start("a")]).messaging("a", "new")]).await);
+    let [stored] = queued(store).await.try_into().unwrap();
+    let other_body = QueuedBranchMessage { body: "old".into(), ..stored.clone() };
+    let other_saga = QueuedBranchMessage { saga_id: id("b"), ..stored.clone() };
+
+    for lost in [other_body, other_saga] {
+        let deliver = write([next("a", 1)]).consuming(&[lost]);
+        assert_eq!(outcome(store, deliver).await, CommitOutcome::Conflict);
     }
+
+    let deliver = write([next("a", 1)]).consuming(&[stored]);
+    assert_all_committed(&commit(store, [deliver.clone()]).await);
+    assert_all_committed(&commit(store, [deliver]).await);
+    assert_eq!(queued(store).await, []);
 }

@@ -69,6 +69,8 @@ pub async fn sagas_are_orphaned_when_their_owner_has_no_lease(store: &dyn Store)
     assert_eq!(orphans(&[GRAPH, OTHER], usize::MAX).await.len(), 3);
     assert_eq!(orphans(&[GRAPH, OTHER], 2).await.len(), 2);
     assert_eq!(orphans(&[], 9).await, []);
+    let owned = store.claimable(&[GRAPH, OTHER], Claimable::OwnedBy(NodeId(1)), 9).await.unwrap();
+    assert_eq!(owned, [Claim { id: id("alive"), owner: Some(NodeId(1)), due_at: at(0) }]);
 
     put(store, [next("expired", 1).projected(due(GRAPH, 1, Some(1)))]).await;
     put(store, [next("unknown", 1).projected(paused())]).await;

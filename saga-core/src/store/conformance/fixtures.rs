@@ -110,8 +110,8 @@ impl Write {
         self
     }
 
-    pub(super) fn consuming(mut self, ids: impl IntoIterator<Item = i64>) -> Self {
-        self.consumed.extend(ids);
+    pub(super) fn consuming(mut self, messages: &[QueuedBranchMessage]) -> Self {
+        self.consumed.extend_from_slice(messages);
         self
     }
 }

@@ -61,3 +61,17 @@ pub async fn a_lease_runs_out(store: &dyn Store) {
     let [lease] = store.leases().await.unwrap().try_into().unwrap();
     assert!(lease.since >= forgotten_at, "{lease:?}");
 }
+
+/// A later one replaces it, and renewing the lease keeps it.
+pub async fn a_report_goes_with_its_lease(store: &dyn Store) {
+    store.renew_lease(NodeId(1), HOUR).await.unwrap();
+    store.renew_lease(NodeId(2), HOUR).await.unwrap();
+    store.put_report(NodeId(1), "first".into()).await.unwrap();
+    store.put_report(NodeId(1), "second".into()).await.unwrap();
+    store.put_report(NodeId(3), "no lease".into()).await.unwrap();
+    store.renew_lease(NodeId(1), HOUR).await.unwrap();
+    assert_eq!(store.reports().await.unwrap(), ["second"]);
+
+    store.end_lease(NodeId(1)).await.unwrap();
+    assert!(store.reports().await.unwrap().is_empty());
+}

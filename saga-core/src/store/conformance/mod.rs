@@ -67,11 +67,11 @@ macro_rules! store_conformance {
                 due_sagas_are_offered_longest_due_first,
                 sagas_are_orphaned_when_their_owner_has_no_lease,
             ]
-            branch_messages: [messages_queue_until_they_are_consumed, message_ids_are_never_reused,]
+            branch_messages: [messages_queue_until_they_are_consumed, only_the_very_message_is_consumed,]
             leases: [
                 the_clock_counts_milliseconds_in_utc,
                 a_lease_is_renewed_and_ended,
-                a_lease_runs_out,
+                a_lease_runs_out, a_report_goes_with_its_lease,
             ]
             graphs: [graphs_are_stored_and_replaced, racing_nodes_store_one_graph,]
             purge: [

@@ -22,7 +22,10 @@ pub async fn only_old_settled_trees_go(store: &dyn Store) {
         start("f"),
     ];
     put(store, going.iter().chain(&staying).cloned()).await;
+    assert_eq!(store.purge(at(5), usize::MAX).await.unwrap(), 0);
+    assert_eq!(store.purged_before().await.unwrap(), crate::Timestamp::EPOCH);
     assert_eq!(store.purge(at(10), usize::MAX).await.unwrap(), 2);
+    assert_eq!(store.purged_before().await.unwrap(), at(10));
     let ids = staying.each_ref().map(|start| start.saga_id.as_str());
     assert_eq!(found(store, Filter::default()).await, ids);
     for start in going {

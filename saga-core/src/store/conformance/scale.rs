@@ -28,7 +28,7 @@ pub async fn a_write_takes_thousands_of_appends(store: &dyn Store) {
     assert_eq!(outcome(store, cancel).await, CommitOutcome::Committed);
     let messages = queued(store).await;
     assert_eq!(sorted(messages.iter().map(|one| one.saga_id.to_string())), sorted(names));
-    let consume = write([next("root", 3)]).consuming(messages.iter().map(|message| message.id));
+    let consume = write([next("root", 3)]).consuming(&messages);
     assert_eq!(outcome(store, consume).await, CommitOutcome::Committed);
     assert_eq!(queued(store).await, []);
 }

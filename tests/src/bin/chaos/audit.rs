@@ -1,15 +1,15 @@
 //! The rules that must hold at the end, between the ledger and the store.
 
-use std::collections::HashMap;
+use std::{collections::HashMap, time::Duration};
 
 use saga_core::{
     Delivery, Engine, SagaId, Status,
     operate::{Filter, Summary},
 };
-use saga_tests::cluster::Stage;
+use saga_tests::cluster::{Charge, Stage};
 
 use crate::{
-    ledger::{Account, Facts, Ledger},
+    ledger::{Account, Facts, Ledger, Loss, Violation},
     plan::Plan,
 };
 
@@ -44,13 +44,68 @@ pub async fn stored(engine: &Engine) -> anyhow::Result<HashMap<SagaId, Summary>>
     }
 }
 
+/// Waits until no saga needs a node. A gateway whose callback a failover has lost sends it again.
+pub async fn until_settled(ledger: &Ledger, client: &Engine) {
+    let inspector = client.inspector();
+    while !inspector.unfinished().await.is_ok_and(|live| live.iter().all(|count| count.total == 0))
+    {
+        let paused = Filter::default().step("charge").limit(10_000);
+        for saga in inspector.list(&paused).await.unwrap_or_default() {
+            let Ok(order) = saga.business_key.parse::<u64>() else { continue };
+            let was_hit = ledger.accounts[order as usize].facts.lock().loss != Loss::Nothing;
+            if was_hit
+                && let Ok(Some(token)) = inspector.report(&saga.id).await.map(|it| it.resume_token)
+            {
+                drop(client.resume::<Charge>(&token, order).await);
+            }
+        }
+        tokio::time::sleep(Duration::from_millis(500)).await;
+    }
+}
+
+/// Whatever was lost, each saga that is left can be read whole, has ended, and has a short journal.
+pub async fn check_journals(
+    engine: &Engine,
+    sagas: impl Iterator<Item = &SagaId>,
+    max_rows: u32,
+) -> Vec<String> {
+    let mut violations = Vec::new();
+    for id in sagas {
+        violations.extend(match engine.inspector().report(id).await {
+            Err(error) => Some(format!("journals: {error}")),
+            Ok(report) if !report.summary.status.is_finished() => Some(format!(
+                "hanging: {:?}; it waits for {:?}, or has stopped for {:?}",
+                report.summary, report.waiting, report.stopped
+            )),
+            Ok(report) => {
+                let rows = report.history.entries.last().map_or(0, |entry| entry.seq + 1);
+                (rows > max_rows).then(|| format!("rows: {id} has {rows}"))
+            }
+        });
+    }
+    violations.sort();
+    violations
+}
+
 /// The violations among the first `placed` orders, and in the books.
 pub fn audit(ledger: &Ledger, placed: usize, stored: &HashMap<SagaId, Summary>) -> Vec<String> {
-    let mut violations = std::mem::take(&mut ledger.books.lock().violations);
+    let loss_of = |order: u64| ledger.accounts[order as usize].facts.lock().loss;
+    let counts = |violation: &Violation| match loss_of(violation.order) {
+        Loss::Nothing => true,
+        Loss::Entries => violation.rule == "keys",
+        Loss::Start => false,
+    };
+    let seen = std::mem::take(&mut ledger.books.lock().violations).into_iter().filter(counts);
+    let mut violations: Vec<_> = seen
+        .map(|Violation { rule, order, what }| format!("{rule}: order {order}: {what}"))
+        .collect();
+    let mut is_whole = true;
     let (mut cents, mut items, mut heard) = (0, 0, 0);
     for Account { number, plan, facts, .. } in &ledger.accounts[..placed] {
         let facts = facts.lock();
-        if let Err((rule, what)) = judge(plan, &facts, stored) {
+        if facts.loss != Loss::Nothing {
+            is_whole = false;
+        } else if let Err((rule, what)) = judge(plan, &facts, stored) {
             violations.push(format!("{rule}: order {number}: {what}"));
         }
         heard += facts.listeners.len();
@@ -66,7 +121,7 @@ pub fn audit(ledger: &Ledger, placed: usize, stored: &HashMap<SagaId, Summary>) 
         ("stock", "items still reserved", books.items_reserved, 0),
         ("listeners", "sagas heard of", heard as i64, stored.len() as i64),
     ];
-    let wrong = totals.into_iter().filter(|(.., found, expected)| found != expected);
+    let wrong = totals.into_iter().filter(|(.., found, expected)| is_whole && found != expected);
     let totals = wrong.map(|(rule, what, found, expected)| {
         format!("{rule}: {found} {what}, where the stored sagas make it {expected}")
     });

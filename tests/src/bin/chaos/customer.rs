@@ -1,19 +1,41 @@
 //! The outside world of one order: it starts it, may cancel it, and sends the gateway's callbacks.
 
 use futures_util::future::join_all;
+use saga_core::{Delivery, ResumeToken, SagaId};
 use tokio::time::sleep;
 
-use crate::{audit::owed, fleet::Fleet, ledger::Account};
+use crate::{
+    audit::owed,
+    ledger::{Account, Loss},
+};
 
-/// Returns once the order is over and everybody has been told.
-pub async fn place(account: &Account, fleet: &Fleet) {
+/// The nodes as a client sees them. Each call is repeated, on any node, until it is answered.
+pub trait Nodes {
+    async fn start(&self, order: u64) -> SagaId;
+
+    /// `false` if it comes too late.
+    async fn cancel(&self, saga: &SagaId) -> bool;
+
+    async fn resume(&self, token: &ResumeToken, receipt: u64) -> Delivery;
+}
+
+/// Returns once the order is over and everybody has been told, or the database has lost part of it.
+pub async fn place(account: &Account, nodes: &impl Nodes) {
+    tokio::select! {
+        biased;
+        () = follow(account, nodes) => {}
+        () = account.until(|facts| (facts.loss != Loss::Nothing).then_some(())) => {}
+    }
+}
+
+async fn follow(account: &Account, nodes: &impl Nodes) {
     let Account { number, plan, facts, .. } = account;
     let start = async {
-        let id = fleet.call_until_answered(async |node| node.start(*number).await).await;
+        let id = nodes.start(*number).await;
         facts.lock().started = Some(id.clone());
         if let Some(delay) = plan.cancel_after {
             sleep(delay).await;
-            let cancelled = fleet.call_until_answered(async |node| node.cancel(&id).await).await;
+            let cancelled = nodes.cancel(&id).await;
             facts.lock().cancelled = cancelled;
         }
     };
@@ -24,7 +46,7 @@ pub async fn place(account: &Account, fleet: &Fleet) {
         };
         let token = account.until(token_or_end).await?;
         sleep(delay).await;
-        let send = |_| fleet.call_until_answered(async |node| node.resume(&token, *number).await);
+        let send = |_| nodes.resume(&token, *number);
         let deliveries = join_all((0..times).map(send)).await;
         facts.lock().deliveries = deliveries;
         Some(())

@@ -6,6 +6,7 @@ use anyhow::{Context, ensure};
 use clap::ValueEnum;
 use rand::{RngExt, rngs::StdRng, seq::SliceRandom};
 use saga_tests::cluster::OwnServer;
+use sea_orm::{ConnectOptions, ConnectionTrait, Database, DbBackend};
 use tokio::time::sleep;
 
 use crate::{Args, fleet::Fleet, plan::moment};
@@ -20,8 +21,20 @@ pub enum Fault {
     Drop,
     /// A node cannot reach the database, for up to two and a half leases.
     Partition,
-    /// SIGKILL to the database, which needs `--server`.
+    /// A node's open connections carry nothing more, and stay open.
+    Silence,
+    /// The application takes every connection of a node's pool.
+    FullPool,
+    /// SIGKILL to the database. This and the rest need `--server`.
     Restart,
+    /// The connections that are opened for a while stay read-only, like those to an old primary.
+    ReadOnly,
+    /// The server cancels statements after 5 ms, for a while.
+    StatementTimeout,
+    /// A replica that is up to 300 ms behind is promoted.
+    LaggingFailover,
+    /// A synchronous replica is promoted, so nothing may be lost.
+    SyncFailover,
     /// The nodes are replaced by this release, one after another. `--upgrade-from` does it once.
     #[value(skip)]
     Upgrade,
@@ -29,7 +42,7 @@ pub enum Fault {
 
 pub struct Strike {
     pub fault: Fault,
-    /// It comes `delay` after this order is placed.
+    /// It comes `delay` after this order has been started.
     pub order: u64,
     pub delay: Duration,
     /// The first order that waits until the damage is repaired.
@@ -44,12 +57,18 @@ pub fn schedule(args: &Args, random: &mut StdRng) -> anyhow::Result<Vec<Strike>>
     let is_possible = |fault: &Fault| match fault {
         Fault::Kill | Fault::Freeze => true,
         Fault::Drop | Fault::Partition => networked,
+        // The last release does not survive these.
+        Fault::Silence | Fault::FullPool => networked && args.upgrade_from.is_none(),
         Fault::Restart => args.server.is_some(),
+        Fault::ReadOnly
+        | Fault::StatementTimeout
+        | Fault::LaggingFailover
+        | Fault::SyncFailover => args.server.as_ref().is_some_and(|server| server != "mysql"),
         Fault::Upgrade => false,
     };
     ensure!(
         args.only.iter().all(is_possible),
-        "`drop` and `partition` need a database server, and `restart` needs `--server`"
+        "faults of connections need a database server, and faults of the server need `--server`"
     );
     ensure!(
         args.faults + u64::from(args.upgrade_from.is_some()) <= args.sagas.get(),
@@ -76,8 +95,18 @@ pub fn schedule(args: &Args, random: &mut StdRng) -> anyhow::Result<Vec<Strike>>
 }
 
 impl Strike {
+    /// Sets up what it needs, before the orders that it is to meet are placed.
+    pub async fn prepare(&self, server: Option<&OwnServer>) -> anyhow::Result<()> {
+        match (self.fault, server) {
+            (Fault::LaggingFailover, Some(server)) => server.replicate(false).await,
+            (Fault::SyncFailover, Some(server)) => server.replicate(true).await,
+            _ => Ok(()),
+        }
+    }
+
     /// Does the damage, and returns once it is repaired.
     pub async fn land(&self, fleet: &Fleet, server: Option<&OwnServer>) -> anyhow::Result<()> {
+        let server = || server.context("no server");
         let host = &fleet.hosts[self.node];
         let proxy = || host.proxy.as_ref().context("no proxy");
         match self.fault {
@@ -106,8 +135,45 @@ impl Strike {
                     sleep(self.duration * 3).await;
                 }
             }
-            Fault::Restart => server.context("no server")?.restart().await?,
+            Fault::Silence => proxy()?.silence(),
+            Fault::FullPool => host.node().fill_pool(self.duration).await?,
+            Fault::Restart => server()?.restart().await?,
+            Fault::ReadOnly => {
+                let settings = ["default_transaction_read_only = on", "tx_read_only = 1"];
+                self.reconnect_with(settings, fleet, server()?).await?;
+            }
+            Fault::StatementTimeout => {
+                let settings = ["statement_timeout = 5", "max_statement_time = 0.005"];
+                self.reconnect_with(settings, fleet, server()?).await?;
+                // A setting stays with its connection, and this one is no reason to replace that.
+                fleet.cut();
+            }
+            Fault::LaggingFailover | Fault::SyncFailover => {
+                server()?.fail_over(self.delay * 10).await?
+            }
         }
+        Ok(())
+    }
+
+    /// Cuts every connection, and for a while gives new ones a setting: PostgreSQL's, or MariaDB's.
+    async fn reconnect_with(
+        &self,
+        [postgres, mariadb]: [&str; 2],
+        fleet: &Fleet,
+        server: &OwnServer,
+    ) -> anyhow::Result<()> {
+        let admin =
+            Database::connect(ConnectOptions::new(server.url()).max_connections(1).to_owned());
+        let admin = admin.await?;
+        let (set, setting) = match admin.get_database_backend() {
+            DbBackend::Postgres => ("ALTER DATABASE postgres SET", postgres),
+            _ => ("SET GLOBAL", mariadb),
+        };
+        admin.execute_unprepared(&format!("{set} {setting}")).await?;
+        fleet.cut();
+        sleep(self.duration).await;
+        let (name, _) = setting.split_once(' ').context("not a setting")?;
+        admin.execute_unprepared(&format!("{set} {name} = DEFAULT")).await?;
         Ok(())
     }
 }

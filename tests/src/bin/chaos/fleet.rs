@@ -7,7 +7,10 @@ use std::{
 };
 
 use parking_lot::RwLock;
+use saga_core::{Delivery, ResumeToken, SagaId};
 use saga_tests::cluster::{NodeProcess, NodeSettings, Participants, Proxy};
+
+use crate::customer::Nodes;
 
 pub struct Fleet {
     pub hosts: Vec<Host>,
@@ -80,8 +83,13 @@ impl Fleet {
         Ok(Self { hosts: futures_util::future::try_join_all(hosts).await? })
     }
 
+    /// Drops every node's connections.
+    pub fn cut(&self) {
+        self.hosts.iter().filter_map(|host| host.proxy.as_ref()).for_each(Proxy::cut);
+    }
+
     /// Repeats a call on one node after another until it is answered, as a client would.
-    pub async fn call_until_answered<T>(
+    async fn call_until_answered<T>(
         &self,
         call: impl AsyncFn(&NodeProcess) -> anyhow::Result<T>,
     ) -> T {
@@ -92,5 +100,19 @@ impl Fleet {
                 Err(_) => tokio::time::sleep(Duration::from_millis(50)).await,
             }
         }
+    }
+}
+
+impl Nodes for Fleet {
+    async fn start(&self, order: u64) -> SagaId {
+        self.call_until_answered(async |node| node.start(order).await).await
+    }
+
+    async fn cancel(&self, saga: &SagaId) -> bool {
+        self.call_until_answered(async |node| node.cancel(saga).await).await
+    }
+
+    async fn resume(&self, token: &ResumeToken, receipt: u64) -> Delivery {
+        self.call_until_answered(async |node| node.resume(token, receipt).await).await
     }
 }

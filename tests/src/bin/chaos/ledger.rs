@@ -28,7 +28,13 @@ pub struct Books {
     pub calls: u64,
     /// Calls that follow an attempt whose node was lost.
     pub recovered: u64,
-    pub violations: Vec<String>,
+    pub violations: Vec<Violation>,
+}
+
+pub struct Violation {
+    pub rule: &'static str,
+    pub order: u64,
+    pub what: String,
 }
 
 pub struct Account {
@@ -38,11 +44,23 @@ pub struct Account {
     changed: Notify,
 }
 
+/// What a failover may have lost of an order, from least to most.
+#[derive(Debug, Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Loss {
+    #[default]
+    Nothing,
+    /// Its steps may run again, or in another order, but with the same keys.
+    Entries,
+    /// It may be gone, or be started again as another saga.
+    Start,
+}
+
 /// All that is known of one order.
 #[derive(Default)]
 pub struct Facts {
     /// The saga that its start was acknowledged with.
     pub started: Option<SagaId>,
+    pub loss: Loss,
     pub cancelled: bool,
     pub timed_out: bool,
     pub token: Option<ResumeToken>,
@@ -75,6 +93,13 @@ pub struct Told {
 }
 
 impl Account {
+    /// Excuses the order from the rules that a database which loses commits cannot keep.
+    pub fn record_loss(&self, loss: Loss) {
+        let mut facts = self.facts.lock();
+        facts.loss = facts.loss.max(loss);
+        self.changed.notify_waiters();
+    }
+
     /// Waits until `find` finds something.
     pub async fn until<T>(&self, find: impl Fn(&Facts) -> Option<T>) -> T {
         loop {
@@ -168,8 +193,8 @@ struct Posting<'a> {
 }
 
 impl Posting<'_> {
-    fn violation(&mut self, rule: &str, what: String) {
-        self.books.violations.push(format!("{rule}: order {}: {what}", self.order));
+    fn violation(&mut self, rule: &'static str, what: String) {
+        self.books.violations.push(Violation { rule, order: self.order, what });
     }
 
     /// An attempt is announced in the journal before it runs, so only two owners can repeat one.

@@ -2,6 +2,7 @@
 //!
 //! ```text
 //! cargo run --release -p saga-tests --bin chaos -- --store URL --seed 1 --sagas 10000
+//! cargo run --release -p saga-tests --bin chaos -- --simulate 1000 --seed 1 --sagas 500
 //! ```
 //!
 //! It exits with 1 on a violation, and with 2 if it could not run.
@@ -13,6 +14,7 @@ mod fleet;
 mod ledger;
 mod plan;
 mod run;
+mod simulation;
 
 use std::{num::NonZero, path::PathBuf, process::ExitCode};
 
@@ -30,7 +32,10 @@ struct Args {
     /// Starts this server with scripts/servers instead, so that faults can restart it.
     #[arg(long, group = "database", value_parser = ["postgres", "mariadb", "mysql"])]
     server: Option<String>,
-    /// Decides the orders and the faults. The system still decides how they interleave.
+    /// Simulates this many runs instead, from `--seed` on, in one process and in virtual time.
+    #[arg(long, value_name = "RUNS", group = "database")]
+    simulate: Option<u64>,
+    /// Decides the orders and the faults. Only in a simulation does it decide how they interleave.
     #[arg(long, default_value_t = 1)]
     seed: u64,
     /// How many orders to place. Their branches come on top.
@@ -61,9 +66,12 @@ async fn main() -> ExitCode {
     saga_tests::cluster::serve_if_node().await;
     let args = Args::parse();
     // Dropping the run stops its nodes and its server.
-    let outcome = tokio::select! {
-        outcome = run::run(&args) => outcome,
-        _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+    let outcome = match args.simulate {
+        Some(runs) => Ok(simulation::run_all(&args, runs)),
+        None => tokio::select! {
+            outcome = run::run(&args) => outcome,
+            _ = tokio::signal::ctrl_c() => Err(anyhow::anyhow!("interrupted")),
+        },
     };
     match outcome {
         Ok(violations) if violations.is_empty() => {

@@ -9,11 +9,11 @@ use std::{
 use anyhow::Context;
 use futures_util::{StreamExt, future::join_all, stream};
 use rand::{SeedableRng, rngs::StdRng};
-use saga_core::{Engine, Status};
+use saga_core::{Engine, Status, operate::Summary};
 use saga_store_seaorm::{SeaOrmStore, StoreOptions};
 use saga_tests::{
     PATIENCE,
-    cluster::{NodeSettings, OwnServer},
+    cluster::{NodeSettings, OwnServer, PlaceOrder},
 };
 use sea_orm::ConnectionTrait;
 use tokio::{
@@ -23,10 +23,13 @@ use tokio::{
 
 use crate::{
     Args, audit, customer,
-    faults::{self, Strike},
+    faults::{self, Fault, Strike},
     fleet::Fleet,
-    ledger::{Facts, Ledger},
+    ledger::{Account, Facts, Ledger, Loss},
 };
+
+/// No saga needs this many, whatever it goes through.
+const MAX_ROWS: u32 = 200;
 
 /// Returns the violations.
 pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
@@ -52,10 +55,13 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
         Fleet::boot(&program, args.nodes.get(), &settings, &ledger.participants(&mut random))
             .await?;
 
+    if let Some(first) = strikes.first() {
+        first.prepare(server.as_ref()).await?;
+    }
     let (began, progress) = (Instant::now(), Progress::default());
     let traffic = async {
         let orders = place_orders(args, &ledger, &fleet, &strikes, &progress);
-        tokio::try_join!(orders, strike(&strikes, &fleet, server.as_ref(), &progress))
+        tokio::try_join!(orders, strike(&strikes, &ledger, &fleet, server.as_ref(), &progress))
     };
     tokio::select! {
         ended = traffic => drop(ended?),
@@ -64,9 +70,21 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
     let took = began.elapsed();
 
     let store = options.clone().verify_only().connect(&settings.url).await?;
-    let reader = Engine::builder(store.clone()).store_timeout(PATIENCE).build().await?;
-    let mut violations = wind_down(&fleet, &reader).await;
+    let reader = Engine::builder(store.clone())
+        .declare::<PlaceOrder>()
+        .store_timeout(PATIENCE)
+        .build()
+        .await?;
+    let mut violations = wind_down(&ledger, &fleet, &reader).await;
     let stored = audit::stored(&reader).await?;
+    let was_exposed = |saga: &&Summary| {
+        let root = saga.root.as_ref().and_then(|root| stored.get(root)).unwrap_or(saga);
+        let account =
+            root.business_key.parse().ok().and_then(|order: usize| ledger.accounts.get(order));
+        account.is_none_or(|account| account.facts.lock().loss != Loss::Nothing)
+    };
+    let exposed = stored.values().filter(was_exposed).map(|saga| &saga.id);
+    violations.extend(audit::check_journals(&reader, exposed, MAX_ROWS).await);
     violations.extend(audit::audit(&ledger, *progress.placed.borrow() as usize, &stored));
     print_figures(&ledger, &strikes[..*progress.repaired.borrow()], stored.len(), took);
     if violations.is_empty() {
@@ -120,33 +138,47 @@ async fn place_orders(
 
 async fn strike(
     strikes: &[Strike],
+    ledger: &Ledger,
     fleet: &Fleet,
     server: Option<&OwnServer>,
     progress: &Progress,
 ) -> anyhow::Result<()> {
-    for strike in strikes {
-        drop(progress.placed.subscribe().wait_for(|placed| *placed > strike.order).await);
+    let mut exposed = strikes.first().map_or_else(Vec::new, |first| exposed_to(first, ledger));
+    for (number, strike) in strikes.iter().enumerate() {
+        let account = &ledger.accounts[strike.order as usize];
+        account.until(|facts| facts.started.is_some().then_some(())).await;
         sleep(strike.delay).await;
         strike.land(fleet, server).await?;
+        if strike.fault == Fault::LaggingFailover {
+            // The replica was whole when it was prepared. Any order that has run since may be hit.
+            for (account, loss) in exposed.drain(..) {
+                account.record_loss(loss);
+            }
+        }
+        if let Some(next) = strikes.get(number + 1) {
+            exposed = exposed_to(next, ledger);
+            next.prepare(server).await?;
+        }
         progress.repaired.send_modify(|repaired| *repaired += 1);
     }
     Ok(())
 }
 
-/// Once the orders are over, no saga may need a node, and no node may hold on to one.
-async fn wind_down(fleet: &Fleet, reader: &Engine) -> Vec<String> {
-    let mut violations = Vec::new();
-    let settled = async {
-        while !reader
-            .inspector()
-            .unfinished()
-            .await
-            .is_ok_and(|live| live.iter().all(|count| count.total == 0))
-        {
-            sleep(Duration::from_millis(100)).await;
-        }
+/// The orders that are not over, of those that may be placed before `strike` is repaired, and the
+/// most that each could lose from now on.
+fn exposed_to<'a>(strike: &Strike, ledger: &'a Ledger) -> Vec<(&'a Account, Loss)> {
+    let exposure = |account: &'a Account| {
+        let facts = account.facts.lock();
+        audit::owed(&account.plan, &facts)?;
+        Some((account, if facts.started.is_some() { Loss::Entries } else { Loss::Start }))
     };
-    if timeout(PATIENCE / 3, settled).await.is_err() {
+    ledger.accounts[..strike.holds_from as usize].iter().filter_map(exposure).collect()
+}
+
+/// Once the orders are over, no saga may need a node, and no node may hold on to one.
+async fn wind_down(ledger: &Ledger, fleet: &Fleet, reader: &Engine) -> Vec<String> {
+    let mut violations = Vec::new();
+    if timeout(PATIENCE, audit::until_settled(ledger, reader)).await.is_err() {
         violations.push("hanging: the store has sagas that are not settled".to_owned());
     }
     let stop =
@@ -175,6 +207,10 @@ fn print_figures(ledger: &Ledger, strikes: &[Strike], sagas: usize, took: Durati
         count(|facts| !facts.deliveries.is_empty()),
         count(|facts| facts.timed_out),
         count(|facts| facts.listeners.len() > 1),
+    );
+    println!(
+        "{} were exposed to a lagging failover, and are judged only by their keys and journals",
+        count(|facts| facts.loss != Loss::Nothing),
     );
     let mut kinds = BTreeMap::<_, u32>::new();
     strikes.iter().for_each(|strike| *kinds.entry(strike.fault).or_default() += 1);

@@ -1,0 +1,222 @@
+//! The store's own connections to a server.
+//!
+//! They are not in a sqlx pool, which would keep a connection that has turned read-only, wait for
+//! ever on one that has gone silent, and spend a round trip each time one is released.
+
+use std::{sync::Arc, time::Duration};
+
+use parking_lot::Mutex;
+use sea_orm::{QueryResult, Statement, Values};
+use sea_query_sqlx::SqlxValues;
+use sqlx::{AssertSqlSafe, Connection, Database, Executor, IntoArguments, Pool};
+use tokio::{
+    sync::{Semaphore, SemaphorePermit},
+    time::{Instant, timeout},
+};
+
+use super::Role;
+use crate::error::{Class, DatabaseError};
+
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+/// A connection that has been idle for this long must answer a ping before it is used.
+const PING_AFTER: Duration = Duration::from_secs(2);
+const PING_TIMEOUT: Duration = Duration::from_secs(1);
+const MAX_IDLE: Duration = Duration::from_secs(60);
+const MAX_AGE: Duration = Duration::from_secs(30 * 60);
+
+pub(crate) struct Sessions<D: Database> {
+    /// Has the address and the settings to connect with. None of its connections is used.
+    pool: Pool<D>,
+    /// What a new connection runs first, if anything.
+    set_up: fn(Role) -> Option<String>,
+    queries: Semaphore,
+    state: Mutex<State<D>>,
+}
+
+struct State<D: Database> {
+    /// The most recently used is last.
+    idle: Vec<Open<D>>,
+    /// No connection that was opened before this is used again.
+    retired_at: Instant,
+    /// Whether the server has refused a write as read-only, and taken none since.
+    was_read_only: bool,
+    /// Whether a call for a lease has begun and not ended.
+    lease_is_open: bool,
+}
+
+struct Open<D: Database> {
+    role: Role,
+    connection: D::Connection,
+    opened_at: Instant,
+    used_at: Instant,
+}
+
+/// A connection in use. Dropping it closes the connection, so a cancelled call leaves nothing behind.
+pub(crate) struct Session<'a, D: Database> {
+    sessions: &'a Sessions<D>,
+    open: Open<D>,
+    _permit: Option<SemaphorePermit<'a>>,
+}
+
+impl<D: Database> Sessions<D>
+where
+    for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
+{
+    pub fn new(pool: &Pool<D>, set_up: fn(Role) -> Option<String>) -> Self {
+        let state = State {
+            idle: Vec::new(),
+            retired_at: Instant::now(),
+            was_read_only: false,
+            lease_is_open: false,
+        };
+        let queries = Semaphore::new(pool.options().get_max_connections() as usize);
+        Self { pool: pool.clone(), set_up, queries, state: Mutex::new(state) }
+    }
+
+    pub async fn take(&self, role: Role) -> Result<Session<'_, D>, DatabaseError> {
+        if self.pool.is_closed() {
+            self.retire();
+            return Err(sqlx::Error::PoolClosed.into());
+        }
+        // The heartbeat gives up sooner than any other call, and so is the first sign of silence.
+        if role == Role::Lease && std::mem::take(&mut self.state.lock().lease_is_open) {
+            self.retire();
+        }
+        let permit = if role == Role::Query { self.queries.acquire().await.ok() } else { None };
+        let open = match self.reuse(role).await {
+            Some(open) => open,
+            None => Box::pin(self.connect(role)).await?,
+        };
+        if role == Role::Lease {
+            self.state.lock().lease_is_open = true;
+        }
+        Ok(Session { sessions: self, open, _permit: permit })
+    }
+
+    async fn reuse(&self, role: Role) -> Option<Open<D>> {
+        let now = Instant::now();
+        let mut open = {
+            let idle = &mut self.state.lock().idle;
+            let is_old = |open: &mut Open<D>| {
+                now - open.used_at > MAX_IDLE || now - open.opened_at > MAX_AGE
+            };
+            idle.extract_if(.., is_old).for_each(close);
+            idle.remove(idle.iter().rposition(|open| open.role == role)?)
+        };
+        if now - open.used_at < PING_AFTER {
+            return Some(open);
+        }
+        match timeout(PING_TIMEOUT, open.connection.ping()).await {
+            Ok(Ok(())) => return Some(open),
+            // The server may close a connection merely because it is idle.
+            Ok(Err(_)) => {}
+            Err(_) => self.retire(),
+        }
+        None
+    }
+
+    /// A pool that lasts for one connection applies the application's `after_connect` to it.
+    async fn connect(&self, role: Role) -> Result<Open<D>, DatabaseError> {
+        let opened_at = Instant::now();
+        let options = self.pool.options().clone().min_connections(0);
+        let options =
+            options.idle_timeout(None).max_lifetime(None).acquire_timeout(CONNECT_TIMEOUT);
+        let connector =
+            options.connect_lazy_with(Arc::unwrap_or_clone(self.pool.connect_options()));
+        let mut connection = match connector.acquire().await {
+            Err(sqlx::Error::PoolTimedOut) => {
+                return Err(DatabaseError::new(Class::Other, "the server accepts no connection"));
+            }
+            connected => connected?.detach(),
+        };
+        if let Some(set_up) = (self.set_up)(role) {
+            connection.execute(AssertSqlSafe(set_up)).await?;
+        }
+        Ok(Open { role, connection, opened_at, used_at: Instant::now() })
+    }
+
+    /// Draws the consequences of how a call ended.
+    fn note(&self, role: Role, failure: Option<Class>) {
+        if role == Role::Lease {
+            self.state.lock().lease_is_open = false;
+        }
+        let must_retire = match failure {
+            Some(Class::Disconnected) => true,
+            Some(Class::ReadOnly) => {
+                self.state.lock().was_read_only = true;
+                true
+            }
+            // Readers may have connected to the old primary since, and would never find out.
+            None if matches!(role, Role::Lease | Role::Commit) => {
+                std::mem::take(&mut self.state.lock().was_read_only)
+            }
+            _ => false,
+        };
+        if must_retire {
+            self.retire();
+        }
+    }
+
+    /// Closes the idle connections, in the application's pool too, and the others as they return.
+    pub fn retire(&self) {
+        let mut state = self.state.lock();
+        state.retired_at = Instant::now();
+        state.idle.drain(..).for_each(close);
+        while let Some(pooled) = self.pool.try_acquire() {
+            drop(pooled.detach());
+        }
+    }
+}
+
+/// Says goodbye in the background, or the server would log each as a failure.
+fn close<D: Database>(open: Open<D>) {
+    tokio::spawn(timeout(PING_TIMEOUT, open.connection.close()));
+}
+
+impl<D: Database> Session<'_, D>
+where
+    for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
+{
+    pub fn connection(&mut self) -> &mut D::Connection {
+        &mut self.open.connection
+    }
+
+    pub async fn query(&mut self, statement: Statement) -> Result<Vec<QueryResult>, DatabaseError>
+    where
+        SqlxValues: IntoArguments<D>,
+        QueryResult: From<D::Row>,
+    {
+        let values = SqlxValues(statement.values.unwrap_or(Values(Vec::new())));
+        let query = sqlx::query_with(AssertSqlSafe(statement.sql), values);
+        Ok(query.fetch_all(self.connection()).await?.into_iter().map(QueryResult::from).collect())
+    }
+
+    /// Ends the transaction in which the work that gave `result` ran.
+    pub async fn end_transaction<T>(
+        mut self,
+        result: Result<T, DatabaseError>,
+    ) -> Result<T, DatabaseError> {
+        let end = if result.is_ok() { "COMMIT" } else { "ROLLBACK" };
+        match self.connection().execute(end).await.map_err(DatabaseError::from) {
+            Ok(_) => self.finish(result),
+            Err(error) => {
+                self.sessions.note(self.open.role, Some(error.class));
+                result.and(Err(error))
+            }
+        }
+    }
+
+    /// Keeps the connection for the next call, unless `result` shows that it is of no more use.
+    pub fn finish<T>(self, result: Result<T, DatabaseError>) -> Result<T, DatabaseError> {
+        let Self { sessions, mut open, .. } = self;
+        sessions.note(open.role, result.as_ref().err().map(|error| error.class));
+        let mut state = sessions.state.lock();
+        if open.opened_at > state.retired_at {
+            open.used_at = Instant::now();
+            state.idle.push(open);
+        } else {
+            close(open);
+        }
+        result
+    }
+}
