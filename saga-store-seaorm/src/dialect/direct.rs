@@ -7,11 +7,11 @@ use sqlx::{
     query::Query,
 };
 
-use super::value_lists::{self, ListSql};
+use super::value_lists::ListSql;
 use crate::{
     error::DatabaseError,
     sql::{Cell, Db},
-    store::batch::{Batch, check_count},
+    store::batch::check_count,
 };
 
 /// A batch's statements with their values bound, each with the number that it must return.
@@ -30,8 +30,8 @@ where
     for<'v> i64: Decode<'v, D> + Type<D>,
     usize: ColumnIndex<D::Row>,
 {
-    pub fn new(db: &Db, batch: Batch<'_>) -> Result<Self, DatabaseError> {
-        let bind = |ListSql { template, cells, expected }| {
+    pub fn new(db: &Db, statements: Vec<ListSql<'_>>) -> Self {
+        let bind = |ListSql { template, cells, expected, .. }| {
             let query = sqlx::query(AssertSqlSafe(db.names.expand(&template)));
             let query = cells.iter().fold(query, |query, cell| match cell {
                 Cell::Integer(number) => query.bind(*number),
@@ -41,7 +41,7 @@ where
             });
             (query, expected)
         };
-        Ok(Self(value_lists::plan(db, batch)?.into_iter().map(bind).collect()))
+        Self(statements.into_iter().map(bind).collect())
     }
 
     /// The caller begins and ends the transaction.

@@ -11,7 +11,7 @@ use sqlx::Executor;
 
 use super::{
     Dialect, IDLE_TRANSACTION_TIMEOUT, LOCK_TIMEOUT, NOT_A_POOL, ServerSettings, Syntax,
-    direct::BoundBatch,
+    direct::BoundBatch, value_lists,
 };
 use crate::{
     connections::{Connections, Pools, Role, Sessions, with_release_check},
@@ -141,7 +141,7 @@ impl Connections for Sessions<sqlx::MySql> {
     }
 
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
-        let batch = BoundBatch::<sqlx::MySql>::new(db, batch)?;
+        let batch = BoundBatch::<sqlx::MySql>::new(db, value_lists::plan(db, batch)?);
         let mut session = self.take(Role::Commit).await?;
         let written = batch.run(session.connection()).await;
         session.end_transaction(written).await

@@ -9,7 +9,7 @@ use sea_orm::{
 };
 use sqlx::{Executor, SqlitePool, sqlite::SqliteSynchronous};
 
-use super::{Dialect, ServerSettings, Syntax, direct::BoundBatch};
+use super::{Dialect, ServerSettings, Syntax, direct::BoundBatch, value_lists};
 use crate::{
     connections::{Connections, Pools, Role},
     error::{Class, DatabaseError, Error},
@@ -82,6 +82,7 @@ impl Dialect for Sqlite {
         pool.idle_timeout(None).max_lifetime(None).map_sqlx_sqlite_opts(move |options| {
             options
                 .create_if_missing(create)
+                .statement_cache_capacity(256)
                 // Four times the default, which leaves most checkpoints to the maintenance.
                 .pragma("wal_autocheckpoint", "4000")
                 .synchronous(SqliteSynchronous::Full)
@@ -177,7 +178,8 @@ impl Connections for SqliteConnections {
         let Some(pool) = sqlx_pool(&self.writer) else {
             return batch.commit_in(db, db.begin()).await;
         };
-        let batch = BoundBatch::<sqlx::Sqlite>::new(db, batch)?;
+        let batch =
+            BoundBatch::<sqlx::Sqlite>::new(db, value_lists::joined(value_lists::plan(db, batch)?));
         // Dropping it at any point, even while it begins, rolls it back.
         let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
         batch.run(&mut transaction).await?;

@@ -45,6 +45,8 @@ pub(super) struct ListSql<'a> {
     pub cells: Vec<Cell<'a>>,
     /// For a query, the number that it must return.
     pub expected: Option<usize>,
+    /// How many rows its list has.
+    pub rows: usize,
 }
 
 impl ListSql<'_> {
@@ -99,7 +101,7 @@ pub(super) fn insert<'a>(
         } else {
             format!("{head} VALUES {list} {tail}")
         };
-        statements.push(ListSql { template, cells, expected: None });
+        statements.push(ListSql { template, cells, expected: None, rows });
     }
     Ok(statements)
 }
@@ -119,24 +121,46 @@ pub(super) fn plan<'a>(db: &Db, batch: Batch<'a>) -> Result<Vec<ListSql<'a>>, Da
     Ok(statements)
 }
 
+/// Joins neighbours into one text, which SQLite runs without a trip to its thread for each.
+///
+/// Only lists of one length are joined, or there would be too many texts to keep prepared.
+pub(super) fn joined(statements: Vec<ListSql<'_>>) -> Vec<ListSql<'_>> {
+    let mut texts: Vec<ListSql> = Vec::with_capacity(statements.len());
+    for next in statements {
+        match texts.last_mut() {
+            Some(last)
+                if last.expected.is_none() && last.rows == next.rows && next.rows < MAX_ROWS =>
+            {
+                last.template = format!("{}; {}", last.template, next.template);
+                last.cells.extend(next.cells);
+                last.expected = next.expected;
+            }
+            _ => texts.push(next),
+        }
+    }
+    texts
+}
+
 /// Counts the messages that are stored just so, and deletes them.
 fn consume<'a>(db: &Db, messages: &[&'a QueuedBranchMessage]) -> [ListSql<'a>; 2] {
     let expected = Some(messages.len());
     let messages = padded(messages.to_vec());
     let ids: Vec<Cell> = messages.iter().map(|message| message.id.into()).collect();
-    let rows = format!("FROM {{branch_messages}} WHERE id IN {}", placeholders(ids.len()));
+    let from = format!("FROM {{branch_messages}} WHERE id IN {}", placeholders(ids.len()));
     let whole = |one: &'a QueuedBranchMessage| {
         [one.id.into(), one.saga_id.as_str().into(), one.body[..].into()]
     };
     let count = format!(
-        "SELECT COUNT(*) {rows} AND (id, saga_id, body) IN ({}){}",
+        "SELECT COUNT(*) {from} AND (id, saga_id, body) IN ({}){}",
         vec![placeholders(3).as_str(); ids.len()].join(","),
         db.names.dialect.syntax().for_update,
     );
     let cells = ids.iter().cloned().chain(messages.into_iter().flat_map(whole)).collect();
+    let delete = format!("DELETE {from}");
+    let rows = ids.len();
     [
-        ListSql { template: count, cells, expected },
-        ListSql { template: format!("DELETE {rows}"), cells: ids, expected: None },
+        ListSql { template: count, cells, expected, rows },
+        ListSql { template: delete, cells: ids, expected: None, rows },
     ]
 }
 
@@ -154,6 +178,7 @@ fn count_records<'a>(db: &Db, records: &[Predecessor<'a>]) -> ListSql<'a> {
     let list = vec![placeholders(3).as_str(); rows.len()].join(",");
     ListSql {
         template: format!("{before}{list}{after}"),
+        rows: rows.len(),
         cells: rows.into_flattened(),
         expected: Some(records.len()),
     }

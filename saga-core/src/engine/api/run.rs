@@ -84,7 +84,7 @@ impl<S: Saga> Run<S> {
                 seen_head = Some(journal.instance.head);
                 known = Some(journal);
             } else if must_read {
-                known = Some(node.journals.reload(id, known).await?);
+                known = Some(Box::pin(node.journals.reload(id, known)).await?);
             }
             if let Some(journal) = known.take_if(|known| is_current && reached(&known.instance)) {
                 return self.outcome(journal).await;

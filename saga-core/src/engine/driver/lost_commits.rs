@@ -29,6 +29,9 @@ impl CommittedWrites {
         if !write.consumed.is_empty() {
             return;
         }
+        if self.writes.is_empty() {
+            self.writes.reserve(8);
+        }
         self.bytes += write.size();
         self.writes.push_back(write);
         while self.bytes > BUDGET

@@ -36,11 +36,11 @@ impl Driver<'_> {
         while let Some(owner) = self.journal.instance.owner {
             if let Some((delivered, error)) = self.listener.as_ref().and_then(ListenerTask::failure)
             {
-                self.delay_listener(delivered, Some(error)).await?;
+                Box::pin(self.delay_listener(delivered, Some(error))).await?;
             } else if self.journal.instance.running {
                 self.attempt(owner).await?;
             } else {
-                self.await_listener(owner).await?;
+                Box::pin(self.await_listener(owner)).await?;
             }
         }
         Ok(())

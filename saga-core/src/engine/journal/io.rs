@@ -169,6 +169,10 @@ impl Journals {
         if journal.is_whole() {
             return Ok(journal);
         }
+        Box::pin(self.read_history(journal)).await
+    }
+
+    async fn read_history(&self, journal: Arc<Journal>) -> Result<Arc<Journal>, Error> {
         let id = &journal.instance.id;
         let mut records = self.records(id, ReadFrom::Position(0)).await?;
         records.retain(|record| record.seq <= journal.instance.head);
@@ -275,7 +279,7 @@ impl Journals {
     pub async fn state(&self, journal: &Journal, seq: Seq) -> Result<Bytes, Error> {
         match journal.states.get(seq) {
             Some(state) => Ok(state),
-            None => self.stored_state(journal.instance.id.clone(), seq).await,
+            None => Box::pin(self.stored_state(journal.instance.id.clone(), seq)).await,
         }
     }
 

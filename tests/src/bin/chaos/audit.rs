@@ -3,8 +3,8 @@
 use std::{collections::HashMap, time::Duration};
 
 use saga_core::{
-    Delivery, Engine, SagaId, Status,
-    operate::{Filter, Summary},
+    Delivery, Engine, Error, SagaId, Status,
+    operate::{Filter, HoldExit, Summary},
 };
 use saga_tests::cluster::{Charge, Stage};
 
@@ -44,23 +44,36 @@ pub async fn stored(engine: &Engine) -> anyhow::Result<HashMap<SagaId, Summary>>
     }
 }
 
-/// Waits until no saga needs a node. A gateway whose callback a failover has lost sends it again.
+/// Waits until no saga needs a node. What a failover has lost is done again: a gateway sends its
+/// callback, and an operator ends a hold.
 pub async fn until_settled(ledger: &Ledger, client: &Engine) {
     let inspector = client.inspector();
+    let open =
+        Filter::default().status(Status::Running).status(Status::ManualProcessing).limit(10_000);
     while !inspector.unfinished().await.is_ok_and(|live| live.iter().all(|count| count.total == 0))
     {
-        let paused = Filter::default().step("charge").limit(10_000);
-        for saga in inspector.list(&paused).await.unwrap_or_default() {
+        for saga in inspector.list(&open).await.unwrap_or_default() {
             let Ok(order) = saga.business_key.parse::<u64>() else { continue };
-            let was_hit = ledger.accounts[order as usize].facts.lock().loss != Loss::Nothing;
-            if was_hit
-                && let Ok(Some(token)) = inspector.report(&saga.id).await.map(|it| it.resume_token)
-            {
-                drop(client.resume::<Charge>(&token, order).await);
+            if ledger.accounts[order as usize].facts.lock().loss != Loss::Nothing {
+                drop(repeat_lost_input(client, &saga.id, order).await);
             }
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
+}
+
+async fn repeat_lost_input(client: &Engine, id: &SagaId, order: u64) -> Result<(), Error> {
+    let report = client.inspector().report(id).await?;
+    if report.held_by.is_some() {
+        let operator = client.operator("ops");
+        let token = operator.take_over(id, "its release was lost").await?;
+        operator.end_hold(id, &token, HoldExit::Release, "all is well").await?;
+    } else if let Some(token) =
+        report.resume_token.filter(|_| report.summary.step.as_deref() == Some("charge"))
+    {
+        client.resume::<Charge>(&token, order).await?;
+    }
+    Ok(())
 }
 
 /// Whatever was lost, each saga that is left can be read whole, has ended, and has a short journal.
