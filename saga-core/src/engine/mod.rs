@@ -9,7 +9,7 @@
 //! - `node` is what all the tasks of one engine share.
 //! - `catalog` has the sagas that the application registered.
 //! - `admission` limits how many sagas run at once, and `journal` reads and writes their entries.
-//! - `telemetry`, `settings`, `outage` and `error` serve all of those.
+//! - `telemetry`, `settings`, `outage`, `stuck` and `error` serve all of those.
 
 mod admission;
 pub(crate) mod api;

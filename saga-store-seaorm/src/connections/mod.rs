@@ -61,4 +61,10 @@ pub(crate) trait Connections: Send + Sync {
 
     /// Replaces every open connection, because one has shown that the server is gone or read-only.
     fn retire(&self) {}
+
+    /// A read has found that the server takes no writes.
+    fn note_read_only_server(&self) {}
+
+    /// Takes over any password or address that the application has since given its pool.
+    fn follow_settings(&self) {}
 }

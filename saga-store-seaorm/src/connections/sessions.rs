@@ -10,17 +10,20 @@ use sea_orm::{QueryResult, Statement, Values};
 use sea_query_sqlx::SqlxValues;
 use sqlx::{AssertSqlSafe, Connection, Database, Executor, IntoArguments, Pool};
 use tokio::{
-    sync::{Semaphore, SemaphorePermit},
+    sync::{Semaphore, SemaphorePermit, oneshot},
     time::{Instant, timeout},
 };
 
 use super::Role;
 use crate::error::{Class, DatabaseError};
 
+/// How long the engine waits for a new connection. One that takes longer serves its next try.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
 /// A connection that has been idle for this long must answer a ping before it is used.
 const PING_AFTER: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
+/// How often connections are replaced while they lead to a read-only server.
+const READ_ONLY_AGE: Duration = Duration::from_secs(5);
 const MAX_IDLE: Duration = Duration::from_secs(60);
 const MAX_AGE: Duration = Duration::from_secs(30 * 60);
 
@@ -30,7 +33,7 @@ pub(crate) struct Sessions<D: Database> {
     /// What a new connection runs first, if anything.
     set_up: fn(Role) -> Option<String>,
     queries: Semaphore,
-    state: Mutex<State<D>>,
+    state: Arc<Mutex<State<D>>>,
 }
 
 struct State<D: Database> {
@@ -70,7 +73,7 @@ where
             lease_is_open: false,
         };
         let queries = Semaphore::new(pool.options().get_max_connections() as usize);
-        Self { pool: pool.clone(), set_up, queries, state: Mutex::new(state) }
+        Self { pool: pool.clone(), set_up, queries, state: Arc::new(Mutex::new(state)) }
     }
 
     pub async fn take(&self, role: Role) -> Result<Session<'_, D>, DatabaseError> {
@@ -115,24 +118,23 @@ where
         None
     }
 
-    /// A pool that lasts for one connection applies the application's `after_connect` to it.
     async fn connect(&self, role: Role) -> Result<Open<D>, DatabaseError> {
-        let opened_at = Instant::now();
-        let options = self.pool.options().clone().min_connections(0);
-        let options =
-            options.idle_timeout(None).max_lifetime(None).acquire_timeout(CONNECT_TIMEOUT);
-        let connector =
-            options.connect_lazy_with(Arc::unwrap_or_clone(self.pool.connect_options()));
-        let mut connection = match connector.acquire().await {
-            Err(sqlx::Error::PoolTimedOut) => {
-                return Err(DatabaseError::new(Class::Other, "the server accepts no connection"));
+        let opening = open(self.pool.clone(), role, (self.set_up)(role));
+        let (reply, opened) = oneshot::channel();
+        let state = self.state.clone();
+        tokio::spawn(async move {
+            if let Err(Ok(unclaimed)) = reply.send(opening.await) {
+                let mut state = state.lock();
+                let is_spare = state.idle.iter().any(|idle| idle.role == role);
+                if is_spare { close(unclaimed) } else { state.keep(unclaimed) }
             }
-            connected => connected?.detach(),
-        };
-        if let Some(set_up) = (self.set_up)(role) {
-            connection.execute(AssertSqlSafe(set_up)).await?;
-        }
-        Ok(Open { role, connection, opened_at, used_at: Instant::now() })
+        });
+        let allowed = if role == Role::Query { Duration::MAX } else { CONNECT_TIMEOUT };
+        timeout(allowed, opened)
+            .await
+            .ok()
+            .and_then(Result::ok)
+            .unwrap_or_else(|| Err(no_connection()))
     }
 
     /// Draws the consequences of how a call ended.
@@ -157,15 +159,63 @@ where
         }
     }
 
+    /// A node that only reads meets no error on an old primary, so it keeps looking for a new one.
+    pub fn note_read_only_server(&self) {
+        let mut state = self.state.lock();
+        if state.retired_at.elapsed() >= READ_ONLY_AGE {
+            state.retire();
+        }
+    }
+
     /// Closes the idle connections, in the application's pool too, and the others as they return.
     pub fn retire(&self) {
-        let mut state = self.state.lock();
-        state.retired_at = Instant::now();
-        state.idle.drain(..).for_each(close);
+        self.state.lock().retire();
         while let Some(pooled) = self.pool.try_acquire() {
             drop(pooled.detach());
         }
     }
+}
+
+impl<D: Database> State<D> {
+    fn keep(&mut self, open: Open<D>) {
+        if open.opened_at > self.retired_at {
+            self.idle.push(Open { used_at: Instant::now(), ..open });
+        } else {
+            close(open);
+        }
+    }
+
+    fn retire(&mut self) {
+        self.retired_at = Instant::now();
+        self.idle.drain(..).for_each(close);
+    }
+}
+
+/// A pool that lasts for one connection applies the application's `after_connect` to it.
+async fn open<D: Database>(
+    pool: Pool<D>,
+    role: Role,
+    set_up: Option<String>,
+) -> Result<Open<D>, DatabaseError>
+where
+    for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
+{
+    let opened_at = Instant::now();
+    let options = pool.options().clone().min_connections(0).idle_timeout(None).max_lifetime(None);
+    let connector = options.connect_lazy_with(Arc::unwrap_or_clone(pool.connect_options()));
+    let mut connection = match connector.acquire().await {
+        Err(sqlx::Error::PoolTimedOut) => return Err(no_connection()),
+        connected => connected?.detach(),
+    };
+    if let Some(set_up) = set_up {
+        let answer = timeout(CONNECT_TIMEOUT, connection.execute(AssertSqlSafe(set_up))).await;
+        answer.map_err(|_| no_connection())??;
+    }
+    Ok(Open { role, connection, opened_at, used_at: Instant::now() })
+}
+
+fn no_connection() -> DatabaseError {
+    DatabaseError::new(Class::Other, "the server accepts no connection")
 }
 
 /// Says goodbye in the background, or the server would log each as a failure.
@@ -208,15 +258,9 @@ where
 
     /// Keeps the connection for the next call, unless `result` shows that it is of no more use.
     pub fn finish<T>(self, result: Result<T, DatabaseError>) -> Result<T, DatabaseError> {
-        let Self { sessions, mut open, .. } = self;
+        let Self { sessions, open, .. } = self;
         sessions.note(open.role, result.as_ref().err().map(|error| error.class));
-        let mut state = sessions.state.lock();
-        if open.opened_at > state.retired_at {
-            open.used_at = Instant::now();
-            state.idle.push(open);
-        } else {
-            close(open);
-        }
+        sessions.state.lock().keep(open);
         result
     }
 }

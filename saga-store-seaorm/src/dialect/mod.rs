@@ -65,6 +65,8 @@ pub(crate) struct Syntax {
     pub now: &'static str,
     /// The same in microseconds.
     pub now_micros: &'static str,
+    /// 1 on a server that takes no writes, and otherwise 0.
+    pub is_read_only: &'static str,
     /// Finds an index by its name, and its schema or NULL for the default one.
     pub find_index: &'static str,
     /// Finds the schema that an unqualified table name leads to, where there is a search path.

@@ -39,6 +39,7 @@ impl Dialect for MySql {
             key_table_options: "",
             now: "(TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6)) DIV 1000)",
             now_micros: "TIMESTAMPDIFF(MICROSECOND, '1970-01-01', UTC_TIMESTAMP(6))",
+            is_read_only: "CAST(@@read_only <> 0 OR @@innodb_read_only <> 0 AS SIGNED)",
             find_index: "SELECT 1 FROM information_schema.statistics \
                 WHERE index_name = ? AND table_schema = COALESCE(?, DATABASE())",
             find_schema: None,
@@ -149,5 +150,9 @@ impl Connections for Sessions<sqlx::MySql> {
 
     fn retire(&self) {
         Sessions::retire(self);
+    }
+
+    fn note_read_only_server(&self) {
+        Sessions::note_read_only_server(self);
     }
 }

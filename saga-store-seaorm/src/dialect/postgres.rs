@@ -7,7 +7,7 @@ use sea_orm::{
     ConnectOptions, Database, DatabaseConnection, DatabaseConnectionType, DbBackend, QueryResult,
     Statement, Value, sea_query::ArrayType,
 };
-use sqlx::{AssertSqlSafe, Executor, postgres::PgConnectOptions};
+use sqlx::{AssertSqlSafe, Executor, PgPool, postgres::PgConnectOptions};
 
 use super::{
     Dialect, IDLE_TRANSACTION_TIMEOUT, LOCK_TIMEOUT, NOT_A_POOL, ServerSettings, Stage, Syntax,
@@ -45,6 +45,7 @@ impl Dialect for Postgres {
             key_table_options: "",
             now: "(extract(epoch FROM clock_timestamp()) * 1000)::bigint",
             now_micros: "(extract(epoch FROM clock_timestamp()) * 1000000)::bigint",
+            is_read_only: "(current_setting('transaction_read_only') = 'on')::int::bigint",
             find_index: "SELECT 1 FROM pg_indexes WHERE indexname = ? \
                 AND schemaname = ANY(COALESCE(string_to_array(?::text, ','), current_schemas(false)::text[]))",
             find_schema: Some(
@@ -87,20 +88,20 @@ impl Dialect for Postgres {
             pool.map_sqlx_postgres_opts(for_pooler);
         }
         pool.map_sqlx_postgres_pool_opts(|pool| with_release_check(pool, ""));
-        Ok(pools(Database::connect(pool).await?, true, options))
+        Ok(pools(Database::connect(pool).await?, true, None, options))
     }
 
     fn attach(&self, pool: DatabaseConnection, options: &StoreOptions) -> Result<Pools, Error> {
         if !matches!(pool.inner, DatabaseConnectionType::SqlxPostgresPoolConnection(_)) {
             return Err(NOT_A_POOL);
         } else if !options.transaction_pooler {
-            return Ok(pools(pool, false, options));
+            return Ok(pools(pool, false, None, options));
         }
         // Our transactions drop prepared statements, which the application's pool may have cached.
         let given = pool.get_postgres_connection_pool();
         let connect = for_pooler(Arc::unwrap_or_clone(given.connect_options()));
         let own = with_release_check(given.options().clone().min_connections(0), "");
-        let own = pools(own.connect_lazy_with(connect).into(), true, options);
+        let own = pools(own.connect_lazy_with(connect).into(), true, Some(given.clone()), options);
         Ok(Pools { application: pool, ..own })
     }
 
@@ -160,23 +161,32 @@ fn for_pooler(options: PgConnectOptions) -> PgConnectOptions {
     options.statement_cache_capacity(0).extra_float_digits(None)
 }
 
-fn pools(pool: DatabaseConnection, checks_releases: bool, options: &StoreOptions) -> Pools {
+fn pools(
+    pool: DatabaseConnection,
+    checks_releases: bool,
+    followed: Option<PgPool>,
+    options: &StoreOptions,
+) -> Pools {
     let behind_pooler = options.transaction_pooler;
     let set_up: fn(Role) -> _ =
         if behind_pooler { |_| None } else { |_| Some(WATCH_CLIENT.into()) };
     let sessions = Sessions::new(pool.get_postgres_connection_pool(), set_up);
-    let own = Arc::new(PostgresConnections { sessions, behind_pooler });
+    let followed = followed.map(|given| (given, pool.get_postgres_connection_pool().clone()));
+    let own = Arc::new(PostgresConnections { sessions, behind_pooler, followed });
     Pools { application: pool.clone(), transactions: pool, checks_releases, own }
 }
 
 struct PostgresConnections {
     sessions: Sessions<sqlx::Postgres>,
     behind_pooler: bool,
+    /// The application's pool, and the one of ours that stands in for it.
+    followed: Option<(PgPool, PgPool)>,
 }
 
 impl PostgresConnections {
     /// Behind a pooler, only a transaction keeps a statement on the connection that prepared it.
     async fn begin(&self, role: Role) -> Result<Session<'_, sqlx::Postgres>, DatabaseError> {
+        self.follow_settings();
         let mut session = self.sessions.take(role).await?;
         if self.behind_pooler {
             let begin = format!(
@@ -225,6 +235,16 @@ impl Connections for PostgresConnections {
 
     fn retire(&self) {
         self.sessions.retire();
+    }
+
+    fn note_read_only_server(&self) {
+        self.sessions.note_read_only_server();
+    }
+
+    fn follow_settings(&self) {
+        if let Some((given, own)) = &self.followed {
+            own.set_connect_options(for_pooler(Arc::unwrap_or_clone(given.connect_options())));
+        }
     }
 }
 

@@ -37,6 +37,7 @@ impl Dialect for Sqlite {
             key_table_options: " WITHOUT ROWID",
             now: "CAST(unixepoch('subsec') * 1000 AS INTEGER)",
             now_micros: "CAST(unixepoch('subsec') * 1000000 AS INTEGER)",
+            is_read_only: "0",
             find_index: "SELECT 1 FROM sqlite_schema WHERE name = ? COLLATE NOCASE AND ? IS NULL",
             find_schema: None,
             // Unlike BEGIN, a savepoint also works inside a migration tool's own transaction.

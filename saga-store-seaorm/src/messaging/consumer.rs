@@ -135,12 +135,18 @@ impl Consumer {
     ) -> Result<Option<Result<(), HandlerError>>, DatabaseError> {
         let _turn = self.turns.write().await;
         let consumer = &self.route.consumer;
-        if !in_time(dead_letters::mark_suspect(&self.db, consumer, message)).await? {
+        if in_time(dead_letters::has_killed(&self.db, consumer, message)).await? {
             return Ok(None);
         }
-        let result = self.handle(message).await;
-        in_time(dead_letters::clear_suspect(&self.db, consumer, message)).await?;
-        Ok(Some(result))
+        let handled = match in_time(dead_letters::mark_suspect(&self.db, consumer, message)).await {
+            Ok(()) => Ok(Some(self.handle(message).await)),
+            Err(error) => Err(error),
+        };
+        // Even a mark that failed may be stored, and would pass for a death.
+        while in_time(dead_letters::clear_suspect(&self.db, consumer, message)).await.is_err() {
+            sleep(OUTAGE_BACKOFF).await;
+        }
+        handled
     }
 
     /// Returns the delay before the message comes again, if it is to.

@@ -153,17 +153,26 @@ fn marks<'a>(db: &'a Db, verb: &str, consumer: &str, message: &Message) -> Sql<'
     db.sql(sql).bind(message.id.as_bytes()).bind(consumer).bind(FATAL.as_bytes())
 }
 
-/// Sets a message aside ahead of a try that may kill the process. `false` if an earlier try has.
-pub(crate) async fn mark_suspect(
+/// Whether the process died during a try for which the message was [marked](mark_suspect).
+pub(crate) async fn has_killed(
     db: &Db,
     consumer: &str,
     message: &Message,
 ) -> Result<bool, DatabaseError> {
-    if db.read(marks(db, "SELECT id", consumer, message)).await?.is_empty() {
-        return store(db, consumer, message, FATAL).await.map(|()| true);
+    let is_marked = !db.read(marks(db, "SELECT id", consumer, message)).await?.is_empty();
+    if is_marked {
+        report(message, FATAL);
     }
-    report(message, FATAL);
-    Ok(false)
+    Ok(is_marked)
+}
+
+/// Sets a message aside ahead of a try that may kill the process.
+pub(crate) async fn mark_suspect(
+    db: &Db,
+    consumer: &str,
+    message: &Message,
+) -> Result<(), DatabaseError> {
+    store(db, consumer, message, FATAL).await
 }
 
 /// The process has survived the try.

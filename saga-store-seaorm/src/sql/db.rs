@@ -16,7 +16,7 @@ use tokio::{
     time::{sleep, timeout},
 };
 
-use super::{Rows, Sql, TableNames};
+use super::{Fields, Rows, Sql, TableNames};
 use crate::{
     connections::{Pools, Role},
     dialect::{IDLE_TRANSACTION_TIMEOUT, ServerSettings},
@@ -150,11 +150,28 @@ impl Db {
 
     /// Runs and commits one statement by itself.
     pub async fn write(&self, statement: Statement) -> Result<(), DatabaseError> {
-        self.write_as(Role::Query, statement).await
+        if self.server.sync_transaction.is_none() {
+            return self.write_as(Role::Query, statement).await;
+        }
+        let transaction = self.begin().await?;
+        transaction.execute_raw(statement).await?;
+        Ok(transaction.commit().await?)
     }
 
     pub async fn write_as(&self, role: Role, statement: Statement) -> Result<(), DatabaseError> {
         self.pools.own.write(role, statement).await
+    }
+
+    /// The database's clock, in milliseconds. Every node asks for it at each heartbeat.
+    pub async fn now(&self) -> Result<i64, DatabaseError> {
+        let ask = format!("SELECT {{now}}, {}", self.names.dialect.syntax().is_read_only);
+        let rows = self.read_as(Role::Engine, self.sql(ask)).await?;
+        let mut row = Fields::of(rows.first().ok_or_else(|| DatabaseError::damaged("clock"))?);
+        let now = row.get()?;
+        if row.get::<i64>()? == 1 {
+            self.pools.own.note_read_only_server();
+        }
+        Ok(now)
     }
 
     pub async fn commit(&self, batch: Batch<'_>) -> Result<(), DatabaseError> {
@@ -167,6 +184,7 @@ impl Db {
             sqlite_transaction_mode: Some(SqliteTransactionMode::Immediate),
             ..TransactionOptions::default()
         };
+        self.pools.own.follow_settings();
         let has_one_writer = self.names.dialect.syntax().lock_for_writing.is_some();
         let turn = if has_one_writer { Some(self.pool_queue.lock().await) } else { None };
         let transaction = self.pools.transactions.begin_with_options(options).await?;
@@ -204,6 +222,30 @@ impl Db {
         T: Send + 'static,
         F: Future<Output = Result<T, DatabaseError>> + Send,
     {
+        self.spawn(self.pools.checks_releases, work).await
+    }
+
+    /// As [`detached`](Self::detached), for long work that would never end if it began afresh each time.
+    pub async fn detached_to_the_end<T, F>(
+        self: &Arc<Self>,
+        work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
+    ) -> Result<T, DatabaseError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, DatabaseError>> + Send,
+    {
+        self.spawn(false, work).await
+    }
+
+    async fn spawn<T, F>(
+        self: &Arc<Self>,
+        may_abandon: bool,
+        work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
+    ) -> Result<T, DatabaseError>
+    where
+        T: Send + 'static,
+        F: Future<Output = Result<T, DatabaseError>> + Send,
+    {
         let db = self.clone();
         let (mut reply, answer) = oneshot::channel();
         tokio::spawn(async move {
@@ -213,7 +255,7 @@ impl Db {
             };
             let result = tokio::select! {
                 result = retry_while(Class::is_transient, || work(db.clone())) => result,
-                () = abandoned, if db.pools.checks_releases => return,
+                () = abandoned, if may_abandon => return,
             };
             if result.as_ref().is_err_and(|error| error.class == Class::ReadOnly) {
                 db.pools.own.retire();

@@ -133,8 +133,7 @@ impl Store for SeaOrmStore {
     }
 
     async fn now(&self) -> Result<Timestamp, StoreError> {
-        let rows = self.db.read_as(Role::Engine, self.db.sql("SELECT {now}")).await?;
-        Ok(Fields::first::<i64>(&rows)?.into())
+        Ok(self.db.now().await?.into())
     }
 
     async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
@@ -195,7 +194,7 @@ impl Store for SeaOrmStore {
     async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
         Ok(self
             .db
-            .detached(move |db| async move { purge::purge(&db, before, limit).await })
+            .detached_to_the_end(move |db| async move { purge::purge(&db, before, limit).await })
             .await?)
     }
 

@@ -2,7 +2,10 @@
 
 use saga_core::StepKey;
 use saga_store_seaorm::Reply;
-use sea_orm::{ConnectOptions, ConnectionTrait, Database, TransactionTrait};
+use sea_orm::{
+    ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DbBackend, Statement,
+    TransactionTrait,
+};
 use tokio::task::JoinSet;
 
 use crate::support::*;
@@ -13,7 +16,11 @@ on_stores!([postgres, mysql]:
     exhausted_pool_does_not_delay_sagas,
     steps_that_fill_the_pool_do_not_cost_the_lease,
 );
-on_stores!([postgres]: attached_pool_works_behind_a_transaction_pooler);
+on_stores!([postgres]:
+    attached_pool_works_behind_a_transaction_pooler,
+    client_that_only_reads_leaves_a_read_only_server,
+    missing_synchronous_replica_uses_up_no_connections,
+);
 on_stores!([mysql]: server_without_autocommit_runs_sagas);
 
 async fn silent_connections_are_replaced_any_number_of_times(db: TestDb) {
@@ -148,4 +155,52 @@ async fn server_without_autocommit_runs_sagas(db: TestDb) {
     succeeds(&own, 0).await;
     succeeds(&attached, 1).await;
     settles(&attached, Status::Succeeded, 2).await;
+}
+
+async fn count_sessions(admin: &DatabaseConnection, condition: &str) -> i64 {
+    let ask = format!(
+        "SELECT COUNT(*) FROM pg_stat_activity \
+        WHERE datname = current_database() AND pid <> pg_backend_pid() AND {condition}"
+    );
+    let row = admin.query_one_raw(Statement::from_string(DbBackend::Postgres, ask)).await;
+    row.unwrap().unwrap().try_get_by_index(0).unwrap()
+}
+
+async fn client_that_only_reads_leaves_a_read_only_server(db: TestDb) {
+    let (admin, store) = (db.connection().await, db.sql_store().await);
+    let name = database_name(db.url());
+    let set_read_only = format!("ALTER DATABASE {name} SET default_transaction_read_only = on");
+    admin.execute_unprepared(&set_read_only).await.unwrap();
+    let _client = TestDb::engine_on(store).build().await.unwrap();
+
+    admin.execute_unprepared(&format!("ALTER DATABASE {name} RESET ALL")).await.unwrap();
+
+    let is_new = "query LIKE '%clock_timestamp%' AND backend_start > now() - interval '1s'";
+    tokio::time::sleep(2 * SECOND).await;
+    eventually("a new connection", async || count_sessions(&admin, is_new).await > 0).await;
+}
+
+/// Each commit then waits for ever, and closing its connection does not end it.
+async fn missing_synchronous_replica_uses_up_no_connections(_: TestDb) {
+    let server = OwnServer::start("postgres").await.unwrap();
+    let admin = Database::connect(server.url()).await.unwrap();
+    let store = SeaOrmStore::connect(server.url()).await.unwrap();
+    let builder = with_orders(Engine::builder(store), Desk::agreeable().line(1));
+    let engine = builder.store_timeout(SECOND / 5).build().await.unwrap();
+    let set_replicas = async |names: &str| {
+        let set = format!("ALTER SYSTEM SET synchronous_standby_names = '{names}'");
+        admin.execute_unprepared(&set).await.unwrap();
+        admin.execute_unprepared("SELECT pg_reload_conf()").await.unwrap();
+    };
+
+    set_replicas("absent").await;
+    for order in 0..100 {
+        drop(engine.start::<PlaceOrder>(order.to_string(), Order::new(order)).await);
+    }
+
+    assert!(!engine.health().ready);
+    let waiting = count_sessions(&admin, "wait_event = 'SyncRep'").await;
+    assert!((1..=20).contains(&waiting), "{waiting}");
+    set_replicas("").await;
+    eventually("readiness", async || engine.health().ready).await;
 }

@@ -34,7 +34,8 @@ pub(crate) async fn run(node: Arc<Node>, has_lease: bool) {
         };
         let answer = timeout(allowed, beat).await;
         // The first try is short, to leave time for one on a new connection. A slow store gets longer.
-        allowed = if answer.is_err() { (interval * 2).max(MIN_RETRY_TIMEOUT) } else { interval };
+        allowed =
+            if Instant::now() >= next { (interval * 2).max(MIN_RETRY_TIMEOUT) } else { interval };
         let no_answer = |_| Err(StoreError::new("it did not answer a heartbeat"));
         let error = answer.unwrap_or_else(no_answer).err();
         if error.is_some() {

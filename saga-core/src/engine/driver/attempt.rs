@@ -40,6 +40,9 @@ impl Driver<'_> {
         if let Some(thread) = self.overrun_thread.take() {
             drop(thread.await);
         }
+        // Before any wait, since until now the saga may hold a far too large guess of its memory.
+        let inputs = Inputs::read(node, &self.journal).await?;
+        self.permit.memory = node.admission.running_bytes.overdraw(inputs.bytes());
         let mut service_permit = None;
         if let Some(service) = &step.service {
             service_permit = self.await_service(service).await;
@@ -50,8 +53,6 @@ impl Driver<'_> {
                     .await;
             }
         }
-        let inputs = Inputs::read(node, &self.journal).await?;
-        self.permit.memory = node.admission.running_bytes.overdraw(inputs.bytes());
         if node.tasks.draining.is_set() {
             return self.commit(Change::Yielded { until: None }).await;
         } else if node.lease.current() != Some(owner) {

@@ -85,8 +85,7 @@ impl Driver<'_> {
     async fn store_again(&mut self, known: Known) -> Result<bool, Error> {
         let node = self.node;
         // While this node was cut off, another may have finished the saga and purged it.
-        let purged_before = node.journals.retry_read(|| node.store.purged_before()).await;
-        if known.at < purged_before {
+        if known.at < node.journals.purged_before().await? {
             return Ok(false);
         }
         for write in &self.committed.writes {

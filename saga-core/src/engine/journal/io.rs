@@ -11,7 +11,7 @@ use super::{
     codec::{corrupt, graph_ids, parse},
     loaded::{Head, Journal},
     recent::RecentJournals,
-    requests::Request,
+    requests::{PurgedBefore, Request},
     salvage::{Unmarked, salvage},
     sender::Sender,
 };
@@ -27,6 +27,7 @@ use crate::{
         ids::{GraphId, SagaId},
         patch::Patch,
         rules::Rules,
+        time::Timestamp,
     },
     store::{CommitOutcome, ReadFrom, Record, Store, StoreError, Write},
 };
@@ -38,12 +39,13 @@ pub(crate) struct Journals {
     commits: Batcher<Arc<Write>>,
     records: Batcher<(SagaId, ReadFrom)>,
     states: Batcher<(SagaId, Seq)>,
+    purges: Batcher<PurgedBefore>,
     /// This node's own graphs, and the stored ones that it has read.
     graphs: RwLock<Arc<Graphs>>,
     recent: RecentJournals,
 }
 
-/// What the three batchers are made from.
+/// What the batchers are made from.
 struct Parts<'a> {
     store: &'a Arc<dyn Store>,
     outages: &'a Outages,
@@ -81,6 +83,7 @@ impl Journals {
             commits: parts.batcher(store.commit_lanes()),
             records: parts.batcher(1),
             states: parts.batcher(1),
+            purges: parts.batcher(1),
             stuck: parts.stuck,
             graphs: RwLock::new(Arc::new(graphs)),
             recent: RecentJournals::default(),
@@ -100,11 +103,15 @@ impl Journals {
     }
 
     /// Repeats a read that is not batched until it succeeds.
-    pub async fn retry_read<T, F>(&self, call: impl Fn() -> F) -> T
+    async fn retry_read<T, F>(&self, call: impl Fn() -> F) -> T
     where
         F: Future<Output = Result<T, StoreError>>,
     {
         self.records.sender.outage.retry(&*self.store, self.call_timeout, call).await
+    }
+
+    pub async fn purged_before(&self) -> Result<Timestamp, Error> {
+        self.purges.send(PurgedBefore).await
     }
 
     pub async fn commit(&self, write: Arc<Write>) -> Result<CommitOutcome, Error> {

@@ -1,13 +1,20 @@
-//! The three kinds of store call that are batched: commits, reads of records and reads of states.
+//! The kinds of store call that are batched, because any number of sagas may make one at once.
 
-use std::{sync::Arc, time::Instant};
+use std::{
+    sync::Arc,
+    time::{Duration, Instant},
+};
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use crate::{
     engine::telemetry::metrics,
-    model::{Seq, ids::SagaId},
+    model::{
+        Seq,
+        ids::{NodeId, SagaId},
+        time::Timestamp,
+    },
     store::{Append, CommitOutcome, ReadFrom, Record, Store, StoreError, Write},
 };
 
@@ -20,6 +27,11 @@ pub(super) trait Request: Send + Sync + Sized + 'static {
 
     /// A request that takes the same path as any other, concerns no saga, and changes nothing.
     fn probe() -> Self;
+
+    /// What else must work once the probe has. `prober` is the same each time.
+    fn after_probe(_store: &dyn Store, _prober: NodeId) -> BoxFuture<'_, Result<(), StoreError>> {
+        Box::pin(async { Ok(()) })
+    }
 
     fn saga(&self) -> Option<&SagaId>;
 
@@ -52,6 +64,11 @@ impl Request for Arc<Write> {
             projection: None,
         };
         Arc::new(Write { appends: vec![append], ..Write::default() })
+    }
+
+    /// Only a real commit shows that a synchronous replica is away. This one is a lease of no length.
+    fn after_probe(store: &dyn Store, prober: NodeId) -> BoxFuture<'_, Result<(), StoreError>> {
+        store.renew_lease(prober, Duration::ZERO)
     }
 
     fn saga(&self) -> Option<&SagaId> {
@@ -92,5 +109,24 @@ impl Request for (SagaId, Seq) {
 
     fn saga(&self) -> Option<&SagaId> {
         Some(&self.0)
+    }
+}
+
+/// Asks for [`Store::purged_before`].
+pub(super) struct PurgedBefore;
+
+impl Request for PurgedBefore {
+    type Answer = Timestamp;
+
+    fn send<'a>(store: &'a dyn Store, batch: &'a [Self]) -> Answers<'a, Self> {
+        Box::pin(async { Ok(vec![store.purged_before().await?; batch.len()]) })
+    }
+
+    fn probe() -> Self {
+        Self
+    }
+
+    fn saga(&self) -> Option<&SagaId> {
+        None
     }
 }

@@ -24,6 +24,7 @@ use crate::{
         outage::{MAX_CALL_TIMEOUT, Outage, backoff, no_answer},
         stuck::{StuckGuard, StuckSagas},
     },
+    model::ids::NodeId,
     store::{Store, StoreError},
 };
 
@@ -70,7 +71,7 @@ pub(super) struct Sender<R> {
     call_timeout: Duration,
     background: mpsc::UnboundedSender<BoxFuture<'static, ()>>,
     /// Held by whoever sends the probe.
-    probing: Mutex<()>,
+    probing: Mutex<NodeId>,
     probes_passed: AtomicU64,
     /// Bounds the calls for batches that are sent again.
     resending: Semaphore,
@@ -95,7 +96,7 @@ impl<R: Request> Sender<R> {
             stuck,
             call_timeout,
             background,
-            probing: Mutex::default(),
+            probing: Mutex::new(NodeId::generate()),
             probes_passed: 0.into(),
             resending: Semaphore::new(3),
             isolated: Semaphore::new(2),
@@ -206,11 +207,14 @@ impl<R: Request> Sender<R> {
     /// Returns once the store has passed a probe, or has taken another batch after failing one.
     async fn await_store(&self) {
         let passed = self.probes_passed.load(Relaxed);
-        let _probing = self.probing.lock().await;
+        let prober = self.probing.lock().await;
         let mut delay = backoff(Duration::from_millis(500));
         while self.probes_passed.load(Relaxed) == passed {
-            let probe = [R::probe()];
-            let answer = timeout(self.call_timeout / 2, R::send(&*self.store, &probe)).await;
+            let probe = async {
+                R::send(&*self.store, &[R::probe()]).await?;
+                R::after_probe(&*self.store, *prober).await
+            };
+            let answer = timeout(self.call_timeout / 2, probe).await;
             let error = answer.unwrap_or_else(|_| Err(no_answer())).err();
             self.outage.record(error);
             if timeout(delay(), self.outage.over()).await.is_ok() {

@@ -5,7 +5,7 @@
 
 use std::time::Duration;
 
-use parking_lot::RwLock;
+use parking_lot::{Mutex, RwLock};
 use tokio::{sync::Notify, time::Instant};
 
 use crate::{
@@ -18,6 +18,9 @@ use crate::{
 pub(crate) struct NodeLease {
     grant: RwLock<Option<Grant>>,
     granted: Notify,
+    /// The id to try next. It stays until it is granted, so that tries which hang in the database
+    /// wait for one row, and do not each add another.
+    proposed: Mutex<Option<NodeId>>,
     /// Why the heartbeat fails, while it does.
     pub outage: Outage,
 }
@@ -61,7 +64,10 @@ impl NodeLease {
     /// Extends the lease to `duration` from now, or takes one under a new id if it has run out.
     pub async fn renew(&self, store: &dyn Store, duration: Duration) -> Result<(), StoreError> {
         let held = self.valid();
-        let id = held.map_or_else(NodeId::generate, |grant| grant.node);
+        let id = held.map_or_else(
+            || *self.proposed.lock().get_or_insert_with(NodeId::generate),
+            |grant| grant.node,
+        );
         // The last tenth is a margin for clocks that run at different speeds.
         let safe = duration * 9 / 10;
         let until = Instant::now() + safe;
@@ -80,6 +86,7 @@ impl NodeLease {
         };
         *grant = Some(Grant { node: id, until, takeover_from });
         if held.is_none() {
+            *self.proposed.lock() = None;
             self.granted.notify_waiters();
         }
         Ok(())
