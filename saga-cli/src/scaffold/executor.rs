@@ -127,12 +127,12 @@ impl Executor {
             methods += &format!(
                 concat!("\n", include_str!("templates/method.rs.tmpl")),
                 asyncness = asyncness,
-                signature = format!(
+                signature = format_args!(
                     "revert(&self, _state: &{state}, step: Revert<Self>) -> RevertResult<Self>"
                 ),
                 advice = "Undo by `step.forward_key()`: in doubt, `process` may not have happened.",
                 call = call("undo(step.forward_key()).retryable()".to_owned()),
-                way_out = format!("done({})", event("Undone")),
+                way_out = format_args!("done({})", event("Undone")),
             );
         }
         Ok(format!(

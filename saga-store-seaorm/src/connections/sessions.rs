@@ -19,6 +19,7 @@ use crate::error::{Class, DatabaseError};
 
 /// How long the engine waits for a new connection. One that takes longer serves its next try.
 const CONNECT_TIMEOUT: Duration = Duration::from_secs(3);
+const MIN_OPEN_TIMEOUT: Duration = Duration::from_secs(10);
 /// A connection that has been idle for this long must answer a ping before it is used.
 const PING_AFTER: Duration = Duration::from_secs(2);
 const PING_TIMEOUT: Duration = Duration::from_secs(1);
@@ -202,6 +203,9 @@ where
 {
     let opened_at = Instant::now();
     let options = pool.options().clone().min_connections(0).idle_timeout(None).max_lifetime(None);
+    // A short time-out is meant for the queue of the application's pool, and not for connecting.
+    let patience = options.get_acquire_timeout().max(MIN_OPEN_TIMEOUT);
+    let options = options.acquire_timeout(patience);
     let connector = options.connect_lazy_with(Arc::unwrap_or_clone(pool.connect_options()));
     let mut connection = match connector.acquire().await {
         Err(sqlx::Error::PoolTimedOut) => return Err(no_connection()),

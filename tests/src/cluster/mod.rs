@@ -15,5 +15,5 @@ pub use self::{
     participants::{Action, Answer, Call, Heard, Participants, Request, Stage},
     process::{NodeProcess, NodeSettings, serve_if_node},
     proxy::{Proxy, Trip},
-    server::OwnServer,
+    server::{OwnServer, free_ports},
 };

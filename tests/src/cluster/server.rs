@@ -8,6 +8,14 @@ use tokio::process::Command;
 
 const SCRIPT: &str = concat!(env!("CARGO_MANIFEST_DIR"), "/../scripts/servers");
 
+/// The first of six free ports on loopback.
+pub fn free_ports() -> anyhow::Result<u16> {
+    // Below the ports that the system hands to clients, one of which could take it during a restart.
+    let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
+    let mut ports = (0..100).map(|_| rand::random_range(10_000..25_000));
+    ports.find(|&port| (port..port + 6).all(is_free)).context("no free port")
+}
+
 /// A server from `scripts/servers`, which is stopped and deleted on drop.
 pub struct OwnServer {
     name: String,
@@ -19,11 +27,7 @@ pub struct OwnServer {
 impl OwnServer {
     /// Starts `postgres`, `mariadb` or `mysql` on a free port.
     pub async fn start(name: &str) -> anyhow::Result<Self> {
-        // Below the ports that the system hands to clients, one of which could take it during a restart.
-        let is_free = |port| TcpListener::bind(("127.0.0.1", port)).is_ok();
-        let mut ports = (0..100).map(|_| rand::random_range(10_000..25_000));
-        let first_port =
-            ports.find(|&port| (port..port + 6).all(is_free)).context("no free port")?;
+        let first_port = free_ports()?;
         let (name, folder) = (name.to_owned(), tempfile::tempdir()?);
         let mut server = Self { name, url: String::new(), first_port, folder };
         let exports = server.run("start", None).await?;

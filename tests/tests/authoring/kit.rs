@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use saga_core::{
     Cause, Waiting,
@@ -80,7 +80,7 @@ async fn hours_of_retries_end_with_a_person_who_can_retry() {
 #[tokio::test]
 async fn a_callback_is_delivered_after_a_restart() {
     let mut test = bill(BILL);
-    assert!(matches!(test.restart().await.waiting(), Some(Waiting::Callback { .. })));
+    assert_matches!(test.restart().await.waiting(), Some(Waiting::Callback { .. }));
     assert_eq!(test.take_messages()[0].subject, "bills.pay");
     assert_eq!(test.resume::<Pay>(true).await, Delivery::Accepted);
     assert_eq!(test.resume::<Pay>(true).await, Delivery::Duplicate);

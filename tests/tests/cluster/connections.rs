@@ -186,7 +186,7 @@ async fn missing_synchronous_replica_uses_up_no_connections(_: TestDb) {
     let admin = Database::connect(server.url()).await.unwrap();
     let store = SeaOrmStore::connect(server.url()).await.unwrap();
     let builder = with_orders(Engine::builder(store), Desk::agreeable().line(1));
-    let engine = builder.store_timeout(SECOND / 5).build().await.unwrap();
+    let engine = builder.build().await.unwrap();
     let set_replicas = async |names: &str| {
         let set = format!("ALTER SYSTEM SET synchronous_standby_names = '{names}'");
         admin.execute_unprepared(&set).await.unwrap();
@@ -195,7 +195,8 @@ async fn missing_synchronous_replica_uses_up_no_connections(_: TestDb) {
 
     set_replicas("absent").await;
     for order in 0..100 {
-        drop(engine.start::<PlaceOrder>(order.to_string(), Order::new(order)).await);
+        let start = engine.start::<PlaceOrder>(order.to_string(), Order::new(order));
+        drop(tokio::time::timeout(SECOND / 5, start).await);
     }
 
     assert!(!engine.health().ready);

@@ -122,7 +122,7 @@ async fn step_that_kills_its_process_is_parked_and_its_neighbours_finish(db: Tes
     desk.hold(None);
 
     let supervise = async {
-        for boot in 1.. {
+        for boot in 1..100 {
             node.died().await;
             node = desk.spawn(boot, &settings(db.url()));
         }
@@ -132,7 +132,7 @@ async fn step_that_kills_its_process_is_parked_and_its_neighbours_finish(db: Tes
         settles(&reader, Status::Succeeded, 29).await;
     };
     tokio::select! {
-        () = supervise => {}
+        () = supervise => panic!("it keeps dying"),
         () = outcome => {}
     }
 

@@ -1,5 +1,7 @@
 //! Opening a store: URLs, table names, and who creates the tables.
 
+use std::assert_matches;
+
 use saga_store_seaorm::Error;
 use sea_orm::ConnectionTrait;
 
@@ -32,7 +34,7 @@ async fn prefixes_keep_stores_apart_beside_the_applications_tables(db: TestDb) {
     }
 
     let hostile = SeaOrmStore::options().table_prefix("x\"; --").connect(db.url()).await;
-    assert!(matches!(hostile, Err(Error::InvalidOption(_))));
+    assert_matches!(hostile, Err(Error::InvalidOption(_)));
     let touched = connection.execute_unprepared("DELETE FROM seaql_migrations").await.unwrap();
     assert_eq!(touched.rows_affected(), 0);
 }
@@ -63,7 +65,7 @@ async fn foreign_table_with_one_of_the_stores_names_is_refused(db: TestDb) {
 
     let refused = SeaOrmStore::connect(db.url()).await.unwrap_err();
 
-    assert!(matches!(&refused, Error::ForeignTable(name) if name.contains("saga_journal")));
+    assert_matches!(&refused, Error::ForeignTable(name) if name.contains("saga_journal"));
 }
 
 async fn tables_go_in_the_schema_that_is_named(db: TestDb) {

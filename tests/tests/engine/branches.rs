@@ -1,6 +1,6 @@
 //! Forks, joins, and undoing them.
 
-use std::collections::HashSet;
+use std::{assert_matches, collections::HashSet};
 
 use rand::{RngExt, SeedableRng, rngs::StdRng};
 use saga_core::{SagaId, operate::HoldExit};
@@ -240,7 +240,7 @@ async fn branch_is_provisional_until_its_root_ends(db: TestDb) {
 
     assert!(!rig.notices().contains(&"on_finished".to_owned()));
     assert_eq!(rig.engine.operator("ada").purge(Duration::ZERO).await, Ok(0));
-    assert!(matches!(rig.engine.cancel(&goods, "why not").await, Err(Error::Refused(_))));
+    assert_matches!(rig.engine.cancel(&goods, "why not").await, Err(Error::Refused(_)));
     rig.reply(&token, Reply::Declined).await;
 
     let last = rig.hears("on_finished").await;

@@ -1,5 +1,7 @@
 //! Bounded concurrency, back-pressure, and limits for each service.
 
+use std::assert_matches;
+
 use futures_util::future::join_all;
 
 use crate::support::*;
@@ -121,7 +123,7 @@ async fn settings_out_of_range_are_refused(db: TestDb) {
 
         let error = builder.build().await.unwrap_err();
 
-        assert!(matches!(&error, Error::Misconfigured(why) if why.contains(cause)), "{error}");
+        assert_matches!(&error, Error::Misconfigured(why) if why.contains(cause));
     }
 }
 

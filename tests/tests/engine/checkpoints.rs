@@ -1,5 +1,7 @@
 //! A long saga wakes from a checkpoint, and behaves as if it had been read from its start.
 
+use std::assert_matches;
+
 use sea_orm::ConnectionTrait;
 
 use crate::support::*;
@@ -90,7 +92,7 @@ async fn large_callbacks_do_not_make_a_larger_checkpoint(db: TestDb) {
     }
 
     let sizes = sizes.lock();
-    assert!(matches!(sizes[..], [..1_000_000]), "{sizes:?}");
+    assert_matches!(sizes[..], [..1_000_000]);
 }
 
 async fn damaged_checkpoint_is_passed_over(db: TestDb) {

@@ -1,6 +1,6 @@
 //! Step keys, custom formats and the envelope.
 
-use std::collections::HashSet;
+use std::{assert_matches, collections::HashSet};
 
 use saga_core::{Direction, Envelope, Json};
 
@@ -81,7 +81,7 @@ async fn id_format_that_collides_or_is_invalid_is_refused(db: TestDb) {
     let first = start("a").await.unwrap();
 
     assert_eq!(start("A").await.unwrap_err(), Error::IdTaken(first.id().clone()));
-    assert!(matches!(start("a/b").await, Err(Error::InvalidId(_))));
+    assert_matches!(start("a/b").await, Err(Error::InvalidId(_)));
 
     assert_eq!(first.wait().await.unwrap().status(), Status::Succeeded);
     assert_eq!(rig.calls(), ["create"]);

@@ -1,5 +1,7 @@
 //! Odd text, and input past the limits.
 
+use std::assert_matches;
+
 use saga_core::{Json, Limits, operate::Filter};
 
 use crate::support::*;
@@ -125,6 +127,6 @@ async fn callback_past_the_limit_is_refused(db: TestDb) {
 
     let refused = rig.engine.resume_json(&token, Json::new(&odd_text()).unwrap()).await;
 
-    assert!(matches!(refused, Err(Error::TooLarge { what: "callback", .. })));
+    assert_matches!(refused, Err(Error::TooLarge { what: "callback", .. }));
     assert_eq!(rig.reply(&token, Reply::Paid).await, Delivery::Accepted);
 }

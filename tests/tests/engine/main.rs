@@ -22,6 +22,7 @@ mod quarantine;
 mod recovery;
 mod retries;
 mod shutdown;
+mod stalls;
 mod starting;
 mod states;
 mod timers;

@@ -1,5 +1,7 @@
 //! Callbacks: early, duplicate, queued, stale, malformed and racing.
 
+use std::assert_matches;
+
 use saga_core::{Json, ResumeToken, SagaId};
 
 use crate::support::*;
@@ -118,7 +120,7 @@ async fn stale_callback_is_kept_and_raises_attention(db: TestDb) {
     assert_eq!(alert.attention, Some(Attention::StaleCallback { delivery, payload }));
     let done = rig.outcome().await;
     assert_eq!(done.status(), Status::Compensated);
-    assert_eq!(done.history().entries.last().unwrap().what, kept);
+    assert_eq!(done.history().entries.iter().filter(|entry| entry.what == kept).count(), 1);
 }
 
 async fn callback_duplicate_and_time_out_racing_over_two_nodes_have_one_outcome(db: TestDb) {
@@ -254,7 +256,7 @@ async fn malformed_json_from_a_node_without_the_code_is_set_aside(db: TestDb) {
     assert_eq!(send("[1]").await, Ok(Delivery::Accepted));
 
     let alert = rig.hears("on_needs_attention").await;
-    assert!(matches!(alert.attention, Some(Attention::BadCallback { .. })), "{alert:?}");
+    assert_matches!(alert.attention, Some(Attention::BadCallback { .. }));
     assert_eq!(send(r#""Paid""#).await, Ok(Delivery::Accepted));
     assert_eq!(rig.outcome().await.status(), Status::Succeeded);
     assert_eq!(rig.wakes("pay"), [Wake::First, Wake::Resumed(Reply::Paid)]);

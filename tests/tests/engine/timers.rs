@@ -1,5 +1,7 @@
 //! Time-outs of pauses, and durable sleep.
 
+use std::assert_matches;
+
 use crate::support::*;
 
 on_every_store!(time_out_after_a_restart_rewinds_the_state);
@@ -33,7 +35,7 @@ async fn sleep_ends_on_time_across_a_restart(db: TestDb) {
     let mut rig = Rig::new(db).await;
     rig.always("create", Act::Sleep(MINUTE));
     let asleep = rig.start(&["pay"]).await.wait_idle().await.unwrap();
-    assert!(matches!(asleep.waiting(), Some(Waiting::Sleep { .. })));
+    assert_matches!(asleep.waiting(), Some(Waiting::Sleep { .. }));
 
     sleep(MINUTE / 2).await;
     rig.restart().await;

@@ -1,6 +1,7 @@
 //! The migration from format 1 ends whole, however it is run, interrupted or raced.
 
 use std::{
+    assert_matches,
     sync::{
         Arc,
         atomic::{AtomicUsize, Ordering::SeqCst},
@@ -226,7 +227,7 @@ async fn a_table_in_the_way_is_found_before_the_old_release_is_stopped(db: TestD
 
     let refused = SeaOrmStore::connect(db.url()).await.unwrap_err();
 
-    assert!(matches!(refused, Error::ForeignTable(_)), "{refused}");
+    assert_matches!(refused, Error::ForeignTable(_));
     assert_eq!(layout(&db).await, before);
 }
 

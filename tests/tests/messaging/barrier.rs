@@ -1,4 +1,4 @@
-use std::{collections::HashMap, future::pending, time::Duration};
+use std::{assert_matches, collections::HashMap, future::pending, time::Duration};
 
 use saga_core::{Envelope, Json, StepKey};
 use saga_store_seaorm::{Barrier, BarrierError, Reply, SeaOrmStore};
@@ -67,7 +67,7 @@ async fn a_key_with_another_request_is_a_conflict(db: TestDb) {
     };
     call(r#"{"sku":"x","count":1}"#).await.unwrap();
     call("{ \"count\": 1,\r\n \"sku\": \"x\" }").await.unwrap();
-    assert!(matches!(call(r#"{"sku":"x","count":2}"#).await, Err(BarrierError::Conflict)));
+    assert_matches!(call(r#"{"sku":"x","count":2}"#).await, Err(BarrierError::Conflict));
     assert_eq!(ledger(&store).await, ["done"]);
 }
 
@@ -81,7 +81,7 @@ async fn a_refusal_is_rolled_back_and_remembered(db: TestDb) {
         .await;
     release(&barrier, "a").await.unwrap();
     for answer in [first, reserve(&barrier, "a", 3).await] {
-        assert!(matches!(answer, Err(BarrierError::Refused(why)) if why == "OUT_OF_STOCK"));
+        assert_matches!(answer, Err(BarrierError::Refused(why)) if why == "OUT_OF_STOCK");
     }
     assert_eq!(barrier.confirm::<u32>(&"a".into()).await.unwrap(), None);
     assert_eq!(ledger(&store).await, NOTHING);
@@ -95,7 +95,7 @@ async fn failed_work_is_rolled_back_and_runs_again(db: TestDb) {
             Err("the scale is off".into())
         })
         .await;
-    assert!(matches!(failed, Err(BarrierError::Failed(_))));
+    assert_matches!(failed, Err(BarrierError::Failed(_)));
     reserve(&barrier, "a", 3).await.unwrap();
     assert_eq!(ledger(&store).await, ["a +3"]);
 }
@@ -120,7 +120,7 @@ async fn an_undo_runs_once_on_the_stored_result(db: TestDb) {
     reserve(&barrier, "a", 3).await.unwrap();
     release(&barrier, "a").await.unwrap();
     release(&barrier, "a").await.unwrap();
-    assert!(matches!(reserve(&barrier, "a", 3).await, Err(BarrierError::Cancelled)));
+    assert_matches!(reserve(&barrier, "a", 3).await, Err(BarrierError::Cancelled));
     assert_eq!(ledger(&store).await, ["a +3", "a -3"]);
 }
 
@@ -133,9 +133,9 @@ async fn a_failed_undo_leaves_the_effect_and_runs_again(db: TestDb) {
             Err("the scale is off".into())
         })
         .await;
-    assert!(matches!(failed, Err(BarrierError::Failed(_))));
+    assert_matches!(failed, Err(BarrierError::Failed(_)));
     let mistyped = barrier.undo(&undo_of("a"), async |_, _: String| Ok(())).await;
-    assert!(matches!(mistyped, Err(BarrierError::Json(_))));
+    assert_matches!(mistyped, Err(BarrierError::Json(_)));
     assert_eq!(barrier.confirm(&"a".into()).await.unwrap(), Some(3));
     release(&barrier, "a").await.unwrap();
     assert_eq!(ledger(&store).await, ["a +3", "a -3"]);
@@ -144,7 +144,7 @@ async fn a_failed_undo_leaves_the_effect_and_runs_again(db: TestDb) {
 async fn an_undo_that_comes_first_refuses_the_late_call(db: TestDb) {
     let (store, barrier) = stock(&db).await;
     release(&barrier, "a").await.unwrap();
-    assert!(matches!(reserve(&barrier, "a", 3).await, Err(BarrierError::Cancelled)));
+    assert_matches!(reserve(&barrier, "a", 3).await, Err(BarrierError::Cancelled));
     release(&barrier, "a").await.unwrap();
     assert_eq!(ledger(&store).await, NOTHING);
 }
@@ -154,7 +154,7 @@ async fn confirm_tells_the_truth_and_keeps_it_true(db: TestDb) {
     let confirm = async |key: &str| barrier.confirm::<u32>(&key.into()).await.unwrap();
     reserve(&barrier, "early", 3).await.unwrap();
     assert_eq!((confirm("early").await, confirm("late").await), (Some(3), None));
-    assert!(matches!(reserve(&barrier, "late", 3).await, Err(BarrierError::Cancelled)));
+    assert_matches!(reserve(&barrier, "late", 3).await, Err(BarrierError::Cancelled));
     release(&barrier, "early").await.unwrap();
     assert_eq!(confirm("early").await, None);
     assert_eq!(ledger(&store).await, ["early +3", "early -3"]);
@@ -176,14 +176,14 @@ async fn what_cannot_be_stored_is_refused_with_no_effect(db: TestDb) {
     let (store, barrier) = stock(&db).await;
     for key in [String::new(), "k".repeat(1025)] {
         let refused = reserve(&barrier, &key, 3).await;
-        assert!(matches!(refused, Err(BarrierError::BadSize { what: "key", .. })));
+        assert_matches!(refused, Err(BarrierError::BadSize { what: "key", .. }));
     }
     let large = barrier
         .run(&"a".into(), &(), async |transaction| {
             write(transaction, "large").await.map(|()| Reply::Done("x".repeat(4 << 20)))
         })
         .await;
-    assert!(matches!(large, Err(BarrierError::BadSize { what: "result", .. })));
+    assert_matches!(large, Err(BarrierError::BadSize { what: "result", .. }));
     let unwritable = barrier
         .run(&"a".into(), &(), async |transaction| {
             write(transaction, "unwritable")
@@ -191,10 +191,10 @@ async fn what_cannot_be_stored_is_refused_with_no_effect(db: TestDb) {
                 .map(|()| Reply::Done(HashMap::from([((1, 2), 3)])))
         })
         .await;
-    assert!(matches!(unwritable, Err(BarrierError::Json(_))));
+    assert_matches!(unwritable, Err(BarrierError::Json(_)));
     let forward = Envelope::from_headers(headers("a")).unwrap();
     let misrouted = barrier.undo(&forward, async |_, (): ()| Ok(())).await;
-    assert!(matches!(misrouted, Err(BarrierError::NotACompensation)));
+    assert_matches!(misrouted, Err(BarrierError::NotACompensation));
     assert_eq!(ledger(&store).await, NOTHING);
 }
 
@@ -222,7 +222,7 @@ async fn work_that_swallows_a_fatal_error_does_not_count(db: TestDb) {
             Ok(Reply::Done(3))
         })
         .await;
-    assert!(matches!(careless, Err(BarrierError::Database(_))));
+    assert_matches!(careless, Err(BarrierError::Database(_)));
     reserve(&barrier, "a", 3).await.unwrap();
     assert_eq!(ledger(&store).await, ["a +3"]);
 }

@@ -1,4 +1,5 @@
 use std::{
+    assert_matches,
     sync::{
         Arc,
         atomic::{AtomicBool, Ordering::SeqCst},
@@ -163,7 +164,7 @@ async fn each_service_reacts_once_and_the_timeline_shows_each_cause(db: TestDb) 
     assert_eq!(ledger(&town.store).await, ["a reserved book", "a shipped"]);
     for wanted in ["a", &format!(" {id}\n")] {
         let found = town.store.flows().find(wanted, 10).await.unwrap();
-        assert!(matches!(&found[..], [flow] if flow.finished && flow.last == timeline[2]));
+        assert_matches!(&found[..], [flow] if flow.finished && flow.last == timeline[2]);
     }
     for other in ["A", "a ", "a\0", "rolled back"] {
         assert_eq!(town.store.flows().find(other, 10).await.unwrap(), []);

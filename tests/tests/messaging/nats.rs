@@ -1,10 +1,12 @@
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use futures_util::StreamExt;
 use saga_core::{Message, Status};
 use saga_nats::Nats;
 use saga_store_seaorm::{Incoming, Subscription, Transport, TransportError};
-use saga_tests::{PATIENCE, TestDb, on_every_database, server_url};
+use saga_tests::{
+    PATIENCE, TestDb, cluster::free_ports, eventually, on_every_database, server_url,
+};
 use tokio::time::{sleep, timeout};
 
 use crate::{
@@ -134,12 +136,12 @@ async fn what_nats_can_never_carry_is_rejected() {
             with("Nats-Rollup", "all"),
         ] {
             let refused = nats.publish(&message).await;
-            assert!(matches!(refused, Err(TransportError::Rejected(_))), "{refused:?}");
+            assert_matches!(refused, Err(TransportError::Rejected(_)));
         }
-        assert!(matches!(
-            nats.subscribe("worker", "work.>").await,
-            Err(TransportError::Rejected(_))
-        ));
+        assert_matches!(
+            nats.subscribe("worker", "work.>").await.err(),
+            Some(TransportError::Rejected(_))
+        );
         nats.publish(&note("work", "fine")).await.unwrap();
     })
     .await;
@@ -154,4 +156,29 @@ async fn a_failed_connection_shows_no_password() {
         let error = Nats::connect(url).await.unwrap_err();
         assert!(!format!("{error} {error:?}").contains("hunter2"), "{error}");
     }
+}
+
+#[tokio::test]
+async fn new_streams_on_a_cluster_have_three_replicas() {
+    let Some(_) = server_url("NATS_URL") else { return };
+    let (folder, first) = (tempfile::tempdir().unwrap(), free_ports().unwrap());
+    let address = |offset: u16| format!("nats://127.0.0.1:{}", first + offset);
+    let routes = [3, 4, 5].map(address).join(",");
+    // Debian keeps daemons out of a normal user's PATH.
+    let path = format!("{}:/usr/sbin", std::env::var("PATH").unwrap());
+    let _servers = [0, 1, 2].map(|number| {
+        let mut server = tokio::process::Command::new("nats-server");
+        server.env("PATH", &path).stderr(std::process::Stdio::null()).kill_on_drop(true);
+        server.args(["-js", "--addr", "127.0.0.1", "--port", &(first + number).to_string()]);
+        server.args(["--name", &format!("server-{number}"), "--cluster_name", "test"]);
+        server.args(["--cluster", &address(3 + number), "--routes", &routes]);
+        server.arg("--store_dir").arg(folder.path().join(number.to_string())).spawn().unwrap()
+    });
+    eventually("a server", async || Nats::connect(address(0)).await.is_ok()).await;
+    let nats = Nats::connect(address(0)).await.unwrap();
+
+    eventually("a leader", async || nats.publish(&note("work", 1)).await.is_ok()).await;
+
+    let stream = nats.jetstream().get_stream("saga-queue").await.unwrap();
+    assert_eq!(stream.cached_info().config.num_replicas, 3);
 }

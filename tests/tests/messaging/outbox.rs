@@ -1,4 +1,5 @@
 use std::{
+    assert_matches,
     collections::{BTreeMap, HashSet},
     sync::{
         Arc,
@@ -130,7 +131,7 @@ async fn a_message_with_a_damaged_subject_is_set_aside_and_never_sent(db: TestDb
     let letters = until_dead_letters(&store, 1).await;
     assert_eq!(letters[0].damaged_subject.as_deref(), Some("notes.>"));
     assert_eq!(letters[0].message.payload, "damaged");
-    assert!(matches!(store.requeue(letters[0].id).await, Err(MessagingError::Subject(_))));
+    assert_matches!(store.requeue(letters[0].id).await, Err(MessagingError::Subject(_)));
     assert_eq!(store.dead_letters(0, 10).await.unwrap(), letters);
     assert_eq!(broker.log(), fine);
 }

@@ -1,4 +1,4 @@
-use std::time::Duration;
+use std::{assert_matches, time::Duration};
 
 use futures_util::future::join_all;
 use saga_core::{Engine, Message, Status, operate::Filter};
@@ -82,7 +82,7 @@ async fn a_repeated_or_refused_start_leaves_the_transaction_usable(db: TestDb) {
     };
     assert_eq!(start("a", "book").await.unwrap().id(), earlier.id());
     let conflict = start("a", "piano").await;
-    assert!(matches!(conflict, Err(Error::Engine(saga_core::Error::KeyConflict { .. }))));
+    assert_matches!(conflict, Err(Error::Engine(saga_core::Error::KeyConflict { .. })));
     assert_eq!(start("b", "book").await.unwrap().id(), start("b", "book").await.unwrap().id());
     write(&transaction, "after").await.unwrap();
     transaction.commit().await.unwrap();

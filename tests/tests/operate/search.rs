@@ -1,5 +1,7 @@
 //! Searching, looking up and retrying in bulk, as an application does it without the console.
 
+use std::assert_matches;
+
 use saga_core::{
     SagaId, Status,
     operate::{BulkRetry, BulkRetryOptions, Filter, Search, SearchError, Summary},
@@ -81,7 +83,7 @@ async fn mistyped_condition_is_named(db: TestDb) {
 
     for (search, message) in mistakes {
         let error = inspector.search(&search).await.unwrap_err();
-        assert!(matches!(error, SearchError::Invalid { .. }), "{error}");
+        assert_matches!(error, SearchError::Invalid { .. });
         assert_eq!(error.to_string(), message);
     }
 }

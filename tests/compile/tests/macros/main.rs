@@ -1,6 +1,7 @@
 //! The macros as an application meets them, under the strictest lints that one is likely to set.
 
 #![deny(warnings, clippy::pedantic, unused_qualifications, unused_results, unreachable_pub)]
+#![allow(clippy::unused_async_trait_impl, reason = "these executors call no participant")]
 
 mod conditional;
 mod generic;

@@ -110,7 +110,11 @@ impl Strike {
         let host = &fleet.hosts[self.node];
         let proxy = || host.proxy.as_ref().context("no proxy");
         match self.fault {
-            Fault::Kill => host.replace().await?,
+            Fault::Kill => {
+                host.replace().await?;
+                // Kills that each came just as the node recovers would make a saga look like their cause.
+                sleep(self.duration / 2).await;
+            }
             Fault::Freeze => {
                 host.node().freeze().await?;
                 sleep(self.duration).await;

@@ -1,6 +1,6 @@
 //! An engine that can be restarted, with its database and its participants.
 
-use std::ops::Deref;
+use std::{assert_matches, ops::Deref};
 
 use saga_core::{History, ResumeToken, store::Store};
 use saga_tests::TappedStore;
@@ -100,7 +100,7 @@ impl Rig {
     /// Starts a saga, waits for its pause, and returns the token that the last call had.
     pub async fn run_to_pause(&self, route: &[&str]) -> ResumeToken {
         let paused = self.start(route).await.wait_idle().await.unwrap();
-        assert!(matches!(paused.waiting(), Some(Waiting::Callback { .. })), "{paused:?}");
+        assert_matches!(paused.waiting(), Some(Waiting::Callback { .. }));
         self.all_calls().pop().unwrap().resume_token.clone()
     }
 

@@ -3,7 +3,7 @@
 mod sagas;
 mod write;
 
-use std::{collections::BTreeMap, path::Path, time::Duration};
+use std::{assert_matches, collections::BTreeMap, path::Path, time::Duration};
 
 use saga_core::{
     Delivery, ResumeToken,
@@ -174,9 +174,9 @@ async fn check_barrier(store: &SeaOrmStore, notes: &Notes) {
     };
     let repeat = async |trip: &str| book(&notes.calls[&format!("{trip} book")].key, trip).await;
     assert_eq!(repeat("succeeded").await.unwrap(), "succeeded");
-    assert!(matches!(repeat("refused").await, Err(BarrierError::Refused(why)) if why == "FULL"));
-    assert!(matches!(repeat("declined").await, Err(BarrierError::Cancelled)));
-    assert!(matches!(book("never", "never").await, Err(BarrierError::Cancelled)));
+    assert_matches!(repeat("refused").await, Err(BarrierError::Refused(why)) if why == "FULL");
+    assert_matches!(repeat("declined").await, Err(BarrierError::Cancelled));
+    assert_matches!(book("never", "never").await, Err(BarrierError::Cancelled));
 }
 
 async fn check_messages(store: &SeaOrmStore) {
