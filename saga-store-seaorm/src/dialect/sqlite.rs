@@ -1,13 +1,17 @@
 //! SQLite, which has one writer at a time.
 
-use std::{sync::Arc, time::Duration};
+use std::{
+    sync::{Arc, Weak},
+    time::Duration,
+};
 
 use async_trait::async_trait;
+use parking_lot::Mutex;
 use sea_orm::{
     ConnectOptions, ConnectionTrait, Database, DatabaseConnection, DatabaseConnectionType,
     DbBackend, QueryResult, Statement,
 };
-use sqlx::{Executor, SqlitePool, sqlite::SqliteSynchronous};
+use sqlx::{Connection, Executor, SqlitePool, pool::PoolConnection, sqlite::SqliteSynchronous};
 
 use super::{Dialect, ServerSettings, Syntax, direct::BoundBatch, value_lists};
 use crate::{
@@ -156,13 +160,38 @@ fn sqlx_pool(connection: &DatabaseConnection) -> Option<&SqlitePool> {
 }
 
 fn pools(readers: DatabaseConnection, writer: DatabaseConnection) -> Pools {
-    let own = Arc::new(SqliteConnections { readers: readers.clone(), writer: writer.clone() });
+    let own = Arc::new(SqliteConnections {
+        readers: readers.clone(),
+        writer: writer.clone(),
+        chain: Mutex::default(),
+    });
     Pools { application: readers, transactions: writer, checks_releases: false, own }
 }
 
 struct SqliteConnections {
     readers: DatabaseConnection,
     writer: DatabaseConnection,
+    /// The connection that running commits share, and how many have had it.
+    chain: Mutex<(Weak<SharedWriter>, usize)>,
+}
+
+type SharedWriter = tokio::sync::Mutex<Option<PoolConnection<sqlx::Sqlite>>>;
+
+impl SqliteConnections {
+    /// Other writers wait for at most this many commits in a row.
+    const MAX_CHAIN: usize = 8;
+
+    /// Commits that overlap pass the connection on, since the pool would leave it idle for a ping.
+    fn join_chain(&self) -> Arc<SharedWriter> {
+        let (current, length) = &mut *self.chain.lock();
+        let shared = current.upgrade().filter(|_| *length < Self::MAX_CHAIN).unwrap_or_else(|| {
+            *length = 0;
+            Arc::default()
+        });
+        *current = Arc::downgrade(&shared);
+        *length += 1;
+        shared
+    }
 }
 
 #[async_trait]
@@ -181,8 +210,14 @@ impl Connections for SqliteConnections {
         };
         let batch =
             BoundBatch::<sqlx::Sqlite>::new(db, value_lists::joined(value_lists::plan(db, batch)?));
+        let shared = self.join_chain();
+        let mut slot = shared.lock().await;
+        let connection = match &mut *slot {
+            Some(connection) => connection,
+            empty => empty.insert(pool.acquire().await?),
+        };
         // Dropping it at any point, even while it begins, rolls it back.
-        let mut transaction = pool.begin_with("BEGIN IMMEDIATE").await?;
+        let mut transaction = connection.begin_with("BEGIN IMMEDIATE").await?;
         batch.run(&mut transaction).await?;
         Ok(transaction.commit().await?)
     }

@@ -5,30 +5,21 @@ use std::{
     time::{Duration, Instant},
 };
 
-use backon::{ExponentialBuilder, Retryable};
 use parking_lot::Mutex;
 use sea_orm::{
     ConnectionTrait, DatabaseConnection, DatabaseTransaction, QueryResult, SqliteTransactionMode,
     Statement, TransactionOptions, TransactionTrait,
 };
-use tokio::{
-    sync::{Notify, oneshot},
-    time::{sleep, timeout},
-};
+use tokio::sync::Notify;
 
 use super::{Fields, Rows, Sql, TableNames};
 use crate::{
     connections::{Pools, Role},
     dialect::{IDLE_TRANSACTION_TIMEOUT, ServerSettings},
-    error::{Class, DatabaseError, Error},
+    error::{DatabaseError, Error},
     options::StoreOptions,
     store::batch::Batch,
 };
-
-/// A call to the database that takes this long has lost its connection.
-const CALL_TIMEOUT: Duration = Duration::from_secs(8);
-/// How long detached work may go on after its caller has left.
-const ABANDONED_AFTER: Duration = Duration::from_secs(5);
 
 /// One store's way to its database.
 pub(crate) struct Db {
@@ -36,7 +27,7 @@ pub(crate) struct Db {
     pub server: ServerSettings,
     /// Notified when this process has put a message in the outbox.
     pub outbox_filled: Notify,
-    pools: Pools,
+    pub(super) pools: Pools,
     transaction_pooler: bool,
     /// Lets one transaction at a time queue for a connection. On SQLite the engine is in the same
     /// queue, and so never waits behind a crowd.
@@ -210,78 +201,6 @@ impl Db {
         Ok(transaction)
     }
 
-    /// Runs `work` in a task of its own, and again after a deadlock.
-    ///
-    /// A transaction that is cancelled while it begins can return to the pool still open. So work
-    /// whose caller has left is only cancelled where the pool checks what returns to it.
-    pub async fn detached<T, F>(
-        self: &Arc<Self>,
-        work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
-    ) -> Result<T, DatabaseError>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, DatabaseError>> + Send,
-    {
-        self.spawn(self.pools.checks_releases, work).await
-    }
-
-    /// As [`detached`](Self::detached), for long work that would never end if it began afresh each time.
-    pub async fn detached_to_the_end<T, F>(
-        self: &Arc<Self>,
-        work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
-    ) -> Result<T, DatabaseError>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, DatabaseError>> + Send,
-    {
-        self.spawn(false, work).await
-    }
-
-    async fn spawn<T, F>(
-        self: &Arc<Self>,
-        may_abandon: bool,
-        work: impl Fn(Arc<Self>) -> F + Send + Sync + 'static,
-    ) -> Result<T, DatabaseError>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, DatabaseError>> + Send,
-    {
-        let db = self.clone();
-        let (mut reply, answer) = oneshot::channel();
-        tokio::spawn(async move {
-            let abandoned = async {
-                reply.closed().await;
-                sleep(ABANDONED_AFTER).await;
-            };
-            let result = tokio::select! {
-                result = retry_while(Class::is_transient, || work(db.clone())) => result,
-                () = abandoned, if may_abandon => return,
-            };
-            if result.as_ref().is_err_and(|error| error.class == Class::ReadOnly) {
-                db.pools.own.retire();
-            }
-            drop(reply.send(result));
-        });
-        answer.await.unwrap_or_else(|_| Err(DatabaseError::new(Class::Other, "it was interrupted")))
-    }
-
-    /// As [`detached`](Self::detached), but it waits for other writers however long they take.
-    pub async fn detached_until_free<T, F>(
-        self: &Arc<Self>,
-        work: impl Fn(Arc<Self>) -> F + Clone + Send + Sync + 'static,
-    ) -> Result<T, DatabaseError>
-    where
-        T: Send + 'static,
-        F: Future<Output = Result<T, DatabaseError>> + Send,
-    {
-        loop {
-            match self.detached(work.clone()).await {
-                Err(error) if error.class.is_transient() => {}
-                result => return result,
-            }
-        }
-    }
-
     /// Inserts any number of rows.
     pub async fn insert(
         &self,
@@ -293,27 +212,4 @@ impl Db {
         }
         Ok(())
     }
-}
-
-/// Repeats `work`, a few times, while its error is of a class that passes `test`.
-pub(crate) async fn retry_while<T, F>(
-    test: fn(Class) -> bool,
-    work: impl Fn() -> F,
-) -> Result<T, DatabaseError>
-where
-    F: Future<Output = Result<T, DatabaseError>>,
-{
-    let backoff = ExponentialBuilder::new()
-        .with_min_delay(Duration::from_millis(2))
-        .with_max_times(10)
-        .with_jitter();
-    work.retry(backoff).when(|error| test(error.class)).await
-}
-
-/// For a background loop, which has no caller to give up on a silent connection for it.
-pub(crate) async fn in_time<T>(
-    call: impl Future<Output = Result<T, DatabaseError>>,
-) -> Result<T, DatabaseError> {
-    let no_answer = |_| Err(DatabaseError::new(Class::Other, "the database did not answer"));
-    timeout(CALL_TIMEOUT, call).await.unwrap_or_else(no_answer)
 }

@@ -29,6 +29,9 @@ use crate::{
     sql::{Db, Fields, Sql, retry_while},
 };
 
+/// A large tree may take longer to delete than its caller waits, and would never go if it began afresh.
+const PURGE_GRACE: Duration = Duration::from_mins(10);
+
 /// Keeps sagas in tables of its own in a SQLite, PostgreSQL or MySQL database. Clones share one pool.
 #[derive(Clone)]
 pub struct SeaOrmStore {
@@ -194,7 +197,9 @@ impl Store for SeaOrmStore {
     async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
         Ok(self
             .db
-            .detached_to_the_end(move |db| async move { purge::purge(&db, before, limit).await })
+            .detached_with_grace(PURGE_GRACE, move |db| async move {
+                purge::purge(&db, before, limit).await
+            })
             .await?)
     }
 

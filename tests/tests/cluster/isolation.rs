@@ -1,5 +1,6 @@
 //! Writes that block or keep failing, and what they may hold up.
 
+use saga_store_seaorm::Error;
 use sea_orm::{AccessMode, ConnectionTrait, IsolationLevel, TransactionTrait};
 
 use crate::support::*;
@@ -10,6 +11,7 @@ on_stores!([postgres, mysql]:
     repeated_start_under_repeatable_read_finds_the_first_saga,
     locked_table_makes_the_node_unready,
 );
+on_stores!([mysql]: repeated_start_under_snapshot_isolation_finds_the_first_saga_or_says_to_retry);
 on_stores!([postgres]: program_limit_is_an_outage);
 
 async fn open_transaction_holds_up_only_its_own_business_key(db: TestDb) {
@@ -134,4 +136,22 @@ async fn repeated_start_under_repeatable_read_finds_the_first_saga(db: TestDb) {
 
     assert_eq!(repeat.unwrap().id(), first.id());
     transaction.commit().await.unwrap();
+}
+
+/// It is MariaDB's default from 11.6 on.
+async fn repeated_start_under_snapshot_isolation_finds_the_first_saga_or_says_to_retry(db: TestDb) {
+    let (_server, url) = server_to_oneself(&db).await;
+    execute(&url, "SET GLOBAL innodb_snapshot_isolation = ON").await;
+    let store = SeaOrmStore::connect(&url).await.unwrap();
+    let engine = Desk::agreeable().boot(1, store.clone()).await;
+    let transaction = store.begin().await.unwrap();
+    transaction.execute_unprepared("SELECT COUNT(*) FROM saga_names").await.unwrap();
+    let first = start(&engine, 0).await;
+
+    let repeat = store.start_in::<PlaceOrder>(&transaction, &engine, "0", Order::new(0)).await;
+
+    match repeat {
+        Ok(run) => assert_eq!(run.id(), first.id()),
+        Err(error) => std::assert_matches!(error, Error::RetryTransaction(_)),
+    }
 }
