@@ -69,7 +69,8 @@ fail_over() {
     mv "$dir/replica" "$dir/$server"
     # PostgreSQL comes up as a standby, so clients first meet a read-only server.
     bring_up "$server"
-    [[ $server == mariadb ]] || sql_gives t postgres postgres "SELECT pg_promote()" ||
+    [[ $server == postgres ]] || return 0
+    (cd "$dir" && "${unprivileged[@]}" "$(postgres_tool pg_ctl)" promote --silent -D postgres/data) ||
         fail_with_log postgres "was not promoted"
 }
 

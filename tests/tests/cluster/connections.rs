@@ -171,7 +171,8 @@ async fn client_that_only_reads_leaves_a_read_only_server(db: TestDb) {
     let name = database_name(db.url());
     let set_read_only = format!("ALTER DATABASE {name} SET default_transaction_read_only = on");
     admin.execute_unprepared(&set_read_only).await.unwrap();
-    let _client = TestDb::engine_on(store).build().await.unwrap();
+    // With a short lease, a busy machine would replace the connection anyway.
+    let _client = Engine::builder(store).lease(20 * SECOND).build().await.unwrap();
 
     admin.execute_unprepared(&format!("ALTER DATABASE {name} RESET ALL")).await.unwrap();
 

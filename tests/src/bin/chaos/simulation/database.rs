@@ -149,8 +149,10 @@ impl Link {
                 };
                 state.order_of.insert(append.saga_id.clone(), order);
             }
-            if let Some(unreplicated) = &mut state.unreplicated {
-                let known = unreplicated.entry(state.order_of[&append.saga_id]).or_default();
+            if let Some(unreplicated) = &mut state.unreplicated
+                && let Some(order) = state.order_of.get(&append.saga_id)
+            {
+                let known = unreplicated.entry(*order).or_default();
                 *known = loss.max(*known);
             }
         }

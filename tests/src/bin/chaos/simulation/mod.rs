@@ -8,6 +8,7 @@ mod nodes;
 mod watched;
 
 use std::{
+    cell::Cell,
     collections::BTreeMap,
     hash::{DefaultHasher, Hash, Hasher},
     sync::{
@@ -42,6 +43,11 @@ const DEADLINE: Duration = Duration::from_secs(120);
 const MAX_ROWS: u32 = 40;
 const MAX_ROWS_PER_FAULT: u32 = 4;
 
+thread_local! {
+    /// tokio would only end the task that panics, and the run might still come out right.
+    static PANICKED: Cell<bool> = const { Cell::new(false) };
+}
+
 #[derive(Default)]
 struct Totals {
     sagas: usize,
@@ -55,13 +61,21 @@ struct Totals {
 /// Returns the violations, each with its seed.
 pub fn run_all(args: &Args, runs: u64) -> Vec<String> {
     let (next, totals) = (AtomicU64::new(0), Mutex::new(Totals::default()));
+    let print_panic = std::panic::take_hook();
+    std::panic::set_hook(Box::new(move |panic| {
+        PANICKED.set(true);
+        print_panic(panic);
+    }));
     let work = || {
         while let Some(run) = Some(next.fetch_add(1, Relaxed)).filter(|run| *run < runs) {
             let seed = args.seed + run;
             let _randomness = SeededRandomness::new(seed);
             let mut runtime = tokio::runtime::Builder::new_current_thread();
             let runtime = runtime.enable_time().start_paused(true).build().expect("a runtime");
-            let run = runtime.block_on(run_one(args, seed));
+            let mut run = runtime.block_on(run_one(args, seed));
+            if PANICKED.take() {
+                run.violations.insert(0, "a task panicked".to_owned());
+            }
             let mut totals = totals.lock();
             totals.sagas += run.sagas;
             totals.orders_with_loss += run.orders_with_loss;
