@@ -6,7 +6,7 @@ use std::{any::Any, sync::Arc, time::Duration};
 use futures_util::FutureExt;
 use tokio::{
     sync::{OwnedMutexGuard, oneshot},
-    time::{Instant, sleep, timeout},
+    time::{Instant, sleep, timeout_at},
 };
 
 use super::{
@@ -50,6 +50,7 @@ impl PendingWrite {
     ///
     /// It runs in a task of its own, so that a caller who stops waiting cannot strand the saga.
     pub async fn commit(self, node: &Arc<Node>) -> Result<bool, Error> {
+        let deadline = Instant::now() + node.settings.store_timeout;
         // Writes must not pile up behind an outage.
         let outage = node.journals.write_outage();
         if outage.error().is_some() {
@@ -59,8 +60,9 @@ impl PendingWrite {
         let room = match budget.try_reserve(self.write.size()) {
             Some(room) => room,
             None => {
-                let waiting =
-                    timeout(node.settings.store_timeout, budget.reserve(self.write.size()));
+                // Half of the time is left for the commit.
+                let latest = deadline - node.settings.store_timeout / 2;
+                let waiting = timeout_at(latest, budget.reserve(self.write.size()));
                 Box::pin(waiting).await.map_err(|_| Error::Overloaded)?
             }
         };
@@ -70,7 +72,7 @@ impl PendingWrite {
         let (reply, outcome) = oneshot::channel();
         node.tasks.spawn(self.commit_and_run(node.clone(), room, reply));
         // From here on the write may be stored, even if the engine shuts down.
-        let outcome = timeout(node.settings.store_timeout, outcome).await;
+        let outcome = timeout_at(deadline, outcome).await;
         match outcome.ok().and_then(Result::ok).ok_or(Error::Unconfirmed)? {
             CommitOutcome::Committed => Ok(true),
             CommitOutcome::Conflict => Ok(false),

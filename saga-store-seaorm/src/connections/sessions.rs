@@ -263,8 +263,14 @@ where
     /// Keeps the connection for the next call, unless `result` shows that it is of no more use.
     pub fn finish<T>(self, result: Result<T, DatabaseError>) -> Result<T, DatabaseError> {
         let Self { sessions, open, .. } = self;
-        sessions.note(open.role, result.as_ref().err().map(|error| error.class));
-        sessions.state.lock().keep(open);
+        let failure = result.as_ref().err().map(|error| error.class);
+        sessions.note(open.role, failure);
+        // The cause may be a setting, such as a time-out, that only new connections are rid of.
+        if failure == Some(Class::Other) {
+            close(open)
+        } else {
+            sessions.state.lock().keep(open)
+        }
         result
     }
 }

@@ -176,7 +176,7 @@ async fn client_that_only_reads_leaves_a_read_only_server(db: TestDb) {
 
     admin.execute_unprepared(&format!("ALTER DATABASE {name} RESET ALL")).await.unwrap();
 
-    let is_new = "query LIKE '%clock_timestamp%' AND backend_start > now() - interval '1s'";
+    let is_new = "query LIKE 'SELECT (extract%' AND backend_start > now() - interval '1s'";
     tokio::time::sleep(2 * SECOND).await;
     eventually("a new connection", async || count_sessions(&admin, is_new).await > 0).await;
 }

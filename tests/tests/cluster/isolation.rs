@@ -12,7 +12,7 @@ on_stores!([postgres, mysql]:
     locked_table_makes_the_node_unready,
 );
 on_stores!([mysql]: repeated_start_under_snapshot_isolation_finds_the_first_saga_or_says_to_retry);
-on_stores!([postgres]: program_limit_is_an_outage);
+on_stores!([postgres]: program_limit_is_an_outage, saga_goes_on_once_a_statement_timeout_is_lifted);
 
 async fn open_transaction_holds_up_only_its_own_business_key(db: TestDb) {
     let store = db.sql_store().await;
@@ -154,4 +154,27 @@ async fn repeated_start_under_snapshot_isolation_finds_the_first_saga_or_says_to
         Ok(run) => assert_eq!(run.id(), first.id()),
         Err(error) => std::assert_matches!(error, Error::RetryTransaction(_)),
     }
+}
+
+/// Connections that are open keep the time-out that they began with.
+async fn saga_goes_on_once_a_statement_timeout_is_lifted(db: TestDb) {
+    drop(db.sql_store().await);
+    let name = database_name(db.url());
+    let script = format!(
+        "CREATE FUNCTION slow() RETURNS trigger LANGUAGE plpgsql AS $$ BEGIN \
+            IF position('CHARGED' IN NEW.entry) > 0 THEN PERFORM pg_sleep(1.5); END IF; \
+            RETURN NEW; END $$; \
+        CREATE TRIGGER slow BEFORE INSERT ON saga_journal FOR EACH ROW EXECUTE FUNCTION slow(); \
+        ALTER DATABASE {name} SET statement_timeout = '1s'"
+    );
+    execute(db.url(), &script).await;
+    let desk = Desk::agreeable();
+    let engine = desk.boot(1, db.sql_store().await).await;
+    start(&engine, 0).await;
+    eventually("the time-out", async || engine.health().stuck_sagas == 1).await;
+
+    execute(db.url(), &format!("ALTER DATABASE {name} RESET statement_timeout")).await;
+
+    settles(&engine, Status::Succeeded, 1).await;
+    assert_each_step_ran_once(&desk, 1);
 }

@@ -19,6 +19,8 @@ pub(crate) struct ActiveSaga {
     pub append_lock: Arc<tokio::sync::Mutex<()>>,
     /// Notified when another task has appended.
     pub appended: Arc<Notify>,
+    /// Whether this node only means to take it, so that another may still run it.
+    is_candidate: bool,
 }
 
 /// Lists a saga as active until it is dropped.
@@ -31,7 +33,15 @@ pub(crate) struct ActiveGuard {
 impl ActiveSagas {
     /// `None` if the saga is active already.
     pub fn insert(self: &Arc<Self>, id: &SagaId) -> Option<ActiveGuard> {
-        let saga = ActiveSaga::default();
+        self.insert_as(id, ActiveSaga::default())
+    }
+
+    /// The same for a saga that is yet to be claimed.
+    pub fn insert_candidate(self: &Arc<Self>, id: &SagaId) -> Option<ActiveGuard> {
+        self.insert_as(id, ActiveSaga { is_candidate: true, ..ActiveSaga::default() })
+    }
+
+    fn insert_as(self: &Arc<Self>, id: &SagaId, saga: ActiveSaga) -> Option<ActiveGuard> {
         match self.0.lock().entry(id.clone()) {
             Entry::Occupied(_) => return None,
             Entry::Vacant(vacant) => vacant.insert(saga.clone()),
@@ -45,6 +55,17 @@ impl ActiveSagas {
 
     pub fn contains(&self, id: &SagaId) -> bool {
         self.0.lock().contains_key(id)
+    }
+
+    /// Whether this node has the saga, and so sees its every step.
+    pub fn runs(&self, id: &SagaId) -> bool {
+        self.0.lock().get(id).is_some_and(|saga| !saga.is_candidate)
+    }
+
+    pub fn mark_claimed(&self, id: &SagaId) {
+        if let Some(saga) = self.0.lock().get_mut(id) {
+            saga.is_candidate = false;
+        }
     }
 
     pub fn len(&self) -> usize {

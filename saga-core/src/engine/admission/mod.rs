@@ -52,6 +52,10 @@ impl Admission {
         }
     }
 
+    pub fn add_slots(&self, slots: usize) {
+        self.slots.add_permits(slots);
+    }
+
     pub fn try_slot(&self) -> Option<Slot> {
         self.slots.clone().try_acquire_owned().ok()
     }

@@ -11,6 +11,7 @@ use crate::{
     engine::{
         background::{
             branch_messages, dispatcher, heartbeat, lost_graphs, report, retention, running_age,
+            spare_slots,
         },
         catalog::{Catalog, RegisteredListener},
         error::Error,
@@ -189,6 +190,7 @@ impl EngineBuilder {
             node.tasks.spawn_background(dispatcher::run_due(node.clone()));
             node.tasks.spawn_background(dispatcher::run_orphaned(node.clone()));
             node.tasks.spawn_background(dispatcher::run_owned(node.clone()));
+            node.tasks.spawn_background(spare_slots::run(node.clone()));
             node.tasks.spawn_background(report::run(node.clone()));
             node.tasks.spawn_background(running_age::run(node.clone()));
         }

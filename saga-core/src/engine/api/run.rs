@@ -74,7 +74,7 @@ impl<S: Saga> Run<S> {
         // What this node published before the call may be out of date, as another may have appended.
         let mut seen_head = known.as_ref().map(|journal| journal.instance.head);
         let mut must_read = !self.from_start || known.is_some();
-        let mut backoff = PollBackoff::new(node, node.admission.active.contains(id));
+        let mut backoff = PollBackoff::new(node, node.admission.active.runs(id));
         loop {
             let changed = self.subscription.changed.notified();
             let published =
@@ -90,7 +90,7 @@ impl<S: Saga> Run<S> {
                 return self.outcome(journal).await;
             }
             let timed_out = timeout(backoff.next(node), changed).await.is_err();
-            must_read = timed_out && !node.admission.active.contains(id);
+            must_read = timed_out && !node.admission.active.runs(id);
         }
     }
 

@@ -64,6 +64,7 @@ pub(super) async fn claim_and_run(
     let mut driver = Driver::new(&node, RunPermit::new(active, slot, memory), journal)?;
     driver.quarantine = quarantine;
     open_claim.during(driver.commit(change)).await.ok()?;
+    admission.active.mark_claimed(&claim.id);
     drop(open_claim);
     driver.run().await;
     Some(())

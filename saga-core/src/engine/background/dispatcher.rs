@@ -108,7 +108,7 @@ impl Poller {
         let node = &self.node;
         let progressed = Arc::new(AtomicBool::new(false));
         for claim in page {
-            let Some(active) = node.admission.active.insert(&claim.id) else { continue };
+            let Some(active) = node.admission.active.insert_candidate(&claim.id) else { continue };
             let open = self.open_claims.open().await;
             node.tasks.spawn(
                 claim_and_run(node.clone(), claim, active, open, progressed.clone()).map(drop),

@@ -9,3 +9,4 @@ mod open_claims;
 pub(crate) mod report;
 pub(crate) mod retention;
 pub(crate) mod running_age;
+pub(crate) mod spare_slots;

@@ -1,6 +1,6 @@
 //! Committing a driver's entry, and what it does when the store will not take it.
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
 use tokio::time::sleep;
@@ -11,15 +11,23 @@ use super::{
     state::{Driver, Lost, POSTPONEMENT},
 };
 use crate::{
-    engine::{error::Error, journal::Draft},
+    engine::{
+        admission::SMALL,
+        error::Error,
+        journal::{Draft, Journal},
+        node::Node,
+    },
     model::{
         entry::Change,
         failure::{Cause, Failure},
         ids::NodeId,
         message::Message,
     },
-    store::{CommitOutcome, Write},
+    store::{CommitOutcome, ReadFrom, Write},
 };
+
+/// A large write that takes this long may never be stored.
+const SLOW: Duration = Duration::from_secs(1);
 
 /// What is committed together with an attempt's result.
 #[derive(Default)]
@@ -45,13 +53,21 @@ impl Driver<'_> {
         let owner = self.journal.instance.owner;
         loop {
             let me = node.lease.acquire(None).await;
-            let locked = append_lock.lock().await;
+            let mut locked = Some(append_lock.lock().await);
             let known = Known::of(&self.journal);
             let outcome = match self.prepare_write(draft.clone(), &attachments, me) {
                 Err(error) => CommitOutcome::Rejected(error.to_string()),
-                Ok((write, branches)) => {
+                Ok((write, mut branches)) => {
                     let write = Arc::new(write);
-                    let outcome = node.commit(&self.journal, &write).await?;
+                    let outcome = if attachments.branches.is_empty() && write.size() <= SMALL {
+                        node.commit(&self.journal, &write).await?
+                    } else {
+                        let on_slow = || {
+                            locked = None;
+                            branches.iter_mut().for_each(AdmittedBranch::release_slot);
+                        };
+                        Box::pin(commit_large(node, &self.journal, &write, on_slow)).await?
+                    };
                     if outcome == CommitOutcome::Committed {
                         self.committed.keep(write);
                         branches.into_iter().for_each(|branch| branch.spawn(node));
@@ -95,6 +111,35 @@ impl Driver<'_> {
         write.messages.clone_from(&attachments.messages);
         let admitted = self.add_branches(next_fork, &attachments.branches, me, &mut write)?;
         Ok((write, admitted))
+    }
+}
+
+/// Commits a fork or a large state, and calls `on_slow` if that takes long.
+///
+/// Such a write may time out before the store sees that it conflicts, so this looks for a rival
+/// entry itself. A cancel then ends a fork that can never be stored.
+async fn commit_large(
+    node: &Node,
+    journal: &Arc<Journal>,
+    write: &Arc<Write>,
+    on_slow: impl FnOnce(),
+) -> Result<CommitOutcome, Error> {
+    let saga = &journal.instance;
+    let overtaken = async {
+        sleep(SLOW).await;
+        on_slow();
+        loop {
+            let stored = node.journals.records(&saga.id, ReadFrom::Position(saga.head)).await?;
+            if stored.first().is_some_and(|record| !journal.ends_with(record)) {
+                return Ok(CommitOutcome::Conflict);
+            }
+            sleep(SLOW).await;
+        }
+    };
+    tokio::select! {
+        biased;
+        outcome = node.commit(journal, write) => outcome,
+        outcome = overtaken => outcome,
     }
 }
 

@@ -61,10 +61,18 @@ impl Driver<'_> {
 }
 
 impl AdmittedBranch {
+    /// Lets other sagas run while the fork is not stored.
+    pub fn release_slot(&mut self) {
+        self.0.slot = None;
+    }
+
     pub fn spawn(self, node: &Arc<Node>) {
-        let Self(permit, journal) = self;
+        let Self(mut permit, journal) = self;
         let task_node = node.clone();
         node.tasks.spawn(async move {
+            if permit.slot.is_none() {
+                permit.slot = task_node.tasks.draining.unless_set(task_node.admission.slot()).await;
+            }
             if let Some(driver) = Driver::new(&task_node, permit, Arc::new(journal)) {
                 driver.run().await;
             }

@@ -26,6 +26,10 @@ pub async fn place(account: &Account, nodes: &impl Nodes) {
         () = follow(account, nodes) => {}
         () = account.until(|facts| (facts.loss != Loss::Nothing).then_some(())) => {}
     }
+    if account.facts.lock().started.is_none() {
+        let id = nodes.start(account.number).await;
+        account.facts.lock().started = Some(id);
+    }
 }
 
 async fn follow(account: &Account, nodes: &impl Nodes) {
