@@ -56,6 +56,8 @@ impl StoreError {
 
 /// Durable storage for journals, their projections, branch messages, leases and graphs.
 ///
+/// A read must see every commit that the database has, so it may not come from a replica.
+///
 /// The engine batches its calls, and repeats any that fails. It drops a call that takes too long,
 /// which must then leave no connection or lock behind.
 #[async_trait]

@@ -33,6 +33,8 @@ pub(crate) struct Sessions<D: Database> {
     pool: Pool<D>,
     /// What a new connection runs first, if anything.
     set_up: fn(Role) -> Option<String>,
+    /// An expression that is 1 on a server that takes no writes.
+    is_read_only: &'static str,
     queries: Semaphore,
     state: Arc<Mutex<State<D>>>,
 }
@@ -44,6 +46,8 @@ struct State<D: Database> {
     retired_at: Instant,
     /// Whether the server has refused a write as read-only, and taken none since.
     was_read_only: bool,
+    /// Whether any connection has led to a server that takes writes.
+    has_been_writable: bool,
     /// Whether a call for a lease has begun and not ended.
     lease_is_open: bool,
 }
@@ -66,15 +70,26 @@ impl<D: Database> Sessions<D>
 where
     for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
 {
-    pub fn new(pool: &Pool<D>, set_up: fn(Role) -> Option<String>) -> Self {
+    pub fn new(
+        pool: &Pool<D>,
+        set_up: fn(Role) -> Option<String>,
+        is_read_only: &'static str,
+    ) -> Self {
         let state = State {
             idle: Vec::new(),
             retired_at: Instant::now(),
             was_read_only: false,
+            has_been_writable: false,
             lease_is_open: false,
         };
         let queries = Semaphore::new(pool.options().get_max_connections() as usize);
-        Self { pool: pool.clone(), set_up, queries, state: Arc::new(Mutex::new(state)) }
+        Self {
+            pool: pool.clone(),
+            set_up,
+            is_read_only,
+            queries,
+            state: Arc::new(Mutex::new(state)),
+        }
     }
 
     pub async fn take(&self, role: Role) -> Result<Session<'_, D>, DatabaseError> {
@@ -120,11 +135,14 @@ where
     }
 
     async fn connect(&self, role: Role) -> Result<Open<D>, DatabaseError> {
-        let opening = open(self.pool.clone(), role, (self.set_up)(role));
+        let opening = open(self.pool.clone(), role, (self.set_up)(role), self.is_read_only);
         let (reply, opened) = oneshot::channel();
         let state = self.state.clone();
         tokio::spawn(async move {
-            if let Err(Ok(unclaimed)) = reply.send(opening.await) {
+            let opened = opening.await;
+            let opened =
+                opened.and_then(|(open, is_read_only)| state.lock().admit(open, is_read_only));
+            if let Err(Ok(unclaimed)) = reply.send(opened) {
                 let mut state = state.lock();
                 let is_spare = state.idle.iter().any(|idle| idle.role == role);
                 if is_spare { close(unclaimed) } else { state.keep(unclaimed) }
@@ -163,7 +181,7 @@ where
     /// A node that only reads meets no error on an old primary, so it keeps looking for a new one.
     pub fn note_read_only_server(&self) {
         let mut state = self.state.lock();
-        if state.retired_at.elapsed() >= READ_ONLY_AGE {
+        if state.has_been_writable || state.retired_at.elapsed() >= READ_ONLY_AGE {
             state.retire();
         }
     }
@@ -178,6 +196,19 @@ where
 }
 
 impl<D: Database> State<D> {
+    /// A standby or an old primary answers from the past, where a saga may not exist yet. So only a
+    /// store that was opened on such a server may read from one.
+    fn admit(&mut self, open: Open<D>, is_read_only: bool) -> Result<Open<D>, DatabaseError> {
+        if is_read_only && self.has_been_writable {
+            close(open);
+            return Err(DatabaseError::new(Class::ReadOnly, "the server is read-only"));
+        } else if !is_read_only && !self.has_been_writable {
+            self.has_been_writable = true;
+            self.idle.drain(..).for_each(close);
+        }
+        Ok(open)
+    }
+
     fn keep(&mut self, open: Open<D>) {
         if open.opened_at > self.retired_at {
             self.idle.push(Open { used_at: Instant::now(), ..open });
@@ -192,12 +223,15 @@ impl<D: Database> State<D> {
     }
 }
 
+/// Also returns whether the server is read-only.
+///
 /// A pool that lasts for one connection applies the application's `after_connect` to it.
 async fn open<D: Database>(
     pool: Pool<D>,
     role: Role,
     set_up: Option<String>,
-) -> Result<Open<D>, DatabaseError>
+    is_read_only: &str,
+) -> Result<(Open<D>, bool), DatabaseError>
 where
     for<'c> &'c mut D::Connection: Executor<'c, Database = D>,
 {
@@ -211,11 +245,15 @@ where
         Err(sqlx::Error::PoolTimedOut) => return Err(no_connection()),
         connected => connected?.detach(),
     };
-    if let Some(set_up) = set_up {
-        let answer = timeout(CONNECT_TIMEOUT, connection.execute(AssertSqlSafe(set_up))).await;
-        answer.map_err(|_| no_connection())??;
-    }
-    Ok(Open { role, connection, opened_at, used_at: Instant::now() })
+    let prepare = async {
+        if let Some(set_up) = set_up {
+            connection.execute(AssertSqlSafe(set_up)).await?;
+        }
+        let ask = format!("SELECT 1 FROM (SELECT 1) AS one WHERE {is_read_only} = 1");
+        connection.fetch_all(AssertSqlSafe(ask)).await
+    };
+    let rows = timeout(patience, prepare).await.map_err(|_| no_connection())??;
+    Ok((Open { role, connection, opened_at, used_at: Instant::now() }, !rows.is_empty()))
 }
 
 fn no_connection() -> DatabaseError {

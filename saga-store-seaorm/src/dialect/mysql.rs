@@ -112,7 +112,11 @@ impl Dialect for MySql {
 }
 
 fn pools(pool: DatabaseConnection, checks_releases: bool) -> Pools {
-    let own = Arc::new(Sessions::new(pool.get_mysql_connection_pool(), set_up));
+    let own = Arc::new(Sessions::new(
+        pool.get_mysql_connection_pool(),
+        set_up,
+        MySql.syntax().is_read_only,
+    ));
     Pools { application: pool.clone(), transactions: pool, checks_releases, own }
 }
 

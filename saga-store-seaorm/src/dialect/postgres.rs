@@ -170,7 +170,8 @@ fn pools(
     let behind_pooler = options.transaction_pooler;
     let set_up: fn(Role) -> _ =
         if behind_pooler { |_| None } else { |_| Some(WATCH_CLIENT.into()) };
-    let sessions = Sessions::new(pool.get_postgres_connection_pool(), set_up);
+    let sessions =
+        Sessions::new(pool.get_postgres_connection_pool(), set_up, Postgres.syntax().is_read_only);
     let followed = followed.map(|given| (given, pool.get_postgres_connection_pool().clone()));
     let own = Arc::new(PostgresConnections { sessions, behind_pooler, followed });
     Pools { application: pool.clone(), transactions: pool, checks_releases, own }

@@ -59,7 +59,7 @@ async fn read_only_connections_are_replaced(db: TestDb) {
                 database_name(&url)
             )
         }
-        _ => format!("SET GLOBAL tx_read_only = {on}"),
+        _ => format!("SET GLOBAL tx_read_only = {on}, GLOBAL read_only = {on}"),
     };
     let admin = Database::connect(ConnectOptions::new(&url).max_connections(1).to_owned());
     let admin = admin.await.unwrap();
@@ -80,6 +80,8 @@ async fn read_only_connections_are_replaced(db: TestDb) {
     eventually("an alarm", async || engine.health().store_error.is_some_and(says_so)).await;
     eventually("a refusal", async || reserve().await.is_err_and(|why| says_so(why.to_string())))
         .await;
+    // It might be a standby that has yet to replay the saga's start, so it is not believed.
+    assert!(engine.find::<PlaceOrder>("0").await.is_err());
     admin.execute_unprepared(&set_read_only(0)).await.unwrap();
 
     // Sooner than a pool would happen to grow by a writable connection.
@@ -167,12 +169,13 @@ async fn count_sessions(admin: &DatabaseConnection, condition: &str) -> i64 {
 }
 
 async fn client_that_only_reads_leaves_a_read_only_server(db: TestDb) {
-    let (admin, store) = (db.connection().await, db.sql_store().await);
+    drop(db.sql_store().await);
+    let admin = db.connection().await;
     let name = database_name(db.url());
     let set_read_only = format!("ALTER DATABASE {name} SET default_transaction_read_only = on");
     admin.execute_unprepared(&set_read_only).await.unwrap();
     // With a short lease, a busy machine would replace the connection anyway.
-    let _client = Engine::builder(store).lease(20 * SECOND).build().await.unwrap();
+    let _client = Engine::builder(db.sql_store().await).lease(20 * SECOND).build().await.unwrap();
 
     admin.execute_unprepared(&format!("ALTER DATABASE {name} RESET ALL")).await.unwrap();
 
