@@ -113,7 +113,7 @@ impl Strike {
             Fault::Kill => {
                 host.replace().await?;
                 // Kills that each came just as the node recovers would make a saga look like their cause.
-                sleep(self.duration / 2).await;
+                sleep(self.duration * 2).await;
             }
             Fault::Freeze => {
                 host.node().freeze().await?;
