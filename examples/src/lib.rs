@@ -9,7 +9,7 @@ use saga_core::{Outcome, Saga};
 use saga_store_seaorm::SeaOrmStore;
 use tempfile::TempDir;
 
-pub use crate::supplier::{Refusal, Supplier};
+pub use crate::supplier::{Supplier, SupplierError};
 
 /// A store in a new SQLite file, which is deleted when the folder is dropped.
 pub async fn scratch_store() -> anyhow::Result<(SeaOrmStore, TempDir)> {

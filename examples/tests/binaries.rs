@@ -81,7 +81,9 @@ async fn trip_books_one_trip_and_undoes_another() {
 
 #[tokio::test]
 async fn upgrade_finishes_orders_on_both_versions() {
-    prints(env!("CARGO_BIN_EXE_upgrade"), &["SUCCEEDED"; 3]).await;
+    let preflight = "this build does not have `purchase` version 1";
+    prints(env!("CARGO_BIN_EXE_upgrade"), &[preflight, "SUCCEEDED", "SUCCEEDED", "SUCCEEDED"])
+        .await;
 }
 
 const FULFILMENT: &str = env!("CARGO_BIN_EXE_fulfilment");

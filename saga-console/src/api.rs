@@ -9,7 +9,7 @@ use axum::{
 };
 use saga_core::{
     Graph, SagaId,
-    operate::{Capped, FlowSummary, Report, Search, SearchPage},
+    operate::{Capped, FlowSummary, LockReport, Report, Search, SearchPage, ServiceReport},
 };
 use serde::{Deserialize, Serialize};
 
@@ -22,6 +22,7 @@ use crate::{
         history,
         overview::Overview,
         redact::Redactor,
+        service::ServiceRequest,
     },
     shared::bulk_retry::{BulkRetryRequest, Progress},
 };
@@ -38,6 +39,9 @@ pub(crate) fn routes() -> Router {
         .route("/api/sagas", get(search))
         .route("/api/sagas/{id}", get(saga).post(act))
         .route("/api/sagas/{id}/states/{seq}", get(state))
+        .route("/api/services", get(services))
+        .route("/api/services/{name}", post(act_on_service))
+        .route("/api/locks", get(locks))
         .route("/api/flows", get(flows))
         .route("/api/flows/{id}", get(flow))
         .route("/api/retry", get(bulk_progress).post(bulk_start))
@@ -115,6 +119,23 @@ async fn act(
     action: ExtractedBody<Json<ActionRequest>>,
 ) -> JsonResult<ActionResponse> {
     Ok(Json(action?.perform(&ctx, &id?.0).await?))
+}
+
+async fn services(Extension(ctx): Extension<RequestContext>) -> JsonResult<Vec<ServiceReport>> {
+    Ok(Json(ctx.inspector.services().await?))
+}
+
+async fn act_on_service(
+    Extension(ctx): Extension<RequestContext>,
+    name: Extracted<Path<String>>,
+    request: ExtractedBody<Json<ServiceRequest>>,
+) -> JsonResult<Vec<ServiceReport>> {
+    request?.perform(&ctx, &name?.0).await?;
+    services(Extension(ctx)).await
+}
+
+async fn locks(Extension(ctx): Extension<RequestContext>) -> JsonResult<Vec<LockReport>> {
+    Ok(Json(ctx.inspector.locks(usize::MAX).await?))
 }
 
 async fn flows(

@@ -33,15 +33,20 @@ impl HttpError {
 impl From<Error> for HttpError {
     fn from(error: Error) -> Self {
         let status = match error {
-            Error::NotFound(_) => StatusCode::NOT_FOUND,
-            Error::Refused(_) => StatusCode::CONFLICT,
+            Error::NotFound(_) | Error::NoSuchService { .. } => StatusCode::NOT_FOUND,
+            Error::Refused(_)
+            | Error::WrongStep { .. }
+            | Error::NoSuchStep(_)
+            | Error::SeveralSteps(_)
+            | Error::SeveralBranches(_) => StatusCode::CONFLICT,
             Error::Empty(_) => StatusCode::BAD_REQUEST,
             Error::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::BadPayload(_) => StatusCode::UNPROCESSABLE_ENTITY,
-            Error::TooManyCallbacks => StatusCode::TOO_MANY_REQUESTS,
+            Error::TooManyCallbacks | Error::TooManyUnclaimed => StatusCode::TOO_MANY_REQUESTS,
             Error::Unavailable(_)
             | Error::Unconfirmed
             | Error::Contended
+            | Error::Overloaded
             | Error::ShutDown
             | Error::TooNew(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,

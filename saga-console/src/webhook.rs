@@ -12,7 +12,8 @@ use axum::{
 };
 use percent_encoding::percent_decode_str;
 use saga_core::{
-    BoxError, Delivery, Engine, InvalidResumeToken, JsonError, Printable, ResumeToken,
+    Address, BoxError, Delivery, Engine, InvalidResumeToken, JsonError, ResumeToken,
+    operate::format::without_values,
 };
 use serde_json::json;
 
@@ -34,15 +35,24 @@ pub struct WebhookRequest {
 /// What a verified request means for a saga.
 #[derive(Debug)]
 pub struct Callback {
-    token: ResumeToken,
+    address: Address,
     payload: saga_core::Json,
     delivery_id: Option<String>,
+    harmless: bool,
 }
 
 impl Callback {
-    /// Resumes the pause that `token` addresses. `payload` must fit the step's `resume` type.
-    pub fn new(token: ResumeToken, payload: saga_core::Json) -> Self {
-        Self { token, payload, delivery_id: None }
+    /// Resumes the step at an [`Address`], or whichever waits for a [`ResumeToken`]. `payload` must fit
+    /// the step's `resume` type.
+    pub fn new(address: impl Into<Address>, payload: saga_core::Json) -> Self {
+        Self { address: address.into(), payload, delivery_id: None, harmless: false }
+    }
+
+    /// Says that nobody need look at this callback if no step takes it, as with a mere status update.
+    #[must_use]
+    pub fn harmless_when_late(mut self) -> Self {
+        self.harmless = true;
+        self
     }
 
     /// Deduplicates by the provider's own id for this delivery, not by the payload's digest.
@@ -72,11 +82,11 @@ where
     let receive = post(move |uri: Uri, headers: HeaderMap, body: Bytes| async move {
         let last = uri.path().rsplit('/').next().unwrap_or_default();
         let path_token = percent_decode_str(last).decode_utf8_lossy().parse();
-        match verify(WebhookRequest { headers, uri, path_token, body }).await {
+        match verify(WebhookRequest { headers, uri, path_token, body: body.clone() }).await {
             Ok(Some(callback)) => deliver(&engine, callback).await,
             Ok(None) => Json(json!({ "delivery": "ignored" })).into_response(),
             Err(error) => {
-                tracing::warn!(error = %Printable(&error.to_string()), "a webhook request was refused");
+                tracing::warn!(error = %without_values(&error.to_string(), &body), "a webhook request was refused");
                 refusal(&error).json()
             }
         }
@@ -96,7 +106,10 @@ fn refusal(error: &BoxError) -> HttpError {
 }
 
 async fn deliver(engine: &Engine, callback: Callback) -> Response {
-    let mut resume = engine.resume_json(&callback.token, callback.payload);
+    let mut resume = engine.resume_at(callback.address, callback.payload);
+    if callback.harmless {
+        resume = resume.harmless_when_late();
+    }
     if let Some(id) = callback.delivery_id {
         resume = resume.delivery_id(id);
     }

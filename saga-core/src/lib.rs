@@ -49,6 +49,9 @@
 //!
 //! The store for SQLite, PostgreSQL and MySQL is in the `saga-store-seaorm` crate.
 
+// The engine has a saga of its own, and the macros name this crate.
+extern crate self as saga_core;
+
 mod definition;
 mod engine;
 mod machine;
@@ -66,19 +69,22 @@ pub use crate::{
         check::Check,
         context::{Hints, StepContext, Wake},
         error::{BoxError, Classify, ErrorClass, NonFatalError, StepError},
+        event::{IntoEvent, SagaEvent},
         executor::{Executor, NoResume},
+        index::Indexable,
         kinds::*,
         listener::{Listener, ListenerResult, Notice, NoticeKind},
         revert::{Revert, SubStep},
-        saga::Saga,
-        state::{IntoEvent, SagaEvent, SagaState},
+        saga::{HasStep, Saga},
+        signal::{Accepts, Progress, Rejected, Signal},
+        state::SagaState,
         step::Step,
         transition::{ConfirmResult, RevertResult, StepResult, Transition},
     },
     engine::{
         api::{
-            Engine, builder::EngineBuilder, health::Health, outcome::Outcome, resume::Resume,
-            run::Run, start::PreparedStart,
+            Engine, address::Address, builder::EngineBuilder, health::Health, outcome::Outcome,
+            reach::Reach, resume::Resume, run::Run, signal::SendSignal, start::PreparedStart,
         },
         error::Error,
         settings::Limits,
@@ -94,7 +100,7 @@ pub use crate::{
         envelope::{Envelope, EnvelopeError},
         event::StoredEvent,
         failure::{Cause, Failure, Printable},
-        graph::{Graph, GraphFork, GraphStep, InDoubt, StepKind},
+        graph::{Graph, GraphFork, GraphLock, GraphStep, InDoubt, StepKind, Wait},
         ids::{GraphId, InvalidSagaId, NodeId, SagaId},
         json::{Json, JsonError},
         keys::{Direction, InvalidResumeToken, KeyParts, ResumeToken, StepKey},
@@ -111,31 +117,55 @@ pub use crate::{
 /// What a file that defines or runs sagas needs.
 pub mod prelude {
     pub use crate::{
-        BlockingCommand, BlockingConfirm, BlockingPivot, BlockingQuery, BlockingRetriable,
-        BlockingRevertAfter, BlockingRevertBefore, Check, Classify, Command, Confirm,
-        ConfirmResult, Delivery, Engine, ErrorClass, Listener, ListenerResult, NonFatalError,
-        Notice, Pivot, Query, Retriable, RetryPolicy, Revert, RevertAfter, RevertBefore,
-        RevertResult, Saga, SagaEvent, SagaState, Status, Step, StepError, StepResult, SubStep,
-        Wake, revert_after, revert_before, saga, saga_executor,
+        BestEffort, BlockingBestEffort, BlockingCommand, BlockingConfirm, BlockingPivot,
+        BlockingQuery, BlockingRetriable, BlockingRevertAfter, BlockingRevertBefore, Check,
+        Classify, Command, Confirm, ConfirmResult, Delivery, Engine, ErrorClass, Listener,
+        ListenerResult, NonFatalError, Notice, Pivot, Progress, Query, Reach, Rejected, Retriable,
+        RetryPolicy, Revert, RevertAfter, RevertBefore, RevertResult, Saga, SagaEvent, SagaState,
+        Signal, Status, Step, StepError, StepResult, SubStep, Wake, revert_after, revert_before,
+        saga, saga_executor,
+    };
+}
+
+/// The bounds behind the compiler's messages. The macros implement them from what you declare.
+///
+/// You may name them in generic code, such as `E: Proceeds`. Do not implement them yourself.
+pub mod bounds {
+    pub use saga_macros::{DeferredExecutor, DeferredSaga};
+
+    pub use crate::definition::{
+        binding::Binding,
+        branch_states::{BranchState, BranchStates},
+        codec::Storable,
+        error::{Classified, NeverFatal},
+        executor::{HasState, Named},
+        markers::{
+            Ends, Forks, ForksEach, HasBranches, IntoLockNames, IsCommand, IsPivot, JoinsAt,
+            LeadsTo, NotBestEffort, Proceeds, Resumes, RevertResumes,
+        },
+        saga::{Field, Part},
     };
 }
 
 /// What the macros' output calls. It may change in any release, so `saga-macros` is pinned exactly.
 #[doc(hidden)]
 pub mod __private {
-    pub use saga_macros::{DeferredExecutor, DeferredSaga};
+    pub use inventory::submit;
 
     pub use crate::{
         definition::{
-            binding::{Binding, Policy},
-            executor::{HasState, Named},
-            markers::*,
-            saga::{Blueprint, Part, SagaOptions},
-            state::{Codec, EventFields, Storable},
+            binding::Policy,
+            codec::Codec,
+            event::EventFields,
+            markers::Checked,
+            saga::{Blueprint, SagaOptions},
+            signal::SignalType,
+            state::Earlier,
         },
         model::{
             check::check,
-            field_spec::{FieldSpec, Link, Role},
+            field_spec::{ExecutorId, FieldSpec, Join, Link, Role, Successor},
+            secrets::MarkedFields,
         },
     };
 }

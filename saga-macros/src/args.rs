@@ -88,13 +88,28 @@ pub fn single<T>(
     read: impl Fn(&Arg<'_>) -> Result<T>,
 ) -> Result<Option<T>> {
     let mut value = None;
+    each(attributes, name, &[example], |_, arg| read(&arg).map(|read| value = Some(read)))?;
+    Ok(value)
+}
+
+/// Calls `visit` for each argument of all the attributes called `name`.
+pub fn each(
+    attributes: &[Attribute],
+    name: &str,
+    examples: &[&'static str],
+    mut visit: impl FnMut(&str, Arg<'_>) -> Result<()>,
+) -> Result<()> {
+    let mut seen = Vec::new();
     for attribute in attributes.iter().filter(|one| item::is_named(one, name)) {
-        parse_attribute(attribute, &[example], |_, arg| match value.replace(read(&arg)?) {
-            Some(_) => Err(repeated(&arg.name)),
-            None => Ok(()),
+        parse_attribute(attribute, examples, |name, arg| {
+            if seen.contains(&arg.name) {
+                return Err(repeated(&arg.name));
+            }
+            seen.push(arg.name.clone());
+            visit(name, arg)
         })?;
     }
-    Ok(value)
+    Ok(())
 }
 
 fn repeated(name: &Ident) -> Error {
@@ -134,13 +149,26 @@ impl Arg<'_> {
     }
 
     pub fn types(&self) -> Result<Vec<Type>> {
+        self.list()
+    }
+
+    /// The paths of `removed("coupon", "lines.note")`.
+    pub fn paths(&self) -> Result<Vec<String>> {
+        let path = |literal: LitStr| match literal.value() {
+            path if path.split('.').all(|key| !key.trim().is_empty()) && path != "*" => Ok(path),
+            _ => Err(Error::new(literal.span(), "write a stored name, or several joined by dots")),
+        };
+        self.list()?.into_iter().map(path).collect()
+    }
+
+    fn list<T: Parse>(&self) -> Result<Vec<T>> {
         let list = || {
             let inner;
             parenthesized!(inner in self.input);
-            Punctuated::<Type, Token![,]>::parse_terminated(&inner)
+            Punctuated::<T, Token![,]>::parse_terminated(&inner)
         };
         match list() {
-            Ok(types) if !types.is_empty() => Ok(types.into_iter().collect()),
+            Ok(items) if !items.is_empty() => Ok(items.into_iter().collect()),
             _ => Err(self.malformed()),
         }
     }
@@ -181,6 +209,16 @@ impl Arg<'_> {
             expression => Ok(expression.into_token_stream()),
         }
     }
+
+    /// The same, or the word `forever`, with or without quotes.
+    pub fn duration_or_forever(&self) -> Result<TokenStream> {
+        let ahead = self.input.fork();
+        let value = Arg { input: &ahead, name: self.name.clone(), ..*self }.ungrouped()?;
+        if value.to_token_stream().to_string().trim_matches('"').eq_ignore_ascii_case("forever") {
+            return self.ungrouped().map(|_| quote!(::core::time::Duration::MAX));
+        }
+        self.duration()
+    }
 }
 
 fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
@@ -193,7 +231,15 @@ fn duration(text: &str) -> std::result::Result<Duration, &'static str> {
     }
 }
 
-pub fn check_stored_name(name: &str, span: Span) -> Result<String> {
+pub fn check_step_name(name: &str, span: Span) -> Result<String> {
+    if name.eq_ignore_ascii_case("end") {
+        let message = "`end` stands for the end of a saga: give this step another name";
+        return Err(Error::new(span, message));
+    }
+    check_stored_name(name, span)
+}
+
+fn check_stored_name(name: &str, span: Span) -> Result<String> {
     let allowed = |c: char| c.is_alphanumeric() || matches!(c, '-' | '_' | '.');
     if (1..=MAX_STORED_NAME_BYTES).contains(&name.len()) && name.chars().all(allowed) {
         Ok(name.to_owned())

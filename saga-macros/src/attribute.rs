@@ -67,7 +67,7 @@ impl StructAttribute {
         let is_ours = |one: &mut Attribute| is_named(one, self.name) || self.is_helper(one);
         let ours: Vec<_> = item.attrs.extract_if(.., is_ours).collect();
         let derive = Ident::new(self.deferred_derive, Span::call_site());
-        item.attrs.insert(0, parse_quote!(#[derive(::saga_core::__private::#derive)]));
+        item.attrs.insert(0, parse_quote!(#[derive(::saga_core::bounds::#derive)]));
         item.attrs.insert(1, parse_quote!(#[__saga_deferred((#args) #(#ours)*)]));
         quote!(#item)
     }

@@ -10,14 +10,32 @@ use crate::{
     item::{self, Target},
 };
 
+const RENAME: &str = "rename = \"MADE_PAYMENT\"";
+const MISPLACED: &str = "#[saga_event(rename = \"...\")] goes on a variant";
+
 pub fn expand(input: DeriveInput) -> TokenStream {
     let mut target = Target::new(&input.ident, &input.generics)
         .bounded(parse_quote!(Self: ::core::marker::Send + ::core::marker::Sync + 'static));
-    let (error, to_stored, from_stored) = match variants(&input) {
+    let mut removed = Vec::new();
+    let variants = variants(&input).and_then(|variants| {
+        args::each(
+            &input.attrs,
+            "saga_event",
+            &["removed(\"MADE_PAYMENT.fee\")", RENAME],
+            |name, arg| {
+                if name == "rename" {
+                    return Err(Error::new(arg.name.span(), MISPLACED));
+                }
+                arg.paths().map(|paths| removed = paths)
+            },
+        )?;
+        Ok(variants)
+    });
+    let (error, to_stored, from_stored) = match variants {
         Ok(variants) => {
             for field in variants.iter().flat_map(|(variant, _)| &variant.fields) {
                 let stored = &field.ty;
-                target = target.bounded(parse_quote!(#stored: ::saga_core::__private::Storable));
+                target = target.bounded(parse_quote!(#stored: ::saga_core::bounds::Storable));
             }
             let (stores, loads): (Vec<_>, Vec<_>) =
                 variants.iter().map(|(variant, name)| arms(variant, name)).unzip();
@@ -34,6 +52,8 @@ pub fn expand(input: DeriveInput) -> TokenStream {
     let event = target.implement(
         quote!(::saga_core::SagaEvent),
         quote! {
+            const REMOVED: &'static [&'static ::core::primitive::str] = &[#(#removed),*];
+
             fn to_stored(&self) -> ::core::result::Result<::saga_core::StoredEvent, ::saga_core::JsonError> {
                 #to_stored
             }
@@ -54,20 +74,14 @@ fn variants(input: &DeriveInput) -> Result<Vec<(&Variant, String)>> {
             "#[derive(SagaEvent)] goes on an enum, with a variant for each event",
         ));
     };
-    let fields =
+    let mut fields =
         data.variants.iter().flat_map(|variant| &variant.fields).flat_map(|field| &field.attrs);
-    if let Some(misplaced) =
-        input.attrs.iter().chain(fields).find(|one| item::is_named(one, "saga_event"))
-    {
-        return Err(Error::new_spanned(
-            misplaced,
-            "#[saga_event(rename = \"...\")] goes on a variant",
-        ));
+    if let Some(misplaced) = fields.find(|one| item::is_named(one, "saga_event")) {
+        return Err(Error::new_spanned(misplaced, MISPLACED));
     }
     let mut named: Vec<(&Variant, String)> = Vec::new();
     for variant in &data.variants {
-        let example = "rename = \"MADE_PAYMENT\"";
-        let name = args::single(&variant.attrs, "saga_event", example, |arg| arg.stored_name())?
+        let name = args::single(&variant.attrs, "saga_event", RENAME, |arg| arg.stored_name())?
             .unwrap_or_else(|| variant.ident.unraw().to_string().to_shouty_snake_case());
         if let Some((first, _)) = named.iter().find(|(_, taken)| *taken == name) {
             let first = &first.ident;

@@ -5,7 +5,7 @@
 
 use std::slice;
 
-use proc_macro2::TokenStream;
+use proc_macro2::{TokenStream, TokenTree};
 use quote::{ToTokens, format_ident, quote, quote_spanned};
 use syn::{
     Attribute, Error, GenericParam, Generics, Ident, Result, Type, WherePredicate, ext::IdentExt,
@@ -20,9 +20,27 @@ pub fn take_attributes(attributes: &mut Vec<Attribute>, name: &str) -> Vec<Attri
     attributes.extract_if(.., |attribute| is_named(attribute, name)).collect()
 }
 
-/// Edges and the graph check name a type without parameters, so each needs a default.
-pub fn check_generics(generics: &Generics) -> Result<()> {
+/// Whether the type `state` is made with the generic parameter `param`.
+pub fn is_part_of(param: &GenericParam, state: Option<&Type>) -> bool {
+    fn mentions(tokens: TokenStream, name: &Ident) -> bool {
+        tokens.into_iter().any(|token| match token {
+            TokenTree::Ident(word) => word == *name,
+            TokenTree::Group(group) => mentions(group.stream(), name),
+            _ => false,
+        })
+    }
+    match param {
+        GenericParam::Type(param) => mentions(state.to_token_stream(), &param.ident),
+        GenericParam::Const(param) => mentions(state.to_token_stream(), &param.ident),
+        GenericParam::Lifetime(_) => false,
+    }
+}
+
+/// Edges and the graph check name a type without parameters, so each needs a default, unless an
+/// executor's `state` is made with it.
+pub fn check_generics(generics: &Generics, state: Option<&Type>) -> Result<()> {
     generics.params.iter().try_for_each(|param| match param {
+        _ if is_part_of(param, state) => Ok(()),
         GenericParam::Type(param) if param.default.is_some() => Ok(()),
         GenericParam::Const(param) if param.default.is_some() => Ok(()),
         GenericParam::Lifetime(_) => Err(Error::new_spanned(
@@ -75,7 +93,7 @@ impl Target {
     /// The state of a type that must be an executor or a saga.
     pub fn state_of(&self, owner: &Type) -> TokenStream {
         let checked = self.checked(owner, link(owner));
-        quote_spanned!(owner.span()=> <#checked as ::saga_core::__private::HasState>::State)
+        quote_spanned!(owner.span()=> <#checked as ::saga_core::bounds::HasState>::State)
     }
 
     /// Implements `what` with a type parameter for the state of each of `owners`.
@@ -88,13 +106,16 @@ impl Target {
         owners: &[Type],
         body: impl FnOnce(&[Ident]) -> TokenStream,
     ) -> TokenStream {
-        let states: Vec<_> =
-            (0..owners.len()).map(|index| format_ident!("__State{index}")).collect();
+        // With two parameters for one owner, the compiler could infer neither.
+        let texts = Vec::from_iter(owners.iter().map(|it| it.to_token_stream().to_string()));
+        let first = |text| texts.iter().position(|it| it == text).unwrap_or_default();
+        let states = Vec::from_iter(texts.iter().map(|it| format_ident!("__State{}", first(it))));
         let mut generics = self.generics.clone();
-        for (owner, state) in owners.iter().zip(&states) {
+        let all = owners.iter().zip(&states).enumerate();
+        for (_, (owner, state)) in all.filter(|(index, _)| first(&texts[*index]) == *index) {
             let owner = self.checked(owner, link(owner));
             generics.params.push(parse_quote!(#state: ::saga_core::SagaState));
-            let has_state = parse_quote!(#owner: ::saga_core::__private::HasState<State = #state>);
+            let has_state = parse_quote!(#owner: ::saga_core::bounds::HasState<State = #state>);
             generics.make_where_clause().predicates.push(has_state);
         }
         self.write(&generics, what, body(&states))
@@ -102,7 +123,7 @@ impl Target {
 
     /// Implements `HasState` with the state of `owner`.
     pub fn share_state(&self, owner: &Type) -> TokenStream {
-        let what = quote!(::saga_core::__private::HasState);
+        let what = quote!(::saga_core::bounds::HasState);
         self.implement_with_states(
             what,
             slice::from_ref(owner),
@@ -127,8 +148,22 @@ impl Target {
 
     /// Implements `what`, which mentions `__Any`, for every `__Any`.
     pub fn implement_for_any(&self, what: impl ToTokens, body: impl ToTokens) -> TokenStream {
+        self.implement_where(&["__Any"], None, what, body)
+    }
+
+    /// Implements `what` for every value of these further type parameters that meets `bound`.
+    pub fn implement_where(
+        &self,
+        parameters: &[&str],
+        bound: Option<WherePredicate>,
+        what: impl ToTokens,
+        body: impl ToTokens,
+    ) -> TokenStream {
         let mut generics = self.generics.clone();
-        generics.params.push(parse_quote!(__Any));
+        for parameter in parameters.iter().map(|name| format_ident!("{name}")) {
+            generics.params.push(parse_quote!(#parameter));
+        }
+        generics.make_where_clause().predicates.extend(bound);
         self.write(&generics, what, body)
     }
 
@@ -151,7 +186,7 @@ impl Target {
     pub fn named(&self, stored: &str, resumes: bool) -> TokenStream {
         let type_name = self.name.unraw().to_string();
         self.implement(
-            quote!(::saga_core::__private::Named),
+            quote!(::saga_core::bounds::Named),
             quote! {
                 const LINK: ::saga_core::__private::Link =
                     ::saga_core::__private::Link { name: #stored, type_name: #type_name, resumes: #resumes };
@@ -163,7 +198,7 @@ impl Target {
     pub fn broken_part(&self) -> TokenStream {
         let named = self.named("", false);
         let part = self.implement_for_any(
-            quote!(::saga_core::__private::Part<__Any>),
+            quote!(::saga_core::bounds::Part<__Any>),
             quote! {
                 const SPEC: ::saga_core::__private::FieldSpec = ::saga_core::__private::FieldSpec::BROKEN;
                 fn install(self, _: &mut ::saga_core::__private::Blueprint) {}
@@ -182,10 +217,10 @@ pub fn error_type(error: Error) -> TokenStream {
 
 /// What an edge to `to` holds, with any error pointing at `to`.
 pub fn link(to: &Type) -> TokenStream {
-    quote_spanned!(to.span()=> <#to as ::saga_core::__private::Named>::LINK)
+    quote_spanned!(to.span()=> <#to as ::saga_core::bounds::Named>::LINK)
 }
 
 /// The codec of a type that is stored, with any error pointing at the type.
 pub fn codec(stored: impl ToTokens) -> TokenStream {
-    quote_spanned!(stored.span()=> <#stored as ::saga_core::__private::Storable>::CODEC)
+    quote_spanned!(stored.span()=> <#stored as ::saga_core::bounds::Storable>::CODEC)
 }

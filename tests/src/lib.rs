@@ -3,8 +3,14 @@
 pub mod broker;
 pub mod cluster;
 mod database;
+pub mod delivery;
 pub mod kiosk;
+pub mod leaky;
+mod log;
+pub mod market;
+pub mod releases;
 mod tap;
+pub mod wallet;
 
 #[cfg(doctest)]
 mod manual {
@@ -15,6 +21,7 @@ use std::time::Duration;
 
 pub use self::{
     database::{Backend, TestDb, server_url},
+    log::Log,
     tap::{Fault, TappedStore},
 };
 

@@ -6,8 +6,9 @@ use parking_lot::Mutex;
 use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
     store::{
-        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query,
-        QueuedBranchMessage, ReadFrom, Record, Row, Store, StoreError, Write, async_trait,
+        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Name, Place, Query,
+        QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
+        ServiceRecord, Store, StoreError, Write, async_trait,
     },
 };
 
@@ -136,6 +137,36 @@ impl Store for TappedStore {
         self.reach()?.branch_messages(after, limit).await
     }
 
+    async fn places(
+        &self,
+        queues: &[Name],
+        from: QueueEnd,
+        limit: usize,
+    ) -> Result<Vec<Vec<Place>>, StoreError> {
+        self.reach()?.places(queues, from, limit).await
+    }
+
+    async fn queues(
+        &self,
+        which: QueueScope,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<QueueSummary>, StoreError> {
+        self.reach()?.queues(which, after, limit).await
+    }
+
+    async fn services(&self) -> Result<Vec<ServiceRecord>, StoreError> {
+        self.reach()?.services().await
+    }
+
+    async fn put_service(
+        &self,
+        record: &ServiceRecord,
+        replaces: Option<i64>,
+    ) -> Result<bool, StoreError> {
+        self.reach()?.put_service(record, replaces).await
+    }
+
     async fn now(&self) -> Result<Timestamp, StoreError> {
         self.reach()?.now().await
     }
@@ -172,7 +203,12 @@ impl Store for TappedStore {
         self.reach()?.graphs().await
     }
 
-    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
-        self.reach()?.purge(before, limit).await
+    async fn purge(
+        &self,
+        names: &[Name],
+        before: Timestamp,
+        limit: usize,
+    ) -> Result<u64, StoreError> {
+        self.reach()?.purge(names, before, limit).await
     }
 }

@@ -6,6 +6,8 @@ mod macros;
 mod messages;
 mod network;
 mod operating;
+mod pressure;
+mod reaching;
 pub mod recovery;
 mod stored;
 pub mod verdict;
@@ -41,6 +43,10 @@ enum Feature {
     Network,
     /// A million stored sagas, and the console, its API and the command line over them.
     Stored,
+    /// A search by an indexed field and a correlated callback, among a million sagas.
+    Reaching,
+    /// Locks, rates, and backlogs that wait.
+    Pressure,
     /// Taking over 10,000 sagas from a killed process.
     Recovery,
     /// An engine with nothing to do.
@@ -79,6 +85,8 @@ pub async fn run(options: &Options) -> Result<()> {
                 Feature::Network if backend == Backend::Sqlite => {}
                 Feature::Network => network::measure(&trial).await?,
                 Feature::Stored => stored::measure(&trial).await?,
+                Feature::Reaching => reaching::measure(&trial).await?,
+                Feature::Pressure => pressure::measure(&trial).await?,
                 Feature::Recovery => recovery::measure(&trial).await?,
                 Feature::Idle => idle::measure(&trial).await?,
             }

@@ -1,10 +1,10 @@
-//! The commands that act on one saga: `cancel`, `dismiss`, `hold`, `release`, `mark` and `resolve`.
+//! The commands that act on one saga: `cancel`, `dismiss`, `resume`, `hold`, `release`, `mark` and `resolve`.
 //!
 //! `retry` has a module of its own, which calls this one when it is given a single saga.
 
 use clap::{Args, ValueEnum};
 use saga_core::{
-    Engine, Printable, SagaId,
+    Delivery, Engine, Json, Printable, SagaId,
     operate::{HoldExit, Operator, Summary},
 };
 use serde::Serialize;
@@ -80,7 +80,7 @@ impl Act {
     }
 
     pub async fn dismiss(self) -> anyhow::Result<()> {
-        self.perform("Dismissed the mismatch of", Operator::dismiss).await
+        self.perform("Dismissed what flagged", Operator::dismiss).await
     }
 
     async fn perform(
@@ -128,6 +128,35 @@ impl Act {
             eprintln!("No node holds a lease: the saga goes on when the application runs.");
         }
         self.output.print(&ActionJson { saga, result }, || lines.join("\n"))
+    }
+}
+
+#[derive(Args)]
+pub struct Resume {
+    /// The step that the saga must be waiting at
+    #[arg(long, value_name = "NAME")]
+    step: String,
+    /// The callback's JSON, which must have that step's `resume` type
+    #[arg(long, value_name = "JSON", allow_hyphen_values = true)]
+    payload: String,
+    #[command(flatten)]
+    act: Act,
+}
+
+impl Resume {
+    pub async fn run(self) -> anyhow::Result<()> {
+        let not_json = |why| {
+            UserError::Usage(format!(
+                "--payload is not JSON: {why}. Text needs its quotes, as in '\"Paid\"'"
+            ))
+        };
+        let payload = Json::from_slice(self.payload.as_bytes()).map_err(not_json)?;
+        let (engine, operator, id) = self.act.open().await?;
+        let verb = match operator.resume(&id, &self.step, payload, &self.act.reason).await? {
+            Delivery::Duplicate => "The same callback was stored before for",
+            _ => "Stored the callback for",
+        };
+        self.act.print_result(&engine, &id, verb, ActionResult::default()).await
     }
 }
 

@@ -57,8 +57,8 @@ fn code(error: &anyhow::Error) -> u8 {
 
 fn engine_code(error: &Error) -> u8 {
     match error {
-        Error::Empty(_) => BAD_USAGE,
-        Error::NotFound(_) => NOT_FOUND,
+        Error::Empty(_) | Error::TooLarge { .. } => BAD_USAGE,
+        Error::NotFound(_) | Error::NoSuchService { .. } => NOT_FOUND,
         Error::Refused(_) => REFUSED,
         Error::Unavailable(_) | Error::Unconfirmed => UNREACHABLE,
         _ => FAILED,

@@ -51,6 +51,9 @@ pub struct Conditions {
     /// The saga's name
     #[arg(long, value_name = "NAME")]
     pub saga: Option<String>,
+    /// An indexed field of the state, and its value, such as customer=c-17
+    #[arg(long = "where", value_name = "FIELD=VALUE")]
+    field: Option<String>,
     /// Any of these statuses, such as running,failed-manual. needs-person is the whole queue
     #[arg(long)]
     status: Vec<String>,
@@ -83,6 +86,7 @@ impl Conditions {
         let statuses = if self.status.is_empty() { None } else { Some(self.status.join(",")) };
         Ok(Search::default()
             .saga(given("saga", &self.saga)?)
+            .field(given("where", &self.field)?)
             .status(given("status", &statuses)?)
             .step(given("step", &self.step)?)
             .version(given("version", &self.version)?)

@@ -7,7 +7,7 @@ use saga_core::{
 };
 
 use super::{
-    database::Database,
+    database::{Database, client},
     exit::UserError,
     output::{Output, table},
 };
@@ -29,7 +29,8 @@ pub struct Flows {
 impl Flows {
     pub async fn run(self) -> anyhow::Result<()> {
         let quiet_for = parse_age(&self.quiet_for)?;
-        let flows = FlowInspector::new(self.database.store().await?.flows());
+        let store = self.database.store().await?;
+        let flows = FlowInspector::new(store.flows());
         let Some(text) = &self.text else {
             let stalled = flows.stalled(quiet_for).await.map_err(anyhow::Error::from_boxed)?;
             return self.output.print(&stalled, || match stalled.items.as_slice() {
@@ -47,7 +48,9 @@ impl Flows {
                 flow_table(&found)
             )))?,
         };
-        let events = flows.events(&flow.last.saga_id).await.map_err(anyhow::Error::from_boxed)?;
+        let mut events =
+            flows.events(&flow.last.saga_id).await.map_err(anyhow::Error::from_boxed)?;
+        client(store).await?.inspector().hide_secrets(&mut events.items).await?;
         let row = |record: &FlowEvent| {
             [record.at.to_string(), record.service.clone(), record.event.name().to_owned()]
         };

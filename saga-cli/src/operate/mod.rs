@@ -6,11 +6,13 @@ mod database;
 mod exit;
 mod find;
 mod flows;
+mod locks;
 mod output;
 mod purge;
 mod retry;
 mod schema;
 mod serve;
+mod service;
 mod show;
 
 use clap::Subcommand;
@@ -35,8 +37,15 @@ pub enum Command {
     Mark(act::Mark),
     /// End a hold by closing the saga for good, with its effects left in place
     Resolve(act::EndHold),
-    /// Clear the mismatch that a reconciliation found
+    /// Send a callback to the step that a saga waits at
+    Resume(act::Resume),
+    /// Clear a mismatch, and the callbacks that no step took
     Dismiss(act::Act),
+    /// List the services that steps call, or pause or resume one
+    #[command(subcommand)]
+    Service(service::Service),
+    /// List the locks, with who holds each and who waits
+    Locks(locks::Locks),
     /// List the choreographed flows that have stalled, or show the events of one
     Flows(flows::Flows),
     /// Print a saga's stored graph
@@ -66,7 +75,10 @@ impl Command {
             Self::Release(end) => end.run(HoldExit::Release).await,
             Self::Mark(mark) => mark.run().await,
             Self::Resolve(end) => end.run(HoldExit::Resolve).await,
+            Self::Resume(resume) => resume.run().await,
             Self::Dismiss(act) => act.dismiss().await,
+            Self::Service(service) => service.run().await,
+            Self::Locks(locks) => locks.run().await,
             Self::Flows(flows) => flows.run().await,
             Self::Graph(graph) => graph.run().await,
             Self::Versions(versions) => versions.run().await,

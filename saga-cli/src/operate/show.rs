@@ -4,7 +4,7 @@ use clap::Args;
 use saga_core::{
     Failure, HistoryEntry, Timestamp,
     operate::{
-        JsonDiff, Report,
+        JsonDiff, Report, SagaLock,
         format::{age, truncate, waiting},
     },
 };
@@ -64,6 +64,10 @@ fn facts(report: &Report, now: Timestamp) -> String {
         let details = why.details().iter().map(|(name, value)| format!("{name}={value}"));
         format!("{why}{}", listed(details).map(|all| format!(" [{all}]")).unwrap_or_default())
     };
+    let lock = |lock: &SagaLock| match &lock.behind {
+        Some(other) => format!("{} (behind {other})", lock.name),
+        None => format!("{} ({})", lock.name, if lock.held { "held" } else { "next" }),
+    };
     let branches: usize = report.forks.iter().map(|fork| fork.branches.len()).sum();
     let unfinished: usize = report.forks.iter().map(|fork| fork.unfinished).sum();
     let root = saga.root.as_ref().unwrap_or(&saga.id);
@@ -81,15 +85,19 @@ fn facts(report: &Report, now: Timestamp) -> String {
         ("Started", Some(format!("{} ({} ago)", saga.created_at, age(now.since(saga.created_at))))),
         ("Deadline", report.deadline.map(|deadline| deadline.to_string())),
         ("Waits for", report.waiting.map(|what| waiting(what, now))),
+        ("Service", report.awaited_service().map(str::to_owned)),
+        ("Locks", listed(report.locks.iter().map(lock))),
         ("Held by", report.held_by.clone()),
         ("Stopped", report.stopped.as_ref().map(failure)),
         ("Turned back", report.failure.as_ref().map(failure)),
+        ("Stranded", report.stranded.clone()),
         ("Listener", report.listener_error.as_ref().map(|error| format!("parked: {error}"))),
         (
             "Stuck",
             report.store_error.as_ref().map(|error| format!("the store fails for it: {error}")),
         ),
         ("Mismatch", report.mismatch.clone()),
+        ("Unanswered", listed(&report.unanswered)),
         ("Branches", (branches > 0).then(forked)),
         ("Step key", report.key.as_ref().map(ToString::to_string)),
         ("Forward key", report.forward_key.as_ref().map(ToString::to_string)),

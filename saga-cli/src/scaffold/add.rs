@@ -22,7 +22,7 @@ use super::{
 
 #[derive(Args)]
 pub struct Add {
-    /// query, command, pivot, retriable, revert_before or revert_after
+    /// query, command, pivot, retriable, best_effort, revert_before or revert_after
     kind: ExecutorKind,
     /// The step's name, in any case style
     name: Name,
@@ -32,7 +32,7 @@ pub struct Add {
     /// The command of a revert_before or revert_after step
     #[arg(long, value_name = "COMMAND")]
     of: Option<String>,
-    /// The step that it leads to [default: it ends the saga, or its chain]
+    /// The step that it leads to [default: the saga's next field, or the end of its chain]
     #[arg(long, value_name = "STEP")]
     next: Option<String>,
     /// Its state, where the crate has several
@@ -231,7 +231,8 @@ fn wiring(
         (format!("In `{}`, in {}", event.path.name, display_path(&event.file)), lines.collect())
     });
     let field = (
-        "In the saga's struct, and where it is built".to_owned(),
+        "In the saga's struct, at the place where it should run, and where that is built"
+            .to_owned(),
         vec![format!("{snake}: {path},")],
     );
     let edge = vec![format!("next({path})"), format!("Ok(step.next::<{path}>(event))")];
@@ -245,7 +246,8 @@ fn wiring(
                 format!("On `{}`, in {}{instead}", command.path.name, display_path(&command.file));
             (place, vec![chain_attribute(kind, path)])
         }
-        _ => ("In the step before it, as its edge and its way out".to_owned(), edge),
+        Some(_) => ("In the step before it, as its edge and its way out".to_owned(), edge),
+        None => ("In the step before it, unless that has `next(_)`".to_owned(), edge),
     };
     [Some(module), variants, Some(field), Some(incoming_edge)].into_iter().flatten().collect()
 }

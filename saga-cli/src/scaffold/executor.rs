@@ -13,8 +13,8 @@ use super::{
 
 /// The names that an executor's file takes from the preludes, besides the traits of the kinds.
 /// A step with one of these names would shadow it.
-const RESERVED: [&str; 7] =
-    ["End", "Ok", "Revert", "RevertResult", "Step", "StepResult", "SubStep"];
+const RESERVED: [&str; 8] =
+    ["End", "Ok", "Revert", "RevertResult", "SendFor", "Step", "StepResult", "SubStep"];
 
 /// A type of the user's crate. Displays as its path from `crate`.
 #[derive(Clone, PartialEq, Eq, PartialOrd, Ord)]
@@ -48,7 +48,7 @@ pub struct CrateContext {
     pub state: TypePath,
     /// Without one, events are strings.
     pub event: Option<TypePath>,
-    /// The fake participant that `cargo saga new` generates. `add` has none.
+    /// The participant's client that `cargo saga new` generates. `add` has none.
     pub participant: Option<TypePath>,
     /// An executor may be no more visible than its state.
     pub visibility: &'static str,
@@ -58,6 +58,7 @@ pub struct CrateContext {
 pub struct Executor {
     pub kind: ExecutorKind,
     pub name: Name,
+    /// Without one, a chained step ends its chain, and any other leaves its successor to the saga.
     pub next: Option<TypePath>,
     /// The command of a chained step.
     pub of: Option<TypePath>,
@@ -82,6 +83,11 @@ impl Executor {
         self.kind.step == StepKind::Command || self.kind.step.is_irreversible()
     }
 
+    fn calls(&self, context: &CrateContext) -> bool {
+        let is_best_effort = self.kind.step == StepKind::BestEffort;
+        context.participant.is_some() && (self.has_effect() || is_best_effort)
+    }
+
     /// The variants that it needs in the enum of events.
     pub fn variants(&self) -> Vec<String> {
         let undone = (self.kind.step == StepKind::Command).then(|| self.variant("Undone"));
@@ -101,13 +107,19 @@ impl Executor {
             Some(event) => format!("{}::{}", event.name, self.variant(suffix)),
             None => format!("{:?}", self.variant(suffix).to_shouty_snake_case()),
         };
-        let call = |call: String| match &context.participant {
-            Some(_) if self.has_effect() => format!("        self.participant.{call}?;\n"),
-            _ => String::new(),
+        let call = |path: String| match self.calls(context) {
+            true if self.kind.blocking => format!(
+                "        let call = self.participant.post({path}).send_for(&step);\n        \
+                tokio::runtime::Handle::current().block_on(call.into_future())?;\n"
+            ),
+            true => format!("        self.participant.post({path}).send_for(&step).await?;\n"),
+            false => String::new(),
         };
+        let route = if self.has_effect() { "apply" } else { "tell" };
         let way_out = match &self.next {
             Some(next) => format!("next::<{}>({})", next.name, event("Done")),
-            None => format!("complete({})", event("Done")),
+            None if kind.is_chained() => format!("complete({})", event("Done")),
+            None => format!("proceed({})", event("Done")),
         };
         let mut methods = format!(
             include_str!("templates/method.rs.tmpl"),
@@ -120,7 +132,7 @@ impl Executor {
                 )
             },
             advice = advice(kind),
-            call = call(format!("apply(step.key(), {:?}).unknown()", self.name.stored())),
+            call = call(format!("\"{route}/{}\"", self.name.stored())),
             way_out = way_out,
         );
         if kind == StepKind::Command {
@@ -131,12 +143,13 @@ impl Executor {
                     "revert(&self, _state: &{state}, step: Revert<Self>) -> RevertResult<Self>"
                 ),
                 advice = "Undo by `step.forward_key()`: in doubt, `process` may not have happened.",
-                call = call("undo(step.forward_key()).retryable()".to_owned()),
+                call = call("&format!(\"undo/{}\", step.forward_key())".to_owned()),
                 way_out = format_args!("done({})", event("Undone")),
             );
         }
         Ok(format!(
             include_str!("templates/executor.rs.tmpl"),
+            http = if self.calls(context) { "use saga_http::SendFor;\n" } else { "" },
             imports = self.imports(context)?,
             attributes = self.attributes(state),
             visibility = context.visibility,
@@ -169,7 +182,10 @@ impl Executor {
                     .as_ref()
                     .map_or(format!("state = {state}"), |of| format!("of = {}", of.name)),
             ),
-            self.next.as_ref().map(|next| format!("next({})", next.name)),
+            match &self.next {
+                Some(next) => Some(format!("next({})", next.name)),
+                None => (!self.kind.step.is_chained()).then(|| "next(_)".to_owned()),
+            },
             match self.kind.step {
                 StepKind::Command => Some("in_doubt = revert".to_owned()),
                 StepKind::Pivot => Some("in_doubt = manual".to_owned()),
@@ -195,6 +211,7 @@ fn advice(kind: StepKind) -> &'static str {
         StepKind::Retriable => {
             "This is retried and cannot fail for good. Send `step.key()` with it."
         }
+        StepKind::BestEffort => "If this fails, the saga goes on without it. It is never undone.",
         StepKind::RevertBefore => "Runs before its command's `revert`, and may run twice.",
         _ => "Runs after its command's `revert`, and may run twice.",
     }

@@ -6,7 +6,8 @@ use anyhow::{Context, ensure};
 use heck::{ToSnakeCase, ToUpperCamelCase};
 use saga_core::StepKind::{self, *};
 
-pub const KINDS: [StepKind; 6] = [Query, Command, Pivot, Retriable, RevertBefore, RevertAfter];
+pub const KINDS: [StepKind; 7] =
+    [Query, Command, Pivot, Retriable, BestEffort, RevertBefore, RevertAfter];
 
 /// A kind of step, and whether its methods are plain `fn`s. It decides which trait to implement.
 #[derive(Clone, Copy)]
@@ -43,7 +44,7 @@ pub fn check_edge(
 ) -> anyhow::Result<()> {
     ensure!(!next.is_chained(), "`{from}` cannot lead to `{to}`, which runs only during an undo");
     ensure!(
-        !kind.is_irreversible() || next == Retriable,
+        !kind.is_irreversible() || next.may_follow_pivot(),
         "the {next} `{to}` follows the {kind} `{from}`, past which nothing may fail or be undone: \
          make `{to}` a retriable, or move it earlier"
     );

@@ -4,6 +4,7 @@
 
 mod add;
 mod crate_index;
+mod database;
 mod executor;
 mod files;
 mod kind;
@@ -20,7 +21,7 @@ use saga_core::Printable;
 
 #[derive(Subcommand)]
 pub enum Command {
-    /// Write a crate with a saga, its executors, a `main` on SQLite and a fault sweep
+    /// Write a crate with a saga, its executors, an HTTP participant, a `main` and a fault sweep
     New(new::New),
     /// Write one executor into a crate, and print the lines that wire it in
     Add(add::Add),

@@ -11,6 +11,7 @@ use anyhow::{Context, ensure};
 use clap::Args;
 
 use super::{
+    database::Database,
     executor::{CrateContext, Executor, TypePath},
     files,
     name::Name,
@@ -23,9 +24,9 @@ const EDITION: &str = "2024";
 
 /// Names that the new crate cannot have: those of its dependencies, those that Cargo reserves, and
 /// those of other types in the generated code.
-const RESERVED: &str = "alloc core proc_macro saga_core saga_macros saga_store_seaorm serde std test \
-    tokio build deps examples incremental box duration engine error event participant \
-    result sea_orm_store state status sweep";
+const RESERVED: &str = "alloc axum core proc_macro reqwest saga_core saga_http saga_macros \
+    saga_store_seaorm serde std test tokio build deps examples incremental box duration engine \
+    error event mock_server participant result sea_orm_store stand_in state status sweep tcp_listener";
 
 /// Without it, Cargo refuses to build a crate below a workspace that does not list it.
 const OWN_WORKSPACE: &str = "\n# To join the workspace above, delete this table and add the crate to its `members`.\n[workspace]\n";
@@ -36,16 +37,19 @@ pub struct New {
     dir: PathBuf,
     /// The steps in order, as KIND:NAME,KIND:NAME
     ///
-    /// A kind is query, command, pivot or retriable or, right after a command, revert_before or
-    /// revert_after. With `blocking-` in front, the step has plain `fn`s.
+    /// A kind is query, command, pivot, retriable or best_effort or, right after a command,
+    /// revert_before or revert_after. With `blocking-` in front, the step has plain `fn`s.
     #[arg(
         long,
-        default_value = "query:check_user,command:reserve_stock,pivot:charge,retriable:notify"
+        default_value = "query:check_user,command:reserve_stock,pivot:charge,retriable:ship,best_effort:notify"
     )]
     steps: Plan,
     /// The name of the crate and its saga [default: the folder's]
     #[arg(long)]
     name: Option<String>,
+    /// Where the sagas are stored
+    #[arg(long, default_value = "sqlite", ignore_case = true)]
+    database: Database,
     #[command(flatten)]
     sdk: Sdk,
 }
@@ -54,9 +58,19 @@ impl New {
     pub fn run(self) -> anyhow::Result<String> {
         let name = self.name().context("cannot name the crate (--name gives it another name)")?;
         let mut files = self.files(&name)?;
-        // The folder may be a fresh clone that already has a `.gitignore`. Keep that one.
-        if self.dir.join(".gitignore").symlink_metadata().is_err() {
-            files.push((".gitignore".into(), include_str!("templates/gitignore.tmpl").to_owned()));
+        let readme = format!(
+            include_str!("templates/readme.md.tmpl"),
+            package = name.stored(),
+            saga = name.camel,
+            database = self.database.title(),
+            setup = self.database.setup(),
+        );
+        // The folder may be a fresh clone that already has these. Keep them.
+        let gitignore = include_str!("templates/gitignore.tmpl").to_owned();
+        for (file, text) in [(".gitignore", gitignore), ("README.md", readme)] {
+            if self.dir.join(file).symlink_metadata().is_err() {
+                files.push((file.into(), text));
+            }
         }
         let files = Vec::from_iter(files.into_iter().map(|(to, text)| (self.dir.join(to), text)));
         files::create(&files, EDITION)?;
@@ -67,7 +81,8 @@ impl New {
         Ok(format!(
             include_str!("templates/welcome.txt.tmpl"),
             saga = name.camel,
-            dir = self.dir.display()
+            dir = self.dir.display(),
+            database = self.database.title(),
         ))
     }
 
@@ -85,7 +100,7 @@ impl New {
 
     fn files(&self, name: &Name) -> anyhow::Result<Vec<(PathBuf, String)>> {
         let Plan(steps) = &self.steps;
-        let [core, store] = self.sdk.sources()?;
+        let [core, http, store] = self.sdk.sources()?;
         let package = name.snake.replace('_', "-");
         let library = &name.snake;
         let saga = &name.camel;
@@ -97,7 +112,9 @@ impl New {
             package = package,
             edition = EDITION,
             core = core,
+            http = http,
             store = store,
+            database = self.database.feature(),
         );
         let lib = format!(
             include_str!("templates/lib.rs.tmpl"),
@@ -122,7 +139,7 @@ impl New {
         );
         let main = format!(
             include_str!("templates/main.rs.tmpl"),
-            package = package,
+            url = self.database.url(&package),
             library = library,
             saga = saga
         );
@@ -138,6 +155,7 @@ impl New {
             ("src/lib.rs".into(), lib),
             ("src/main.rs".into(), main),
             ("src/participant.rs".into(), include_str!("templates/participant.rs.tmpl").to_owned()),
+            ("src/stand_in.rs".into(), include_str!("templates/stand_in.rs.tmpl").to_owned()),
             ("src/state.rs".into(), state),
             ("src/steps/mod.rs".into(), modules),
             ("tests/sweep.rs".into(), sweep),

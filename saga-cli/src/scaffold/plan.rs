@@ -1,4 +1,4 @@
-//! Parses the `--steps` of `cargo saga new`, checks their order and links each step to the next.
+//! Parses the `--steps` of `cargo saga new`, checks their order and links the steps of each chain.
 
 use std::str::FromStr;
 
@@ -43,7 +43,11 @@ impl Plan {
             bail!("two steps would be stored as \"{stored}\": give one another name");
         }
         let path = Some(path_of(&step));
-        // Link it to the last forward step, or to one of the chained steps listed after that.
+        let mut irreversible = self.0.iter().filter(|earlier| earlier.kind.step.is_irreversible());
+        if let Some(earlier) = irreversible.next_back().filter(|_| !kind.is_chained()) {
+            check_edge((earlier.kind.step, &earlier.name.snake), (kind, name))?;
+        }
+        // A chained step follows the last forward step, or a chained one that is listed after that.
         let forward = self.0.iter().rposition(|earlier| !earlier.kind.step.is_chained());
         match &mut self.0[forward.unwrap_or_default()..] {
             [command, chained @ ..]
@@ -58,11 +62,7 @@ impl Plan {
             _ if kind.is_chained() => {
                 bail!("the {kind} `{name}` belongs to a command: list it right after one")
             }
-            [previous, ..] => {
-                check_edge((previous.kind.step, &previous.name.snake), (kind, name))?;
-                previous.next = path;
-            }
-            [] => {}
+            _ => {}
         }
         self.0.push(step);
         Ok(())

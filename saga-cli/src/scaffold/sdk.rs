@@ -5,7 +5,7 @@ use std::path::{Path, PathBuf};
 use anyhow::{Context, ensure};
 use clap::Args;
 
-const CRATES: [&str; 2] = ["saga-core", "saga-store-seaorm"];
+const CRATES: [&str; 3] = ["saga-core", "saga-http", "saga-store-seaorm"];
 
 #[derive(Args)]
 #[group(multiple = false)]
@@ -19,15 +19,15 @@ pub struct Sdk {
 }
 
 impl Sdk {
-    /// The `path = ...` or `git = ...` of the core and of the store.
-    pub fn sources(&self) -> anyhow::Result<[String; 2]> {
+    /// The `path = ...` or `git = ...` of the core, the HTTP crate and the store.
+    pub fn sources(&self) -> anyhow::Result<[String; 3]> {
         if let Some(url) = self.sdk_git.as_deref().map(str::trim) {
             ensure!(
                 url.contains("://"),
                 "--sdk-git takes a URL such as https://HOST/REPOSITORY or ssh://git@HOST/REPOSITORY"
             );
             let source = entry("git", url)?;
-            return Ok([source.clone(), source]);
+            return Ok(CRATES.map(|_| source.clone()));
         }
         let root = match &self.sdk_path {
             Some(root) => checkout(root)?,
@@ -35,10 +35,10 @@ impl Sdk {
                 .ok()
                 .context("say where the SDK is, with --sdk-path DIR or --sdk-git URL")?,
         };
-        let [core, store] = CRATES.map(|name| {
+        let [core, http, store] = CRATES.map(|name| {
             entry("path", root.join(name).to_str().context("the SDK's path must be UTF-8")?)
         });
-        Ok([core?, store?])
+        Ok([core?, http?, store?])
     }
 }
 

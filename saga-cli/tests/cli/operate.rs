@@ -5,8 +5,9 @@ use std::{path::Path, process::Stdio};
 use saga_core::Status;
 use saga_tests::{
     TestDb,
+    delivery::{Deliver, Depot, Parcel},
     kiosk::{CARD, Fate, HOSTILE, Kiosk},
-    on_every_database, on_stores,
+    leaky, on_every_database, on_stores,
 };
 use serde_json::Value;
 use tokio::io::{AsyncBufReadExt, BufReader};
@@ -16,7 +17,10 @@ use crate::{Ran, command, run};
 on_every_database!(stuck_saga_is_found_by_its_key_held_and_retried);
 on_stores!([sqlite]:
     each_action_has_its_effect,
+    services_are_paused_and_resumed_and_locks_are_listed,
+    saga_is_found_by_a_field_and_given_its_callback,
     stored_text_cannot_drive_the_terminal,
+    no_output_shows_a_secret_that_only_the_application_marks,
     mistakes_have_their_own_exit_codes,
     catalog_is_read_from_the_database,
     old_tables_are_migrated_only_on_request,
@@ -53,6 +57,45 @@ async fn stuck_saga_is_found_by_its_key_held_and_retried(db: TestDb) {
 
     assert_eq!(kiosk.outcome("order-1042").await, Status::Compensated);
     assert_eq!(kiosk.bank.refunds(), ["order-1042"]);
+}
+
+async fn services_are_paused_and_resumed_and_locks_are_listed(db: TestDb) {
+    let [first, second] = saga_tests::wallet::two_waiting(db.engine().await, "7").await;
+
+    let paused = saga(&db, "service pause PSP -r upgrade").await.printed();
+    assert!(paused.contains("paused") && paused.contains(": upgrade"), "{paused}");
+    saga(&db, "service pause bank -r upgrade").await.refused(3, "[psp]");
+    assert_eq!(json(&db, "service list").await[0]["waiting"], 1);
+    let locks = saga(&db, "locks").await.printed();
+    assert!([first.id(), second.id()].iter().all(|id| locks.contains(id.as_str())), "{locks}");
+    let shown = saga(&db, "show second").await.printed();
+    assert!(shown.contains(&format!("wallet:7 (behind {})", first.id())), "{shown}");
+
+    saga(&db, "service resume psp").await.printed();
+    assert_eq!(second.wait().await.unwrap().status(), Status::Succeeded);
+}
+
+async fn saga_is_found_by_a_field_and_given_its_callback(db: TestDb) {
+    let engine = Depot::default().register(db.engine().await).build().await.unwrap();
+    let run = engine.start::<Deliver>("order-1", Parcel::new("pi-1")).await.unwrap();
+    engine.start::<Deliver>("order-2", Parcel::new("pi-2")).await.unwrap();
+    run.wait_idle().await.unwrap();
+
+    for line in ["list --where Payment-Id=pi-1", "list pi-1"] {
+        let list = saga(&db, line).await.printed();
+        assert!(list.contains("order-1") && !list.contains("order-2"), "{list}");
+    }
+    saga(&db, "list --where client=c-17").await.refused(2, "customer");
+    let resume =
+        |step, payload| format!("resume order-1 -r phoned --step {step} --payload {payload}");
+    let decline = r#"{"approved":false,"note":""}"#;
+    saga(&db, &resume("review", decline)).await.refused(4, "authorize");
+    saga(&db, &resume("authorize", "Paid")).await.refused(2, "not JSON");
+    saga(&db, &resume("authorize", decline)).await.printed();
+
+    assert_eq!(run.wait().await.unwrap().status(), Status::Compensated);
+    let shown = saga(&db, "show order-1").await.printed();
+    assert!(shown.lines().any(|line| line.contains("ada") && line.contains("phoned")), "{shown}");
 }
 
 async fn each_action_has_its_effect(db: TestDb) {
@@ -159,4 +202,20 @@ async fn old_tables_are_migrated_only_on_request(db: TestDb) {
     assert_eq!(saga(&db, "migrate").await.printed(), "Migrated the tables from format 1 to 2.\n");
     assert_eq!(saga(&db, "migrate").await.printed(), "The tables are in the current format.\n");
     assert!(saga(&db, "show paused").await.printed().contains("RUNNING"));
+}
+
+async fn no_output_shows_a_secret_that_only_the_application_marks(db: TestDb) {
+    let (_engine, tree) = leaky::run(db.engine().await).await;
+    let flow = format!("flows {}", leaky::store_flow(&db).await);
+    let shows = tree.iter().map(|id| format!("show {id} --all"));
+
+    let mut printed = String::new();
+    for line in shows.chain(["list", "locks", "flows", &flow].map(String::from)) {
+        printed += &saga(&db, &line).await.printed();
+        printed += &saga(&db, &format!("{line} --json")).await.printed();
+        leaky::assert_hidden(&line, &printed);
+    }
+
+    assert!(printed.contains(leaky::PLAIN) && printed.contains("[secret] is closed"));
+    assert!(printed.contains("to [secret]") && printed.contains("Private Lane"));
 }

@@ -19,8 +19,23 @@ async fn names_work_in_any_case_style() {
     let read = |file: &str| fs::read_to_string(folder.path().join("MyShop").join(file)).unwrap();
     assert!(read("Cargo.toml").contains("name = \"my-shop\""));
     assert!(read("src/steps/check_user.rs").contains("impl Query for CheckUser"));
-    assert!(read("src/steps/reserve_stock.rs").contains("ChargeCard>("));
+    assert!(read("src/steps/reserve_stock.rs").contains("\"apply/reserve-stock\""));
     assert!(read("src/steps/send_mail.rs").contains("impl Retriable for SendMail"));
+}
+
+#[tokio::test]
+async fn no_step_of_a_new_saga_names_another() {
+    let folder = tempfile::tempdir().unwrap();
+    let steps = ["check_user", "reserve_stock", "charge", "ship", "notify"];
+
+    saga(folder.path(), &["new", "shop", "--database", "PostgreSQL"]).await.printed();
+
+    let read = |file: &str| fs::read_to_string(folder.path().join("shop").join(file)).unwrap();
+    for source in steps.map(|step| read(&format!("src/steps/{step}.rs"))) {
+        assert!(source.contains("next(_)") && !source.contains("crate::steps"), "{source}");
+    }
+    assert!(read("Cargo.toml").contains("features = [\"postgres\"]"));
+    assert!(read("README.md").contains("DATABASE_URL=postgres://"));
 }
 
 #[tokio::test]
@@ -30,6 +45,7 @@ async fn plan_that_would_not_compile_is_refused_with_the_reason() {
         ("query:type", "`type` is a Rust keyword"),
         ("query:check_user,command:CheckUser", "two steps would be stored as \"check-user\""),
         ("pivot:charge,command:reserve", "past which nothing may fail or be undone"),
+        ("pivot:charge,best_effort:tell,query:look", "`look` follows the pivot `charge`"),
         ("query:look,revert_after:tell", "list it right after one"),
         ("comand:reserve", "is not a kind of step"),
         ("query:../../escape", "only ASCII letters"),

@@ -32,9 +32,7 @@ impl FlowSearch {
         } else {
             inspector(ctx)?.lookup(&self.q).await
         };
-        let mut found = found.map_err(unavailable)?;
-        found.items.iter_mut().for_each(|flow| redact_event(ctx, &mut flow.last));
-        Ok(found)
+        found.map_err(unavailable)
     }
 }
 
@@ -50,7 +48,14 @@ impl Flow {
         let missing = || HttpError::new(StatusCode::NOT_FOUND, format!("there is no flow {id}"));
         let summary = found.items.into_iter().find(|flow| flow.last.saga_id == *id);
         let mut events = inspector(ctx)?.events(id).await.map_err(unavailable)?;
-        events.items.iter_mut().for_each(|event| redact_event(ctx, event));
+        // The service that published an event may mark no secrets, so a viewer sees none of its fields.
+        if !ctx.may_act() {
+            events
+                .items
+                .iter_mut()
+                .for_each(|it| it.event = StoredEvent::new(it.event.name(), None));
+        }
+        ctx.inspector.hide_secrets(&mut events.items).await?;
         Ok(Self { summary: summary.ok_or_else(missing)?, events })
     }
 }
@@ -62,11 +67,4 @@ fn inspector(ctx: &RequestContext) -> Result<&FlowInspector, HttpError> {
 
 fn unavailable(error: BoxError) -> HttpError {
     HttpError::new(StatusCode::SERVICE_UNAVAILABLE, error)
-}
-
-/// An event has no way to mark a field as secret, so a viewer sees none of its fields.
-fn redact_event(ctx: &RequestContext, record: &mut FlowEvent) {
-    if !ctx.may_act() {
-        record.event = StoredEvent::new(record.event.name(), None);
-    }
 }

@@ -9,7 +9,6 @@ use saga_core::{
 
 /// One page stops reading states once it has read this many bytes.
 const STATE_BUDGET: usize = 2 * 1024 * 1024;
-const STATES_AT_ONCE: usize = 8;
 const CHANGES_SHOWN: usize = 12;
 
 /// The last `size` entries before journal position `before`. Entries of one position stay together.
@@ -35,19 +34,8 @@ pub(crate) async fn state_changes(
     // The last state before the window is read too, to compare the first one with.
     let newest_first: Vec<_> =
         stored(window.clone()).chain(stored(0..window.start).take(1)).collect();
-    let mut states = Vec::new();
-    let mut bytes = 0;
-    for positions in newest_first.chunks(STATES_AT_ONCE) {
-        if bytes > STATE_BUDGET {
-            break;
-        }
-        for (seq, state) in
-            positions.iter().zip(inspector.states(&report.summary, positions).await?)
-        {
-            bytes += state.as_ref().map_or(0, |state| state.as_str().len());
-            states.push((*seq, state));
-        }
-    }
+    let states = inspector.states_within(&report.summary, &newest_first, STATE_BUDGET).await?;
+    let states = Vec::from_iter(newest_first.into_iter().zip(states));
     let compare = |[(seq, after), (_, before)]: &[(u32, Option<_>); 2]| {
         Some((*seq, JsonDiff::between(before.as_ref(), after.as_ref()?, CHANGES_SHOWN)))
     };

@@ -5,3 +5,4 @@ pub(crate) mod flows;
 pub(crate) mod history;
 pub(crate) mod overview;
 pub(crate) mod redact;
+pub(crate) mod service;

@@ -6,9 +6,11 @@ mod bulk_retry;
 mod components;
 mod error;
 mod flows;
+mod locks;
 mod overview;
 mod saga;
 mod search;
+mod services;
 mod session;
 mod versions;
 
@@ -27,6 +29,9 @@ pub(crate) fn routes() -> Router {
         .route("/sagas/{id}", get(saga::show).post(saga::act))
         .route("/flows", get(flows::list))
         .route("/flows/{id}", get(flows::show))
+        .route("/services", get(services::show))
+        .route("/services/{name}", post(services::act))
+        .route("/locks", get(locks::show))
         .route("/versions", get(versions::show))
         .route("/versions/{saga}/{version}", get(versions::show_one))
         .route("/retry", get(bulk_retry::show).post(bulk_retry::start))

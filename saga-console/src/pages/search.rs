@@ -111,6 +111,9 @@ fn form(ctx: &RequestContext, search: &Search, graphs: &[Graph]) -> Markup {
     html! {
         form.card.filters action=(ctx.url("/sagas")) {
             label.span { "Business key or id" input name="q" value=(search.id_or_key) autocomplete="off"; }
+            @if !search.field.is_empty() || graphs.iter().any(|graph| !graph.indexed.is_empty()) {
+                label.span { "Indexed field" input name="where" value=(search.field) placeholder="such as customer=c-17"; }
+            }
             label { "Status" (select("status", &search.status, statuses.collect())) }
             label { "Saga" (select("saga", &search.saga, any_of(sagas))) }
             label { "Step" (select("step", &search.step, any_of(steps))) }

@@ -15,7 +15,9 @@ use layout::{
     topo::layout::VisualGraph,
 };
 use parking_lot::Mutex;
-use saga_core::{Graph, GraphId};
+use saga_core::{Graph, GraphId, GraphStep, Wait};
+
+use super::graph_boxes::boxes_and_edges;
 
 const BOX_HEIGHT: f64 = 48.0;
 const MIN_BOX_WIDTH: f64 = 156.0;
@@ -36,13 +38,24 @@ const LEAN_DIVISOR: f64 = 2.5;
 /// The curve of an arrow from a box to itself, relative to the middle of the box's right side.
 const SELF_LOOP: [(f64, f64); 4] = [(0.0, -10.0), (26.0, -18.0), (26.0, 18.0), (0.0, 10.0)];
 
-/// A step, or the branches of one child saga.
+/// A step, or the head of the branches of one child saga.
 pub(crate) struct GraphBox {
     pub name: String,
-    /// For branches, the step that forks them.
-    pub forked_by: Option<String>,
+    pub role: BoxRole,
+    /// The index of the head of the branch that it is in.
+    pub branch: Option<usize>,
     pub corner: Point,
     pub size: Point,
+}
+
+#[derive(PartialEq)]
+pub(crate) enum BoxRole {
+    /// It is `None` if a damaged graph lacks the step.
+    Step(Option<Box<GraphStep>>),
+    Branches {
+        forked_by: String,
+        wait: Wait,
+    },
 }
 
 pub(crate) struct Edge {
@@ -62,12 +75,12 @@ pub(crate) struct Layout {
 }
 
 #[derive(Default)]
-pub(crate) struct LayoutCache(Mutex<HashMap<GraphId, Arc<Layout>>>);
+pub(crate) struct LayoutCache(Mutex<HashMap<Vec<GraphId>, Arc<Layout>>>);
 
 impl LayoutCache {
     /// `None` if `layout-rs` panics on the graph.
     pub(crate) async fn of(&self, graph: &Arc<Graph>) -> Option<Arc<Layout>> {
-        let id = graph.id();
+        let id = ids(graph);
         if let Some(known) = self.0.lock().get(&id) {
             return Some(known.clone());
         }
@@ -77,11 +90,23 @@ impl LayoutCache {
     }
 }
 
+/// A branch may change while its parent's id stays the same.
+fn ids(graph: &Graph) -> Vec<GraphId> {
+    std::iter::once(graph.id()).chain(graph.branches.iter().flat_map(ids)).collect()
+}
+
 impl GraphBox {
-    fn new(name: &str, forked_by: Option<&String>) -> Self {
+    pub(super) fn new(name: &str, role: BoxRole, branch: Option<usize>) -> Self {
         let width = (name.chars().count() as f64 * LETTER_WIDTH + BOX_PADDING).max(MIN_BOX_WIDTH);
         let size = Point::new(width, BOX_HEIGHT);
-        Self { name: name.to_owned(), forked_by: forked_by.cloned(), corner: Point::zero(), size }
+        Self { name: name.to_owned(), role, branch, corner: Point::zero(), size }
+    }
+
+    pub(crate) fn forked_by(&self) -> Option<&String> {
+        match &self.role {
+            BoxRole::Branches { forked_by, .. } => Some(forked_by),
+            BoxRole::Step(_) => None,
+        }
     }
 }
 
@@ -167,42 +192,6 @@ fn route(from: &GraphBox, to: &GraphBox, via: &[Point]) -> Vec<Point> {
         [Point::new(a.x, between), Point::new(b.x, between), *b]
     };
     std::iter::once(stops[0]).chain(stops.array_windows().flat_map(bend)).collect()
-}
-
-/// The boxes and edges, not yet placed. They are listed breadth first from the start step, so that
-/// only the edges that close a loop point up.
-fn boxes_and_edges(graph: &Graph) -> (Vec<GraphBox>, Vec<Edge>) {
-    let mut boxes = vec![GraphBox::new(&graph.start, None)];
-    let mut edges = Vec::new();
-    let mut connect = |from, to, undoes| edges.push(Edge { from, to, undoes, path: String::new() });
-    let place = |boxes: &mut Vec<GraphBox>, name: &str, forked_by: Option<&String>| {
-        let same = |item: &GraphBox| item.name == name && item.forked_by.as_ref() == forked_by;
-        boxes.iter().position(same).unwrap_or_else(|| {
-            boxes.push(GraphBox::new(name, forked_by));
-            boxes.len() - 1
-        })
-    };
-    for from in 0.. {
-        let Some(item) = boxes.get(from) else { break };
-        let step = graph.step(item.forked_by.as_ref().unwrap_or(&item.name));
-        let Some(step) = step else { continue };
-        if item.forked_by.is_some()
-            && let Some(fork) = &step.fork
-        {
-            connect(from, place(&mut boxes, &fork.join, None), false);
-            continue;
-        }
-        for chain in step.revert_before.iter().chain(&step.revert_after) {
-            connect(from, place(&mut boxes, chain, None), true);
-        }
-        for next in &step.next {
-            connect(from, place(&mut boxes, next, None), step.kind.is_chained());
-        }
-        for child in step.fork.iter().flat_map(|fork| &fork.sagas) {
-            connect(from, place(&mut boxes, child, Some(&step.name)), false);
-        }
-    }
-    (boxes, edges)
 }
 
 /// A render backend that draws nothing. It records, by edge index, the points at which `layout-rs`

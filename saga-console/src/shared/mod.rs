@@ -4,6 +4,7 @@
 
 pub(crate) mod bulk_retry;
 pub(crate) mod counts;
+mod graph_boxes;
 pub(crate) mod graph_layout;
 
 use saga_core::{

@@ -7,21 +7,30 @@ use bytes::Bytes;
 use futures_util::future::BoxFuture;
 
 use super::{
+    branch_states::StoredBranch,
+    codec::Codec,
     context::{StepContext, Wake},
     error::Fault,
-    state::{Codec, SagaState},
+    state::{self, SagaState},
     transition::RawTransition,
 };
 use crate::model::{
     Name,
     failure::Failure,
     json::{Json, JsonError},
+    loss::Reading,
 };
 
 /// A state as JSON and, if it has been parsed already, as a value.
 pub(crate) struct Snapshot {
     pub bytes: Bytes,
     pub loaded: Option<Box<dyn Any + Send>>,
+}
+
+impl Snapshot {
+    pub fn as_any(&self) -> Option<&dyn Any> {
+        self.loaded.as_deref().map(|state| state as &dyn Any)
+    }
 }
 
 pub(crate) struct Attempt {
@@ -31,8 +40,8 @@ pub(crate) struct Attempt {
     /// Set after `pause_then_complete`: a valid callback ends the chain without calling the executor.
     pub callback_completes: bool,
     pub paused_state: Option<Bytes>,
-    /// The step that forked, and its branches' final states.
-    pub joined: Option<(Name, Vec<Bytes>)>,
+    /// The executor that forked, and its branches' results.
+    pub joined: Option<(Name, Vec<StoredBranch>)>,
     pub undo: Option<Undo>,
 }
 
@@ -70,7 +79,7 @@ impl Attempt {
     pub(super) fn take_state<S: SagaState>(&mut self) -> Result<Box<S>, Uncalled> {
         match self.state.loaded.take().map(<Box<dyn Any + Send>>::downcast) {
             Some(Ok(state)) => Ok(state),
-            _ => S::CODEC.load(&self.state.bytes).map(Box::new).map_err(Uncalled::Unloadable),
+            _ => state::load::<S>(&self.state.bytes).map(Box::new).map_err(Uncalled::Unloadable),
         }
     }
 
@@ -79,16 +88,20 @@ impl Attempt {
             Wake::First => return Ok(Wake::First),
             Wake::TimedOut => return Ok(Wake::TimedOut),
             Wake::Resumed(payload) => {
-                read_payload(codec, payload).map_err(Uncalled::BadCallback)?
+                read_payload(codec, payload, Reading::Partial).map_err(Uncalled::BadCallback)?
             }
         };
         if self.callback_completes { Err(Uncalled::Completed) } else { Ok(Wake::Resumed(payload)) }
     }
 }
 
-pub(super) fn read_payload<P>(codec: Option<Codec<P>>, payload: &Json) -> Result<P, JsonError> {
+pub(super) fn read_payload<P>(
+    codec: Option<Codec<P>>,
+    payload: &Json,
+    reading: Reading,
+) -> Result<P, JsonError> {
     let codec = codec.ok_or_else(|| JsonError("the step takes no callback".to_owned()))?;
-    codec.load(payload.as_str().as_bytes())
+    codec.read(payload.as_str().as_bytes(), &[], reading)
 }
 
 /// The typed view of an attempt that one executor method takes.

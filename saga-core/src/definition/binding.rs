@@ -1,23 +1,26 @@
 //! Erases an executor's type, so that one engine can run every saga.
 
-use std::{sync::Arc, time::Duration};
+use std::{any::Any, sync::Arc, time::Duration};
 
 use bytes::Bytes;
 
 use super::{
     attempt::{Attempt, Handle, Outcome, Runner, Snapshot, Uncalled, read_payload},
     check::Check,
+    context::Placement,
     error::{Fault, IntoFault},
     executor::Executor,
     kinds::*,
     revert::{Revert, SubStep},
-    state::SagaState,
+    state,
     step::Step,
     transition::Transition,
 };
 use crate::model::{
     failure::Cause,
+    field_spec::ExecutorId,
     json::{Json, JsonError},
+    loss::Reading,
     retry::RetryPolicy,
 };
 
@@ -34,24 +37,63 @@ impl Policy {
     }
 }
 
-/// Checks that a callback's payload has the type that the step declared.
-pub(crate) type PayloadCheck = fn(&Json) -> Result<(), JsonError>;
+/// The type of a method's callbacks, erased.
+#[derive(Clone, Copy)]
+pub(crate) struct PayloadType {
+    pub check: fn(&Json, Reading) -> Result<(), JsonError>,
+    /// The part of a payload that the type reads, if it can write that and load it back.
+    pub known_part: fn(&Json) -> Option<Json>,
+}
+
+macro_rules! payload_type {
+    ($codec:expr) => {
+        Self {
+            check: |payload, reading| read_payload($codec, payload, reading).map(drop),
+            known_part: |payload| {
+                let known = read_payload($codec, payload, Reading::Partial).ok()?;
+                Json::from_slice(&$codec?.store(&known, Vec::new()).ok()?.0).ok()
+            },
+        }
+    };
+}
+
+impl PayloadType {
+    pub fn of<E: Executor>() -> Self {
+        payload_type!(E::RESUME)
+    }
+
+    pub fn of_revert<E: Executor>() -> Self {
+        payload_type!(E::REVERT_RESUME)
+    }
+}
+
+const DEFAULT_KEY_LIFETIME: Duration = Duration::from_hours(24);
+
+/// A `lock` function, which is given a stored state and, if that has been loaded, its value.
+pub(crate) type LockNames =
+    Arc<dyn Fn(&[u8], Option<&dyn Any>) -> Result<Vec<String>, JsonError> + Send + Sync>;
 
 /// An executor with its types erased. It has a runner for each method that its kind has.
 #[derive(Clone)]
 pub(crate) struct BoundStep {
-    pub name: &'static str,
+    pub executor: ExecutorId,
+    pub placement: Placement,
     pub service: Option<&'static str>,
     pub policy: Policy,
+    /// Whether a time-out gives it the state from before the step.
+    pub rewinds: bool,
+    /// For how long the participant remembers a key.
+    pub key_lifetime: Duration,
+    pub lock: Option<LockNames>,
     pub process: Option<Runner>,
     pub confirm: Option<Runner>,
     /// A command's `revert`, or a chained step's `run`.
     pub revert: Option<Runner>,
-    pub takes: PayloadCheck,
-    pub revert_takes: PayloadCheck,
+    pub takes: PayloadType,
+    pub revert_takes: PayloadType,
 }
 
-/// Builds a `BoundStep`. The macro calls the method that is named after the executor's kind.
+/// Joins an executor to the trait of its kind, which it must therefore implement.
 pub struct Binding<E> {
     executor: Arc<E>,
     pub(super) step: BoundStep,
@@ -84,6 +126,7 @@ macro_rules! runner {
 
 macro_rules! kinds {
     ($($bind:ident: $mode:tt $kind:ident { $($slot:ident = $method:ident($handle:ident)),+ })*) => {$(
+        #[doc = concat!("Requires [`", stringify!($kind), "`].")]
         pub fn $bind(mut self) -> Self
         where
             E: $kind,
@@ -98,18 +141,40 @@ macro_rules! kinds {
 }
 
 impl<E: Executor + Send + Sync> Binding<E> {
+    #[doc(hidden)]
     pub fn new(executor: E, policy: Policy) -> Self {
         let step = BoundStep {
-            name: E::SPEC.link.name,
+            executor: E::SPEC.executor,
+            placement: Placement { name: E::SPEC.link.name, successor: None },
             service: E::SPEC.service,
             policy,
+            rewinds: E::SPEC.rewinds,
+            key_lifetime: DEFAULT_KEY_LIFETIME,
+            lock: None,
             process: None,
             confirm: None,
             revert: None,
-            takes: |payload| read_payload(E::RESUME, payload).map(drop),
-            revert_takes: |payload| read_payload(E::REVERT_RESUME, payload).map(drop),
+            takes: PayloadType::of::<E>(),
+            revert_takes: PayloadType::of_revert::<E>(),
         };
         Self { executor: Arc::new(executor), step }
+    }
+
+    #[doc(hidden)]
+    pub fn key_lifetime(mut self, lifetime: Duration) -> Self {
+        self.step.key_lifetime = lifetime;
+        self
+    }
+
+    #[doc(hidden)]
+    pub fn lock(mut self, names: fn(&E::State) -> Vec<String>) -> Self {
+        self.step.lock = Some(Arc::new(move |stored, loaded| {
+            Ok(match loaded.and_then(<dyn Any>::downcast_ref) {
+                Some(state) => names(state),
+                None => names(&state::load(stored)?),
+            })
+        }));
+        self
     }
 
     kinds! {
@@ -117,6 +182,7 @@ impl<E: Executor + Send + Sync> Binding<E> {
         command: async Command { process = process(Step), revert = revert(Revert) }
         pivot: async Pivot { process = process(Step) }
         retriable: async Retriable { process = process(Step) }
+        best_effort: async BestEffort { process = process(Step) }
         revert_before: async RevertBefore { revert = run(SubStep) }
         revert_after: async RevertAfter { revert = run(SubStep) }
         confirm: async Confirm { confirm = confirm(Check) }
@@ -124,6 +190,7 @@ impl<E: Executor + Send + Sync> Binding<E> {
         blocking_command: blocking BlockingCommand { process = process(Step), revert = revert(Revert) }
         blocking_pivot: blocking BlockingPivot { process = process(Step) }
         blocking_retriable: blocking BlockingRetriable { process = process(Step) }
+        blocking_best_effort: blocking BlockingBestEffort { process = process(Step) }
         blocking_revert_before: blocking BlockingRevertBefore { revert = run(SubStep) }
         blocking_revert_after: blocking BlockingRevertAfter { revert = run(SubStep) }
         blocking_confirm: blocking BlockingConfirm { confirm = confirm(Check) }
@@ -147,7 +214,7 @@ pub(crate) fn close<E: Executor, H: Handle>(
     let stored = match result {
         Ok(transition) => transition.raw.and_then(|raw| {
             if H::WRITES {
-                (bytes, *state) = E::State::CODEC.store(&state, bytes.len())?;
+                (bytes, *state) = state::store::<E::State>(&state, bytes.len())?;
             }
             Ok(raw)
         }),

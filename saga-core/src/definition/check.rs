@@ -5,11 +5,11 @@ use std::{marker::PhantomData, sync::Arc};
 use super::{
     attempt::{Attempt, Handle, Uncalled},
     context::{StepContext, handle},
+    event::IntoEvent,
     executor::Executor,
-    markers::{Ends, IsCommand, IsPivot, JoinsAt, LeadsTo},
-    state::IntoEvent,
+    markers::{Ends, HasBranches, IsCommand, IsPivot, LeadsTo, Proceeds},
     step::forked,
-    transition::{EventOf, Exit, RawTransition, Transition, successor},
+    transition::{EventOf, Exit, RawTransition, Transition},
 };
 
 /// The handle of a `confirm`. Its `key()` is the one that `process` had.
@@ -47,7 +47,15 @@ impl<E: Executor> Check<E> {
     where
         E: IsPivot + LeadsTo<N>,
     {
-        Transition::new(event, Exit::Next(successor::<E, N>()))
+        Transition::new(event, Exit::Next(self.placement.edge::<E, N>()))
+    }
+
+    /// The pivot happened. The saga goes on to the successor that it has chosen, or to its end.
+    pub fn applied_and_proceed(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+    where
+        E: IsPivot + Proceeds,
+    {
+        Transition::new(event, self.placement.proceed())
     }
 
     /// The pivot happened. The saga ends.
@@ -59,13 +67,13 @@ impl<E: Executor> Check<E> {
     }
 
     /// The pivot happened. The saga starts its branches, with a tuple or a `Vec` of their states.
-    pub fn applied_and_fork<Join>(
+    pub fn applied_and_fork(
         &self,
-        states: <E as JoinsAt<Join>>::States,
+        states: E::States,
         event: impl IntoEvent<EventOf<E>>,
     ) -> Transition<E>
     where
-        E: IsPivot + JoinsAt<Join>,
+        E: IsPivot + HasBranches,
     {
         forked(&states, event)
     }

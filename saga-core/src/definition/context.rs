@@ -1,10 +1,16 @@
 //! The keys, token, attempt number and hints that every step handle gives access to.
 
-use std::{collections::BTreeMap, fmt, sync::OnceLock, time::Duration};
+use std::{
+    collections::BTreeMap,
+    fmt,
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher, Hash},
+    sync::OnceLock,
+    time::Duration,
+};
 
 use parking_lot::Mutex;
 use serde::Serialize;
-use tokio::time::Instant;
+use tokio::{sync::SetOnce, time::Instant};
 
 use super::error::NonFatalError;
 use crate::model::{
@@ -39,6 +45,15 @@ impl KeySource {
     }
 }
 
+/// Where a saga has put an executor.
+#[derive(Clone, Copy)]
+pub(crate) struct Placement {
+    /// The step's stored name.
+    pub name: &'static str,
+    /// Where its `next(_)` leads. It is `None` for the end.
+    pub successor: Option<&'static str>,
+}
+
 /// The facts of one attempt. Every step handle dereferences to it.
 pub struct StepContext {
     pub(crate) keys: KeySource,
@@ -48,6 +63,7 @@ pub struct StepContext {
     pub(crate) forward_key: OnceLock<StepKey>,
     pub(crate) version: u32,
     pub(crate) step: Name,
+    pub(crate) placement: Placement,
     pub(crate) visit: u32,
     pub(crate) direction: Direction,
     /// The rules that the visit was entered under, which decide its resume token.
@@ -58,6 +74,17 @@ pub struct StepContext {
     pub(crate) traceparent: Option<String>,
     pub(crate) hints: Hints,
     pub(crate) outbox: Mutex<Vec<Message>>,
+    pub(crate) correlation_ids: Mutex<Vec<String>>,
+    pub(crate) cancellation: Cancellation,
+    /// For each participant, a hash of the request that has carried the key to it.
+    pub(crate) key_uses: Mutex<BTreeMap<String, u64>>,
+}
+
+/// The engine looks for a cancel only once the step has asked about one.
+#[derive(Default)]
+pub(crate) struct Cancellation {
+    pub asked: SetOnce<()>,
+    pub happened: SetOnce<()>,
 }
 
 impl StepContext {
@@ -65,7 +92,22 @@ impl StepContext {
     ///
     /// It is the same on every attempt, and differs by saga, step, visit and direction.
     pub fn key(&self) -> &StepKey {
-        self.key.get_or_init(|| self.keys.key(&self.step, self.visit, self.direction))
+        self.key
+            .get_or_init(|| self.keys.key(&self.step, self.visit, self.direction).for_one_call())
+    }
+
+    /// For a client that sends the key: notes that `request` carries it to `participant`.
+    ///
+    /// A second, different request in one attempt would be taken for a repeat of the first, or be
+    /// refused after the first has had its effect. So it is an error that asks for a person.
+    pub fn note_key_use(&self, participant: &str, request: impl Hash) -> Result<(), NonFatalError> {
+        let hash = BuildHasherDefault::<DefaultHasher>::new().hash_one(request);
+        if *self.key_uses.lock().entry(participant.to_owned()).or_insert(hash) == hash {
+            return Ok(());
+        }
+        Err(NonFatalError::manual(
+            "the step has sent its key to this participant with another request: give each effect a step of its own",
+        ))
     }
 
     /// The saga's id.
@@ -76,6 +118,11 @@ impl StepContext {
     /// The business key that the saga, or a branch's root, was started with.
     pub fn business_key(&self) -> &str {
         &self.keys.business_key
+    }
+
+    /// The step's stored name, which tells apart the places where one executor stands.
+    pub fn name(&self) -> &str {
+        &self.step
     }
 
     /// The attempt, from 1. It starts again after a pause.
@@ -103,12 +150,39 @@ impl StepContext {
         self.times_out_at.saturating_duration_since(Instant::now())
     }
 
+    /// Completes once the saga is to turn back: it was cancelled, its deadline has passed, its parent
+    /// has failed, or it has lost a race. It never does in a compensation, or from the pivot on.
+    ///
+    /// A long step can select on it, and return `retryable` if it has had no effect, or else
+    /// `unknown`. The saga then turns back, and does not try again.
+    pub async fn cancelled(&self) {
+        self.is_cancelled();
+        self.cancellation.happened.wait().await;
+    }
+
+    /// Whether [`cancelled`](Self::cancelled) has completed, for a blocking step to ask in its loop.
+    /// The engine begins to look at the first call.
+    pub fn is_cancelled(&self) -> bool {
+        self.cancellation.asked.set(()).ok();
+        self.cancellation.happened.initialized()
+    }
+
     /// The token that a callback to this step's pause must carry.
     ///
     /// It is the same on every attempt, and cannot be made from the saga's id or the step's key.
     pub fn resume_token(&self) -> ResumeToken {
         let secret = self.keys.seed.token(self.rules, &self.step, self.visit, self.direction);
         ResumeToken { saga_id: self.keys.saga_id.clone(), secret }
+    }
+
+    /// Lets `id`, such as the provider's id for a payment, stand for this step's resume token.
+    ///
+    /// It is stored with the step's result, and not if the attempt fails. The step that
+    /// [`resume_correlated`](crate::Engine::resume_correlated) names is then this one or, after
+    /// `pause_then`, the next. An id that is empty or over 255 bytes, or that another unfinished saga has
+    /// for that step, stops the saga for a person.
+    pub fn correlate(&self, id: impl AsRef<str>) {
+        self.correlation_ids.lock().push(id.as_ref().to_owned());
     }
 
     /// Everything that a participant needs beside `request`, whose format has this `version`.
@@ -150,7 +224,7 @@ impl StepContext {
         // A step of a chain does work of its own, which a participant must not take for the undo.
         let reverts = self.undoes.as_ref().is_some_and(|(command, _)| *command == self.step);
         Envelope {
-            key: self.key().clone(),
+            key: self.key().as_str().into(),
             forward_key: self.undone_key().filter(|_| reverts).cloned(),
             saga_id: self.saga_id().clone(),
             business_key: self.business_key().to_owned(),

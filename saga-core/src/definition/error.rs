@@ -1,6 +1,6 @@
 //! The classes of error that a step returns.
 
-use std::{error::Error, fmt};
+use std::{error::Error, fmt, time::Duration};
 
 use crate::model::{
     Name,
@@ -21,11 +21,14 @@ pub struct Fault {
     cause: Cause,
     message: String,
     details: Details,
+    /// The shortest wait before the next attempt.
+    pub(crate) wait: Duration,
 }
 
 impl Fault {
     pub(crate) fn new(cause: Cause, message: impl Into<String>) -> Box<Self> {
-        Box::new(Self { cause, message: clip(message.into()), details: Details::new() })
+        let message = clip(message.into());
+        Box::new(Self { cause, message, details: Details::new(), wait: Duration::ZERO })
     }
 
     pub(crate) fn at(self, step: &Name) -> Failure {
@@ -48,7 +51,7 @@ pub(crate) fn describe(error: &(dyn Error + 'static)) -> String {
     clip(text)
 }
 
-/// The classified error of a query, a command's `process` or a pivot.
+/// The classified error of a query, a command's `process`, a pivot or a best-effort step.
 #[derive(Debug)]
 pub struct StepError(Box<Fault>);
 
@@ -77,6 +80,30 @@ macro_rules! non_fatal_classes {
             /// Stop the saga as `FAILED_MANUAL`, for a person to look at.
             pub fn manual(reason: impl Into<BoxError>) -> Self {
                 Self::new(Cause::Manual, reason)
+            }
+
+            /// Makes the next attempt come no sooner than this, as a `Retry-After` header asks.
+            ///
+            /// It has the same key, and counts towards the retry policy like any other.
+            #[must_use]
+            pub fn after(mut self, wait: Duration) -> Self {
+                self.0.wait = wait;
+                self
+            }
+
+            /// Its class.
+            pub fn cause(&self) -> Cause {
+                self.0.cause
+            }
+
+            /// The wait that [`after`](Self::after) has set, or zero.
+            pub fn wait(&self) -> Duration {
+                self.0.wait
+            }
+
+            /// Its text, with that of its sources.
+            pub fn message(&self) -> &str {
+                &self.0.message
             }
 
             /// Attaches a detail, which becomes a hint if the saga turns back on this error.
@@ -175,6 +202,7 @@ impl<T, E: Into<BoxError>> Classify<T, E> for Result<T, E> {
 // The two conversions below go through traits only for their `on_unimplemented` messages, which
 // are what a user reads after writing `?` on an unclassified error.
 
+/// An error that `?` may return from a step that can fail for good.
 #[diagnostic::on_unimplemented(
     message = "this error is not classified, so the saga cannot tell whether the step happened",
     label = "write `.fatal()?` (it did not and will not), `.retryable()?` (it did not; try again) or `.unknown()?` (it may have)"
@@ -190,9 +218,10 @@ impl<E: Classified> From<E> for StepError {
     }
 }
 
+/// An error that `?` may return from a step that cannot fail for good.
 #[diagnostic::on_unimplemented(
     message = "a compensation, a `confirm` or a retriable cannot fail for good, or with an unclassified error",
-    label = "write `.retryable()?` (it did not happen; try again), `.unknown()?` (it may have) or `.manual()?` (ask a person)"
+    label = "write `.retryable()?` (it did not happen; try again), `.unknown()?` (it may have) or `.manual()?` (ask a person). To make an error here, write `NonFatalError::retryable(...)`: a `StepError` could be fatal"
 )]
 pub trait NeverFatal: IntoFault {}
 

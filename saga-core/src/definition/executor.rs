@@ -1,9 +1,6 @@
 //! The traits that `#[saga_executor]` implements. Users implement those in `kinds`.
 
-use super::{
-    error::IntoFault,
-    state::{Codec, SagaState},
-};
+use super::{codec::Codec, error::IntoFault, state::SagaState};
 use crate::model::field_spec::{FieldSpec, Link};
 
 /// A struct with `#[saga_executor]`. The attribute implements this; you implement its kind's trait.
@@ -33,14 +30,13 @@ pub trait Executor: Sized + 'static {
 }
 
 /// An executor or a saga that an edge can lead to.
-///
-/// `LINK` is separate from `SPEC`, or steps that form a loop would form a cycle of constants.
 #[diagnostic::on_unimplemented(
     message = "`{Self}` is not an executor or a saga",
     label = "add #[saga_executor(...)] to `{Self}`"
 )]
 pub trait Named {
-    /// An edge to it.
+    // Separate from `SPEC`, or steps that form a loop would form a cycle of constants.
+    #[doc(hidden)]
     const LINK: Link;
 }
 

@@ -69,6 +69,15 @@ kinds! {
         fn process(&mut Self::State, Step<Self>) -> StepResult<Self>;
     }
 
+    /// A step that the saga can do without. If it fails for good, that is recorded and the saga goes
+    /// on. It is never undone, and may stand on either side of the pivot.
+    BestEffort("`{Self}` is declared `best_effort`, but does not implement `BestEffort`", "write `impl BestEffort for {Self}` with `async fn process`")
+    BlockingBestEffort("`{Self}` is declared a blocking `best_effort`, but does not implement `BlockingBestEffort`", "write `impl BlockingBestEffort for {Self}` with `fn process`")
+    {
+        /// Does the step. It may run several times, with the same key each time.
+        fn process(&mut Self::State, Step<Self>) -> StepResult<Self>;
+    }
+
     /// A step of the chain that runs before its command's `revert`.
     RevertBefore("`{Self}` is declared `revert_before`, but does not implement `RevertBefore`", "write `impl RevertBefore for {Self}` with `async fn run`")
     BlockingRevertBefore("`{Self}` is declared a blocking `revert_before`, but does not implement `BlockingRevertBefore`", "write `impl BlockingRevertBefore for {Self}` with `fn run`")

@@ -7,7 +7,8 @@ use futures_util::future::BoxFuture;
 
 use super::{
     error::BoxError,
-    state::{SagaEvent, SagaState},
+    event::SagaEvent,
+    state::{self, SagaState},
 };
 use crate::model::{
     Name,
@@ -89,7 +90,7 @@ pub struct Notice<S> {
 
 impl<S: SagaState> Notice<S> {
     pub(crate) fn load(raw: RawNotice, state: &[u8]) -> Result<Self, JsonError> {
-        Ok(Self { raw, state: S::CODEC.load(state)? })
+        Ok(Self { raw, state: state::load::<S>(state)? })
     }
 
     /// The saga's id.

@@ -5,13 +5,15 @@ use std::{sync::Arc, time::Duration};
 
 use super::{
     attempt::{Attempt, Handle, Uncalled, Undo},
+    codec::Codec,
     context::{Hints, StepContext, Wake, handle},
     error::NonFatalError,
+    event::IntoEvent,
     executor::Executor,
-    markers::{Ends, LeadsTo, Resumes, RevertResumes},
-    state::{Codec, IntoEvent, SagaState},
+    markers::{Ends, LeadsTo, NotBestEffort, Resumes, RevertResumes},
+    state,
     step::shared_transitions,
-    transition::{EventOf, Exit, Transition, successor},
+    transition::{EventOf, Exit, Transition},
 };
 use crate::model::{failure::Failure, json::JsonError, keys::StepKey};
 
@@ -56,7 +58,11 @@ macro_rules! compensation {
                 self.context.undone_key().unwrap_or_else(|| self.key())
             }
 
-            /// Whether the command may not have happened at all. Only with `in_doubt = revert`.
+            /// Whether the state lacks the command's result, so that only [`forward_key`](Self::forward_key)
+            /// can find what it did.
+            ///
+            /// With `in_doubt = revert`, the command may not have happened at all. Under any policy, its
+            /// result may have been too large to store, or a person may have marked it as applied.
             pub fn in_doubt(&self) -> bool {
                 self.undo.in_doubt
             }
@@ -75,7 +81,7 @@ macro_rules! compensation {
             ///
             /// The error stops the saga for a person: that state does not load any more.
             pub fn committed_state(&self) -> Result<E::State, NonFatalError> {
-                E::State::CODEC.load(&self.undo.committed_state).map_err(NonFatalError::manual)
+                state::load::<E::State>(&self.undo.committed_state).map_err(NonFatalError::manual)
             }
         }
     )*};

@@ -1,12 +1,13 @@
 //! The traits that `#[saga]` implements, and [`Blueprint`], the untyped form in which the engine
 //! takes a saga.
 
-use std::{any::TypeId, time::Duration};
+use std::{marker::PhantomData, time::Duration};
 
 use super::{
     binding::{Binding, BoundStep, Policy},
-    context::KeyFormat,
-    state::SagaState,
+    context::{KeyFormat, Placement},
+    signal::SignalType,
+    state::{self, SagaState, StateType},
 };
 use crate::model::{field_spec::FieldSpec, graph::Graph};
 
@@ -32,23 +33,36 @@ pub trait Saga: Sized + 'static {
     /// Its steps and edges.
     fn graph() -> Graph {
         let start = Self::FIELDS[Self::START].link.name;
-        let secrets = Self::State::SECRETS;
-        Graph::from_fields(
-            Self::NAME,
-            Self::VERSION,
-            start,
-            Self::FIELDS,
-            secrets,
-            Self::CUSTOM_KEYS,
-        )
+        let owned = |fields: &[&str]| fields.iter().map(|&field| field.to_owned()).collect();
+        Graph {
+            custom_keys: Self::CUSTOM_KEYS,
+            secrets: owned(&state::secrets::<Self::State>()),
+            indexed: owned(Self::State::INDEXED),
+            ..Graph::from_fields(Self::NAME, Self::VERSION, start, Self::FIELDS)
+        }
     }
 
     #[doc(hidden)]
     fn options() -> SagaOptions;
 
     #[doc(hidden)]
+    fn signals() -> Vec<SignalType> {
+        Vec::new()
+    }
+
+    #[doc(hidden)]
     fn install(self, blueprint: &mut Blueprint);
 }
+
+/// A saga that has the step `E`, itself or in a branch. The compiler finds `Path`, the way there.
+#[diagnostic::on_unimplemented(
+    message = "`{E}` is not a step of the saga `{Self}`",
+    label = "name an executor that is a field of `{Self}`, or of one of its branches"
+)]
+pub trait HasStep<E, Path> {}
+
+/// A `Path` through the field with this index.
+pub struct Field<const INDEX: usize, Rest>(PhantomData<Rest>);
 
 /// A field of a saga whose state is `S`.
 #[diagnostic::on_unimplemented(
@@ -58,10 +72,10 @@ pub trait Saga: Sized + 'static {
     note = "an executor with type parameters must implement its kind's trait for the types given here"
 )]
 pub trait Part<S> {
-    /// What the graph check sees of it.
+    #[doc(hidden)]
     const SPEC: FieldSpec;
 
-    /// Adds it to its saga.
+    #[doc(hidden)]
     fn install(self, blueprint: &mut Blueprint);
 }
 
@@ -81,8 +95,9 @@ pub struct SagaOptions {
 /// A saga with its type erased.
 pub struct Blueprint {
     pub(crate) graph: Graph,
-    pub(crate) state: TypeId,
+    pub(crate) state: StateType,
     pub(crate) options: SagaOptions,
+    pub(crate) signals: Vec<SignalType>,
     /// Whether this engine runs it.
     pub(crate) runs: bool,
     pub(crate) steps: Vec<BoundStep>,
@@ -94,8 +109,9 @@ impl Blueprint {
     pub(crate) fn declared<S: Saga>() -> Self {
         Self {
             graph: S::graph(),
-            state: TypeId::of::<S::State>(),
+            state: StateType::of::<S::State>(),
             options: S::options(),
+            signals: S::signals(),
             runs: false,
             steps: Vec::new(),
             children: Vec::new(),
@@ -105,6 +121,11 @@ impl Blueprint {
     pub(crate) fn of<S: Saga>(saga: S) -> Self {
         let mut blueprint = Self { runs: true, ..Self::declared::<S>() };
         saga.install(&mut blueprint);
+        let fields = (0..S::FIELDS.len()).filter(|&index| S::FIELDS[index].kind().is_some());
+        for (step, index) in blueprint.steps.iter_mut().zip(fields) {
+            let successor = FieldSpec::successor(S::FIELDS, index).map(|link| link.name);
+            step.placement = Placement { name: S::FIELDS[index].link.name, successor };
+        }
         blueprint
     }
 

@@ -1,13 +1,23 @@
-//! States and events, and how they become JSON.
+//! States, and reading them across revisions.
 
-use std::collections::BTreeMap;
+use std::{
+    any::{Any, TypeId},
+    collections::BTreeSet,
+};
 
 use bytes::Bytes;
-use serde::{Serialize, de::DeserializeOwned};
 
+use super::{
+    codec::{Codec, catching},
+    event::{self, SagaEvent},
+};
 use crate::model::{
+    Name,
     event::StoredEvent,
-    json::{self, Json, JsonError},
+    json::JsonError,
+    label::{self, MAX_LABELS, MAX_VALUE},
+    loss::Reading,
+    revision,
 };
 
 /// The data that a saga carries from step to step. Derive it, with serde's two traits.
@@ -22,116 +32,134 @@ pub trait SagaState: Sized + Send + Sync + 'static {
     const CODEC: Codec<Self>;
     #[doc(hidden)]
     const SECRETS: &'static [&'static str];
-}
-
-/// What a step reports when it finishes. Derive it on an enum.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not a saga event",
-    label = "add #[derive(SagaEvent)] to `{Self}`"
-)]
-pub trait SagaEvent: Sized + Send + Sync + 'static {
-    /// The event as it is stored.
-    fn to_stored(&self) -> Result<StoredEvent, JsonError>;
-
-    /// The event that was stored, or `None` if no variant fits it any more.
-    fn from_stored(stored: &StoredEvent) -> Option<Self>;
-}
-
-impl SagaEvent for String {
-    fn to_stored(&self) -> Result<StoredEvent, JsonError> {
-        Ok(StoredEvent::new(self, None))
-    }
-
-    fn from_stored(stored: &StoredEvent) -> Option<Self> {
-        Some(stored.name().to_owned())
-    }
-}
-
-/// An event of type `E`: `E` itself or, where events are strings, a `&str`.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` is not an event of this saga's state",
-    label = "pass an event of type `{E}`",
-    note = "a state names its event type with #[saga_state(event = ...)]"
-)]
-pub trait IntoEvent<E> {
     #[doc(hidden)]
-    fn store(self) -> Result<StoredEvent, JsonError>;
+    const REVISION: u32;
+    #[doc(hidden)]
+    const REMOVED: &'static [&'static str];
+    #[doc(hidden)]
+    const EARLIER: Option<Earlier<Self>>;
+    #[doc(hidden)]
+    const INDEXED: &'static [&'static str];
+
+    /// Calls `add` with the name and each value of each indexed field.
+    #[doc(hidden)]
+    fn index(&self, add: &mut dyn FnMut(&'static str, &str));
 }
 
-#[diagnostic::do_not_recommend]
-impl<E: SagaEvent> IntoEvent<E> for E {
-    fn store(self) -> Result<StoredEvent, JsonError> {
-        self.to_stored()
+/// The revision before that of the state `S`.
+pub struct Earlier<S> {
+    convert: fn(Stored<'_>) -> Result<S, JsonError>,
+    secrets: fn() -> Vec<&'static str>,
+}
+
+impl<S> Earlier<S> {
+    /// The revision whose type is `Old`. The macro writes `convert`, so that a missing `From` is an
+    /// error in the user's code alone.
+    pub const fn of<Old: SagaState>(convert: fn(Stored<'_>) -> Result<S, JsonError>) -> Self {
+        Self { convert, secrets: secrets::<Old> }
     }
 }
 
-#[diagnostic::do_not_recommend]
-impl IntoEvent<String> for &str {
-    fn store(self) -> Result<StoredEvent, JsonError> {
-        Ok(StoredEvent::new(self, None))
+/// A stored state of an earlier revision.
+pub struct Stored<'a>(&'a [u8], Reading);
+
+impl Stored<'_> {
+    /// Reads it as that revision's type.
+    pub fn read<Old: SagaState>(self) -> Result<Old, JsonError> {
+        read(self.0, self.1)
     }
 }
 
-/// Serde's two traits as one, so that a type with neither gets one error.
-#[diagnostic::on_unimplemented(
-    message = "`{Self}` cannot be stored in a saga's journal",
-    label = "add #[derive(Serialize, Deserialize)] to `{Self}`"
-)]
-pub trait Storable: Sized {
-    /// Its codec.
-    const CODEC: Codec<Self>;
+/// The state as it is stored, and as it loads back from that.
+pub(crate) fn store<S: SagaState>(state: &S, size_hint: usize) -> Result<(Bytes, S), JsonError> {
+    let mut stored = Vec::with_capacity(size_hint + 64);
+    revision::mark(S::REVISION, &mut stored);
+    let (stored, loaded) = S::CODEC.store(state, stored)?;
+    Ok((stored.into(), loaded))
 }
 
-#[diagnostic::do_not_recommend]
-impl<T: Serialize + DeserializeOwned> Storable for T {
-    const CODEC: Codec<Self> = Codec { store: json::round_trip, load: json::decode };
+/// Loads what `S` knows of a state. Before a step may run on it, the engine has [`read`] it whole.
+pub(crate) fn load<S: SagaState>(stored: &[u8]) -> Result<S, JsonError> {
+    read(stored, Reading::Partial)
 }
 
-type Store<T> = fn(&T, usize) -> Result<(Bytes, T), JsonError>;
-
-/// How a type becomes JSON and loads from it.
-pub struct Codec<T> {
-    store: Store<T>,
-    load: fn(&[u8]) -> Result<T, JsonError>,
+/// Loads a state, and converts it if it has an earlier revision.
+pub(crate) fn read<S: SagaState>(stored: &[u8], reading: Reading) -> Result<S, JsonError> {
+    let (revision, json) = revision::split(stored);
+    let problem = match S::EARLIER {
+        _ if revision == S::REVISION => return S::CODEC.read(json, S::REMOVED, reading),
+        _ if revision > S::REVISION => "is newer than this code's",
+        Some(earlier) => return catching(|| (earlier.convert)(Stored(stored, reading))),
+        None => "this code has no conversion from",
+    };
+    Err(JsonError(format!("it has revision {revision}, which {problem}")))
 }
 
-impl<T> Codec<T> {
-    /// The JSON, and the value as it loads back from it.
-    pub(crate) fn store(&self, value: &T, size_hint: usize) -> Result<(Bytes, T), JsonError> {
-        (self.store)(value, size_hint)
-    }
-
-    pub(crate) fn load(&self, bytes: &[u8]) -> Result<T, JsonError> {
-        (self.load)(bytes)
-    }
+/// The secret fields of every revision, since a stored state may have any.
+pub(super) fn secrets<S: SagaState>() -> Vec<&'static str> {
+    let earlier = S::EARLIER.into_iter().flat_map(|earlier| (earlier.secrets)());
+    S::SECRETS.iter().copied().chain(earlier.filter(|name| !S::SECRETS.contains(name))).collect()
 }
 
-/// The fields of one event variant, for `#[derive(SagaEvent)]`.
-pub struct EventFields(BTreeMap<String, Json>);
+/// The terms of the indexed values, sorted. `loaded` spares loading the state again.
+fn index_terms<S: SagaState>(
+    stored: &[u8],
+    loaded: Option<&dyn Any>,
+) -> Result<Vec<Name>, JsonError> {
+    let parsed;
+    let state: &S = match loaded.and_then(<dyn Any>::downcast_ref) {
+        Some(state) => state,
+        None => {
+            parsed = load(stored)?;
+            &parsed
+        }
+    };
+    let (mut terms, mut too_long) = (BTreeSet::new(), None);
+    state.index(&mut |field, value| match value.len() {
+        0 => {}
+        1..=MAX_VALUE => _ = terms.insert(label::field_term(field, value)),
+        size => too_long = Some(format!("the indexed field `{field}` has a value of {size} bytes, and the limit is {MAX_VALUE}")),
+    });
+    let count = terms.len();
+    let too_many = || {
+        (count > MAX_LABELS)
+            .then(|| format!("the state has {count} indexed values, and the limit is {MAX_LABELS}"))
+    };
+    too_long.or_else(too_many).map_or(Ok(Vec::from_iter(terms)), |problem| Err(JsonError(problem)))
+}
 
-impl EventFields {
-    /// No fields yet.
-    pub const NONE: Self = Self(BTreeMap::new());
+type IndexTerms = fn(&[u8], Option<&dyn Any>) -> Result<Vec<Name>, JsonError>;
 
-    /// The fields of a stored event, if its payload is an object.
-    pub fn of(stored: &StoredEvent) -> Option<Self> {
-        stored.payload().map_or(Ok(BTreeMap::new()), Json::parse).ok().map(Self)
+pub(crate) type AnyState = Box<dyn Any + Send>;
+
+/// A state's type, erased.
+#[derive(Clone, Copy)]
+pub(crate) struct StateType {
+    pub id: TypeId,
+    pub read: fn(&[u8], Reading) -> Result<AnyState, JsonError>,
+    pub check_event: fn(&StoredEvent, Reading) -> Result<(), JsonError>,
+    index_terms: Option<IndexTerms>,
+}
+
+impl StateType {
+    pub fn of<S: SagaState>() -> Self {
+        Self {
+            id: TypeId::of::<S>(),
+            read: |stored, reading| Ok(Box::new(read::<S>(stored, reading)?)),
+            check_event: |stored, reading| {
+                catching(|| event::read::<S::Event>(stored, reading).map(drop))
+            },
+            index_terms: (!S::INDEXED.is_empty())
+                .then_some(|stored, loaded| catching(|| index_terms::<S>(stored, loaded))),
+        }
     }
 
-    /// Adds a field.
-    pub fn with<T>(mut self, name: &str, value: &T, codec: &Codec<T>) -> Result<Self, JsonError> {
-        self.0.insert(name.to_owned(), Json::from_slice(&codec.store(value, 0)?.0)?);
-        Ok(self)
-    }
-
-    /// A field that was added later reads as `null`.
-    pub fn get<T>(&self, name: &str, codec: &Codec<T>) -> Option<T> {
-        codec.load(self.0.get(name).map_or("null", Json::as_str).as_bytes()).ok()
-    }
-
-    /// The event with these fields.
-    pub fn named(self, name: &str) -> Result<StoredEvent, JsonError> {
-        let payload = (!self.0.is_empty()).then(|| Json::new(&self.0)).transpose()?;
-        Ok(StoredEvent::new(name, payload))
+    /// The terms of a state's indexed values, or `None` if the type has no indexed field.
+    pub fn index(
+        &self,
+        stored: &[u8],
+        loaded: Option<&dyn Any>,
+    ) -> Result<Option<Vec<Name>>, JsonError> {
+        self.index_terms.map(|terms| terms(stored, loaded)).transpose()
     }
 }

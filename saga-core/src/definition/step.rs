@@ -2,25 +2,25 @@
 
 use std::{sync::Arc, time::Duration};
 
-use bytes::Bytes;
-
 use super::{
     attempt::{Attempt, Handle, Uncalled},
+    branch_states::{BranchStates, StoredBranch},
     context::{StepContext, Wake, handle},
     error::NonFatalError,
+    event::IntoEvent,
     executor::{Executor, Named},
-    markers::{BranchStates, Ends, Forks, ForksEach, JoinsAt, LeadsTo, Resumes},
-    state::{IntoEvent, SagaState},
-    transition::{EventOf, Exit, Transition, successor},
+    markers::{Ends, Forks, ForksEach, JoinsAt, LeadsTo, NotBestEffort, Proceeds, Resumes},
+    state::{self, SagaState},
+    transition::{EventOf, Exit, Transition},
 };
-use crate::model::Name;
+use crate::model::{Name, graph::END};
 
 /// The handle of a step that goes forward. It has the methods of [`StepContext`] too.
 pub struct Step<E: Executor> {
     context: Arc<StepContext>,
     wake: Wake<E::Resume>,
     paused_state: Option<E::State>,
-    joined: Option<(Name, Vec<Bytes>)>,
+    joined: Option<(Name, Vec<StoredBranch>)>,
 }
 
 handle!(Step, context);
@@ -29,7 +29,8 @@ impl<E: Executor> Handle for Step<E> {
     const WRITES: bool = true;
 
     fn open(attempt: Attempt) -> Result<Self, Uncalled> {
-        let paused_state = attempt.paused_state.as_ref().map(|bytes| E::State::CODEC.load(bytes));
+        let paused_state =
+            attempt.paused_state.as_ref().map(|bytes| state::load::<E::State>(bytes));
         Ok(Self {
             wake: attempt.wake(E::RESUME)?,
             paused_state: paused_state.transpose().map_err(Uncalled::Unloadable)?,
@@ -52,7 +53,7 @@ macro_rules! shared_transitions {
         where
             E: LeadsTo<N>,
         {
-            Transition::new(event, Exit::Next(successor::<E, N>()))
+            Transition::new(event, Exit::Next(self.placement.edge::<E, N>()))
         }
 
         /// Finishes this step, and with it the saga or the chain.
@@ -82,9 +83,9 @@ macro_rules! shared_transitions {
             timeout: impl Into<Option<Duration>>,
         ) -> Transition<E>
         where
-            E: LeadsTo<N>,
+            E: LeadsTo<N> + NotBestEffort,
         {
-            Transition::new(event, Exit::PauseThen(successor::<E, N>(), timeout.into()))
+            Transition::new(event, Exit::PauseThen(self.placement.edge::<E, N>(), timeout.into()))
         }
     };
 }
@@ -94,9 +95,30 @@ pub(super) use shared_transitions;
 impl<E: Executor> Step<E> {
     shared_transitions!();
 
+    /// Finishes this step, and goes on to the successor that the saga has chosen, or to its end.
+    pub fn proceed(&self, event: impl IntoEvent<EventOf<E>>) -> Transition<E>
+    where
+        E: Proceeds,
+    {
+        Transition::new(event, self.placement.proceed())
+    }
+
+    /// Like [`proceed`](Self::proceed), but the successor runs after `duration`, as with
+    /// [`sleep`](Self::sleep). Where the saga has none, it stops for a person.
+    pub fn proceed_after(
+        &self,
+        event: impl IntoEvent<EventOf<E>>,
+        duration: Duration,
+    ) -> Transition<E>
+    where
+        E: Proceeds + NotBestEffort,
+    {
+        Transition::new(event, Exit::Sleep(self.placement.successor.unwrap_or(END), duration))
+    }
+
     /// After a time-out, the state as this step left it at its pause.
     ///
-    /// The state that `process` gets is then the one from before the step.
+    /// With `on_timeout = rewind`, the state that `process` gets is the one from before the step.
     pub fn paused_state(&self) -> Option<&E::State> {
         self.paused_state.as_ref()
     }
@@ -104,9 +126,9 @@ impl<E: Executor> Step<E> {
     /// Finishes this step, and goes on to `N` after `duration`. The wait survives restarts.
     pub fn sleep<N>(&self, event: impl IntoEvent<EventOf<E>>, duration: Duration) -> Transition<E>
     where
-        E: LeadsTo<N>,
+        E: LeadsTo<N> + NotBestEffort,
     {
-        Transition::new(event, Exit::Sleep(successor::<E, N>(), duration))
+        Transition::new(event, Exit::Sleep(self.placement.edge::<E, N>(), duration))
     }
 
     /// Finishes this step and starts its branches: a tuple with a state for each saga in `fork(...)`.
@@ -133,7 +155,13 @@ impl<E: Executor> Step<E> {
         forked(&states, event)
     }
 
-    /// In a join, the final states of the branches that step `F` started, in input order.
+    /// In a join, what became of the branches that step `F` started, in input order.
+    ///
+    /// | `wait` | for `fork(A, B)` | for `fork_each(A)` |
+    /// |---|---|---|
+    /// | `all` | a tuple of their final states | a `Vec` of them |
+    /// | `settled` | a tuple of `Result<State, Failure>` | a `Vec` of those |
+    /// | `first` | a tuple of `Option<State>`, in which only the winner is `Some` | the winner's state |
     ///
     /// The error stops the saga for a person: it came here by another edge, or a state does not load.
     pub fn branches<F: JoinsAt<E::Declared> + Named>(&self) -> Result<F::States, NonFatalError> {
@@ -155,7 +183,7 @@ pub(super) fn forked<E: Executor>(
     event: impl IntoEvent<EventOf<E>>,
 ) -> Transition<E> {
     match states.store() {
-        Ok(states) => Transition::new(event, Exit::Fork(states)),
+        Ok(states) => Transition::new(event, Exit::Fork(states.into_iter().flatten().collect())),
         Err(error) => Transition::of(Err(error)),
     }
 }

@@ -5,10 +5,8 @@ use std::{fmt, marker::PhantomData, time::Duration};
 use bytes::Bytes;
 
 use super::{
-    error::NonFatalError,
-    executor::Executor,
-    markers::LeadsTo,
-    state::{IntoEvent, SagaState},
+    context::Placement, error::NonFatalError, event::IntoEvent, executor::Executor,
+    markers::LeadsTo, state::SagaState,
 };
 use crate::model::{event::StoredEvent, json::JsonError};
 
@@ -35,14 +33,19 @@ pub(crate) struct RawTransition {
 }
 
 /// Where the saga goes next. Steps are named by their stored names.
-pub(crate) enum Exit {
-    Next(&'static str),
+#[cfg_attr(
+    feature = "testing",
+    derive(Clone, serde::Serialize, serde::Deserialize),
+    serde(rename_all = "snake_case")
+)]
+pub(crate) enum Exit<Step = &'static str, State = Bytes> {
+    Next(Step),
     Complete,
     Pause(Option<Duration>),
-    PauseThen(&'static str, Option<Duration>),
+    PauseThen(Step, Option<Duration>),
     PauseThenComplete(Option<Duration>),
-    Sleep(&'static str, Duration),
-    Fork(Vec<Bytes>),
+    Sleep(Step, Duration),
+    Fork(Vec<State>),
     Applied,
     NotApplied,
 }
@@ -63,7 +66,14 @@ impl<E> fmt::Debug for Transition<E> {
     }
 }
 
-/// The stored name of `N`, as `E` declared it.
-pub(crate) fn successor<E: Executor + LeadsTo<N>, N>() -> &'static str {
-    E::SPEC.next[E::INDEX].name
+impl Placement {
+    /// The stored name of `N`, as `E` declared it. An edge to its own type is a loop.
+    pub fn edge<E: Executor + LeadsTo<N>, N>(self) -> &'static str {
+        let named = E::SPEC.next[E::INDEX].name;
+        if named == E::SPEC.link.name { self.name } else { named }
+    }
+
+    pub fn proceed(self) -> Exit {
+        self.successor.map_or(Exit::Complete, Exit::Next)
+    }
 }

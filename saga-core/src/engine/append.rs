@@ -1,7 +1,7 @@
 //! Appending to a saga that the caller does not own: a start, a callback, a branch's message or an
 //! operator's action. If that makes the saga due, this node may take it in the same entry.
 
-use std::{any::Any, sync::Arc, time::Duration};
+use std::{any::Any, pin::pin, sync::Arc, time::Duration};
 
 use futures_util::FutureExt;
 use tokio::{
@@ -19,7 +19,7 @@ use super::{
 use crate::{
     machine::{instance::Instance, refusal::Refusal},
     model::{
-        entry::{Action, Change},
+        entry::{Action, Change, Custody},
         ids::SagaId,
         random,
     },
@@ -95,9 +95,16 @@ impl PendingWrite {
                 sleep(node.settings.heartbeat()).await;
             }
         };
+        let commit = async {
+            let commit = pin!(node.commit(&journal, &write));
+            match &mut permit {
+                Some(permit) => permit.during(commit).await,
+                None => commit.await,
+            }
+        };
         let outcome = tokio::select! {
             biased;
-            Ok(outcome) = node.commit(&journal, &write) => outcome,
+            Ok(outcome) = commit => outcome,
             () = abandoned => return,
         };
         let committed = outcome == CommitOutcome::Committed;
@@ -109,7 +116,11 @@ impl PendingWrite {
         // The caller may have stopped waiting.
         let _ = reply.send(outcome);
         if let Some(permit) = permit {
+            let is_start = journal.instance.head == 0;
             if let Some(mut driver) = Driver::new(&node, permit, journal) {
+                if is_start {
+                    driver.first_own_entry = 0;
+                }
                 driver.typed_state = typed_state.map(|state| (0, state));
                 driver.committed.keep(write);
                 driver.run().await;
@@ -142,45 +153,13 @@ pub(super) async fn append_consuming<T>(
 ) -> Result<T, Error> {
     let began = Instant::now();
     for round in 0.. {
-        let lock_and_load = async {
-            let append_lock = match node.admission.active.get(id) {
-                Some(active) => Some(active.append_lock.lock_owned().await),
-                None => None,
-            };
-            Ok((append_lock, node.journals.load_to_append(id).await?))
-        };
-        let (append_lock, mut journal) = node.with_store_timeout(lock_and_load).await?;
-        let (change, answer) = decide(&journal.instance)?;
+        let loaded = Loaded::read(node, id).await?;
+        let (change, answer) = decide(&loaded.journal.instance)?;
         let Some(change) = change else {
-            node.journals.remember(&journal);
+            node.journals.remember(&loaded.journal);
             return Ok(answer);
         };
-        if journal.is_salvaged
-            && matches!(
-                change,
-                Change::Operated { token: None, action: Action::Retry | Action::Cancel, .. }
-            )
-        {
-            return Err(Refusal::Damaged.into());
-        }
-        let room = node.admission.room_for(journal.state_size());
-        // Taking the saga in the same entry saves a poll, a read and a commit.
-        let mut permit = None;
-        let take_if_due = |saga: &Instance| {
-            let me = node.lease.current()?;
-            permit = node.try_admit(saga, node.admission.running_bytes.try_reserve(room)?);
-            Some(node.custody(me, permit.as_ref()?, saga, 0))
-        };
-        let graphs = node.journals.graphs();
-        let mut write = Arc::make_mut(&mut journal).append(
-            change.into(),
-            node.clock.now(),
-            &graphs,
-            take_if_due,
-        )?;
-        write.consumed = consumed.to_vec();
-        let pending = PendingWrite { permit, append_lock, ..PendingWrite::new(journal, write) };
-        if pending.commit(node).await? {
+        if loaded.append(node, change, consumed).await? {
             return Ok(answer);
         } else if !consumed.is_empty() || began.elapsed() > node.settings.store_timeout {
             break;
@@ -190,6 +169,67 @@ pub(super) async fn append_consuming<T>(
         }
     }
     Err(Error::Contended)
+}
+
+/// A saga as it is stored, to which no other task on this node appends meanwhile.
+pub(super) struct Loaded {
+    pub journal: Arc<Journal>,
+    append_lock: Option<OwnedMutexGuard<()>>,
+}
+
+impl Loaded {
+    pub async fn read(node: &Node, id: &SagaId) -> Result<Self, Error> {
+        let lock_and_load = async {
+            let append_lock = match node.admission.active.get(id) {
+                Some(active) => Some(active.append_lock.lock_owned().await),
+                None => None,
+            };
+            Ok(Self { append_lock, journal: node.journals.load_to_append(id).await? })
+        };
+        node.with_store_timeout(lock_and_load).await
+    }
+
+    /// Tries once, and returns whether it was committed.
+    pub async fn append(
+        self,
+        node: &Arc<Node>,
+        change: Change,
+        consumed: &[QueuedBranchMessage],
+    ) -> Result<bool, Error> {
+        let Self { mut journal, append_lock } = self;
+        if journal.is_salvaged
+            && matches!(
+                change,
+                Change::Operated { token: None, action: Action::Retry | Action::Cancel, .. }
+            )
+        {
+            return Err(Refusal::Damaged.into());
+        }
+        let bytes = node.admission.bytes_for(journal.state_size());
+        // Taking the saga in the same entry saves a poll, a read and a commit.
+        let mut permit = None;
+        let mut take_if_due = |saga: &Instance| {
+            let me = node.lease.current()?;
+            permit = node.try_admit(saga, node.admission.running_bytes.try_reserve(bytes)?);
+            Some(node.custody(me, permit.as_mut()?, saga, 0))
+        };
+        let graphs = node.journals.graphs();
+        let mut write = Arc::make_mut(&mut journal).append(
+            change.into(),
+            node.clock.now(),
+            &graphs,
+            |saga| take_if_due(saga).or_else(|| note_new_listener(node, saga)),
+        )?;
+        write.consumed = consumed.to_vec();
+        PendingWrite { permit, append_lock, ..PendingWrite::new(journal, write) }.commit(node).await
+    }
+}
+
+/// A saga whose last owner knew of no listener would drop this entry's notices.
+fn note_new_listener(node: &Node, saga: &Instance) -> Option<Custody> {
+    let is_new = !saga.notices.has_listener() && node.listeners.may_hear(saga);
+    let delivered = Some(saga.notices.delivered());
+    is_new.then_some(Custody { owner: saga.owner, delivered, ..Custody::default() })
 }
 
 /// Deletes branch messages whose saga is gone.

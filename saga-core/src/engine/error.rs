@@ -1,8 +1,10 @@
 //! The engine's one error type.
 
 use crate::{
+    definition::signal::Rejected,
     machine::refusal::Refusal,
     model::{
+        failure::Printable,
         ids::{InvalidSagaId, SagaId},
         json::JsonError,
     },
@@ -99,9 +101,50 @@ pub enum Error {
     /// A state cannot be written as JSON, or does not load as its type.
     #[error("the state does not load as its type: {0}")]
     BadState(JsonError),
-    /// A callback's payload does not have the step's `resume` type. Nothing was stored.
+    /// A callback's payload does not have the step's `resume` type, or a signal cannot be stored. Nothing was stored.
     #[error("the callback's payload does not fit the step: {0}")]
     BadPayload(JsonError),
+    /// A callback for one step came with another's token. Nothing was stored.
+    #[error("the callback is for `{step}`, but its token is that of `{token_of}`")]
+    WrongStep {
+        /// The step that the callback names.
+        step: String,
+        /// The step that the token belongs to.
+        token_of: String,
+    },
+    /// The saga, or the version that it runs, has no such step. Nothing was stored.
+    #[error("the saga has no step `{}` that could take this callback", Printable(.0))]
+    NoSuchStep(String),
+    /// No stored graph has a step with this `service`.
+    #[error("no step has the service `{}`; there are: [{}]", Printable(.name), .known.join(", "))]
+    NoSuchService {
+        /// The name that was given.
+        name: String,
+        /// The services that there are.
+        known: Vec<String>,
+    },
+    /// A business key does not say which branch of a `fork_each` is meant. Nothing was stored.
+    #[error(
+        "several branches have the step `{0}`: use a correlation id, or pick one from `run.branches`"
+    )]
+    SeveralBranches(String),
+    /// The callback's executor stands at each of these steps. Nothing was stored.
+    #[error("the executor stands at several steps: say which with `.step(name)`, one of [{}]", .0.join(", "))]
+    SeveralSteps(Vec<String>),
+    /// As many callbacks for unknown correlation ids are kept as may be. Nothing was stored.
+    #[error(
+        "no saga has this correlation id, and no more callbacks can be kept for one; try again"
+    )]
+    TooManyUnclaimed,
+    /// The signal's `apply` refused it, and the state is unchanged.
+    #[error("the signal was rejected: {0}")]
+    SignalRejected(Rejected),
+    /// The saga has 64 signals queued, or has had 10,000. Nothing was stored.
+    #[error("the saga holds too many signals to take another")]
+    TooManySignals,
+    /// An indexed field of the input is past its limit. Nothing was stored.
+    #[error("{0}")]
+    BadIndex(JsonError),
     /// The saga holds as many callbacks as it may: 64 queued, or 1,024 stale.
     #[error("the saga holds too many callbacks to take another")]
     TooManyCallbacks,

@@ -15,7 +15,7 @@ mod admission;
 pub(crate) mod api;
 pub(crate) mod append;
 pub(crate) mod background;
-mod catalog;
+pub(crate) mod catalog;
 mod driver;
 pub(crate) mod error;
 pub(crate) mod journal;

@@ -1,6 +1,6 @@
 //! The builder's settings, their defaults and their ranges.
 
-use std::{collections::HashMap, time::Duration};
+use std::{collections::BTreeMap, time::Duration};
 
 use super::error::Error;
 use crate::{definition::binding::Policy, model::retry::RetryPolicy};
@@ -27,6 +27,10 @@ pub struct Limits {
     pub steps: u32,
     /// The branches of one fork. 10,000 by default.
     pub branches: u32,
+    /// How many callbacks for unknown correlation ids are kept, over all nodes. 10,000 by default.
+    pub unclaimed_callbacks: usize,
+    /// How long such a callback waits before it needs a person. An hour by default.
+    pub unclaimed_wait: Duration,
 }
 
 impl Default for Limits {
@@ -37,8 +41,17 @@ impl Default for Limits {
             callback_bytes: 1 << 20,
             steps: 100_000,
             branches: 10_000,
+            unclaimed_callbacks: 10_000,
+            unclaimed_wait: Duration::from_hours(1),
         }
     }
+}
+
+#[derive(Clone, Copy, Default)]
+pub(crate) struct ServiceSettings {
+    pub limit: Option<u32>,
+    pub rate: Option<u32>,
+    pub has_breaker: bool,
 }
 
 pub(crate) struct Settings {
@@ -47,7 +60,7 @@ pub(crate) struct Settings {
     pub limits: Limits,
     pub concurrency: u32,
     pub memory_limit: usize,
-    pub service_limits: HashMap<String, u32>,
+    pub services: BTreeMap<String, ServiceSettings>,
     pub lease: Duration,
     pub poll: Duration,
     pub store_timeout: Duration,
@@ -62,7 +75,7 @@ impl Default for Settings {
             limits: Limits::default(),
             concurrency: 2048,
             memory_limit: 256 << 20,
-            service_limits: HashMap::new(),
+            services: BTreeMap::new(),
             lease: Duration::from_secs(4),
             poll: Duration::from_millis(300),
             store_timeout: Duration::from_secs(10),
@@ -74,6 +87,11 @@ impl Default for Settings {
 impl Settings {
     pub fn heartbeat(&self) -> Duration {
         self.lease / 4
+    }
+
+    /// How often a node looks at the other nodes, and at the sagas that they have declined.
+    pub fn slow_poll(&self) -> Duration {
+        self.poll.min(self.lease).max(Duration::from_secs(1))
     }
 
     /// After this long, a call to the store is taken to have lost its connection. Whoever sets a
@@ -96,8 +114,12 @@ impl Settings {
         let rules = [
             (counts(&self.concurrency), "`concurrency` must be from 1 to 1,048,576"),
             (
-                self.service_limits.values().all(counts),
+                self.services.values().flat_map(|service| &service.limit).all(counts),
                 "a `service_limit` must be from 1 to 1,048,576",
+            ),
+            (
+                self.services.values().flat_map(|service| &service.rate).all(counts),
+                "a `service_rate` must be from 1 to 1,048,576",
             ),
             (self.memory_limit >= 1 << 20, "`memory_limit` must be at least 1 MiB"),
             (spans(100..=year, self.lease), "`lease` must be from 100 ms to a year"),

@@ -3,7 +3,6 @@
 use std::{collections::BTreeMap, sync::Arc};
 
 use parking_lot::Mutex;
-use serde::{Deserialize, Serialize};
 
 use super::telemetry::metrics;
 use crate::{
@@ -22,13 +21,6 @@ pub(crate) struct StuckSagas(Mutex<BTreeMap<(SagaId, u64), StoreError>>);
 pub(crate) struct StuckGuard {
     list: Arc<StuckSagas>,
     key: (SagaId, u64),
-}
-
-/// What a node stores beside its lease. A stuck saga's own rows may be just what cannot be written.
-#[derive(Default, Serialize, Deserialize)]
-pub(crate) struct NodeReport {
-    #[serde(default)]
-    pub stuck: BTreeMap<SagaId, String>,
 }
 
 impl StuckSagas {
@@ -53,10 +45,10 @@ impl StuckSagas {
         self.0.lock().len()
     }
 
-    pub fn report(&self) -> NodeReport {
+    pub fn report(&self) -> BTreeMap<SagaId, String> {
         let stuck = self.0.lock();
         let named = stuck.iter().map(|((id, _), cause)| (id.clone(), clip(cause.to_string())));
-        NodeReport { stuck: named.take(MAX_REPORTED).collect() }
+        named.take(MAX_REPORTED).collect()
     }
 }
 

@@ -5,7 +5,7 @@ use super::{
     refusal::Refusal,
 };
 use crate::model::{
-    entry::Then,
+    entry::{Declined, Then},
     event::StoredEvent,
     failure::{Cause, Details, Failure},
     graph::{InDoubt, StepKind},
@@ -19,8 +19,10 @@ impl Instance {
             return Err(Refusal::Illegal("no attempt is due"));
         }
         let has_callback = self.mailbox.first().is_some();
+        let now = self.updated_at;
         let visit = self.current_mut()?;
         visit.attempts += 1;
+        visit.attempted_at = now;
         visit.not_before = None;
         visit.sleeping = false;
         visit.woke = match visit.pause {
@@ -42,6 +44,11 @@ impl Instance {
         Ok(())
     }
 
+    pub(super) fn decline(&mut self, why: &Declined) -> Result<(), Refusal> {
+        self.declined = Some(why.clone());
+        if self.running { self.yield_attempt(None) } else { Ok(()) }
+    }
+
     pub(super) fn park(&mut self, reason: &str) -> Result<(), Refusal> {
         if self.running {
             self.yield_attempt(None)?;
@@ -58,7 +65,7 @@ impl Instance {
         }
         self.recoveries += 1;
         let visit = self.current_mut()?;
-        visit.in_doubt = true;
+        visit.doubt_last_attempt();
         visit.last_unknown = true;
         if park {
             let crashes = self.recoveries;
@@ -139,6 +146,7 @@ impl Instance {
         visit.attempts = 0;
         visit.last_unknown = false;
         visit.last_failure = None;
+        visit.key_sent_at = None;
         visit.reset_budget();
         Ok(())
     }
@@ -147,15 +155,23 @@ impl Instance {
         &mut self,
         failure: &Failure,
         retry_at: Option<Timestamp>,
+        is_excused: bool,
     ) -> Result<(), Refusal> {
         let cause = failure.cause();
         let needs_person = matches!(cause, Cause::Manual | Cause::Unstorable);
         let visit = self.current_mut()?;
         let woke = std::mem::replace(&mut visit.woke, Woke::First);
-        visit.failures += 1;
+        if is_excused {
+            visit.failing_since = None;
+        } else {
+            visit.failures += 1;
+            visit.failing_since.get_or_insert(visit.attempted_at);
+        }
         visit.last_failure = Some(failure.clone());
         visit.last_unknown = cause.leaves_doubt();
-        visit.in_doubt |= cause.leaves_doubt() || needs_person;
+        if cause.leaves_doubt() || needs_person {
+            visit.doubt_last_attempt();
+        }
         visit.applied |= cause == Cause::Unstorable && visit.task == Task::Process;
         visit.not_before = retry_at;
         if woke == Woke::Resumed && cause == Cause::Fatal {
@@ -165,6 +181,7 @@ impl Instance {
         } else if woke == Woke::Resumed {
             self.mailbox.mark_seen();
         }
+        self.abandon_callbacks_for_successors();
         // A callback that came in during the time-out's attempt goes before the time-out.
         let overtaken = woke == Woke::TimedOut && self.mailbox.has_unseen();
         if needs_person {
@@ -175,16 +192,32 @@ impl Instance {
         Ok(())
     }
 
+    /// Sending the key again could repeat the effect, so only `confirm` or a person can go on.
+    pub(super) fn expire_key(&mut self) -> Result<(), Refusal> {
+        self.yield_attempt(None)?;
+        let why = "its result is unknown, and the participant may have forgotten its key";
+        let visit = self.current()?;
+        let can_confirm = self.declared(&visit.step)?.in_doubt == Some(InDoubt::Confirm);
+        if (can_confirm || visit.kind == StepKind::BestEffort) && visit.task == Task::Process {
+            return self.give_up(self.failure_here(Cause::Unknown, why));
+        }
+        self.current_mut()?.key_expired = true;
+        let advice = "ask the participant, then take the hold and mark the step or retry it";
+        self.stop_for_person(self.failure_here(Cause::Unknown, format!("{why}: {advice}")));
+        Ok(())
+    }
+
     fn give_up(&mut self, failure: Failure) -> Result<(), Refusal> {
         let visit = self.current()?;
         let policy = self.declared(&visit.step)?.in_doubt;
         match (visit.task, visit.kind) {
             (Task::Process, StepKind::Query | StepKind::Command) => self.turn_back(failure)?,
+            (Task::Process, StepKind::BestEffort) => self.go_on_without_step()?,
             (Task::Process, StepKind::Pivot) if !visit.may_have_happened() => {
                 self.turn_back(failure)?;
             }
             (Task::Process, StepKind::Pivot) if policy == Some(InDoubt::Confirm) => {
-                self.abandon_callbacks(None);
+                self.abandon_callbacks();
                 let visit = self.current_mut()?;
                 visit.task = Task::Confirm;
                 visit.gave_up = Some(failure);

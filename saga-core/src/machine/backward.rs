@@ -9,20 +9,26 @@ use crate::model::{
     failure::{Cause, Failure},
     graph::{InDoubt, StepKind},
     notice::NoticeBody,
-    status::{Status, StepStatus},
+    rules::Rules,
+    status::StepStatus,
 };
 
 impl Instance {
     /// Gives up the current forward step, which counts as an effect if it may have happened.
     pub(super) fn turn_back(&mut self, failure: Failure) -> Result<(), Refusal> {
+        self.give_up_step();
         if let Some(visit) = self.visit() {
             let begun = visit.attempts > 0 || visit.may_have_happened();
             if visit.kind == StepKind::Command && visit.may_have_happened() {
+                // `confirm` can fetch what the step wrote, if that could not be stored.
+                let confirms = self.rules >= Rules::CONFIRMS_LOST_RESULTS
+                    && self.declared(&visit.step)?.in_doubt == Some(InDoubt::Confirm);
                 self.effects.push(Effect::Step(Applied {
                     step: visit.step.clone(),
                     visit: visit.number,
                     state: self.state,
-                    in_doubt: !visit.applied,
+                    in_doubt: !visit.applied || confirms,
+                    lacks_result: visit.applied,
                 }));
             }
             self.close_visit(if begun { StepStatus::FailedFinal } else { StepStatus::Pending });
@@ -39,15 +45,13 @@ impl Instance {
     }
 
     pub(super) fn undo_newest(&mut self) -> Result<(), Refusal> {
-        self.abandon_callbacks(None);
+        self.abandon_callbacks();
         self.steps_taken = 0;
         let applied = match self.effects.last() {
             Some(Effect::Step(applied)) => applied,
             Some(&Effect::Fork(fork)) => return self.undo_branches(fork),
             None => {
-                // Effects that a person left in a branch must not hide behind COMPENSATED.
-                let clean = self.forks.iter().all(|fork| !fork.has_resolved_branch());
-                self.end(if clean { Status::Compensated } else { Status::Resolved });
+                self.end_undone();
                 return Ok(());
             }
         };
@@ -90,7 +94,7 @@ impl Instance {
         if *then != Then::Complete {
             return self.follow_edge(then);
         }
-        self.abandon_callbacks(None);
+        self.abandon_callbacks();
         match (kind, after) {
             (StepKind::RevertBefore, _) => self.revisit(Task::Revert),
             (StepKind::Command, Some(first)) => self.enter(first.into()).map(drop),
@@ -104,16 +108,22 @@ impl Instance {
     /// The command in doubt did happen.
     pub(super) fn undo_confirmed(&mut self) -> Result<(), Refusal> {
         self.close_visit(StepStatus::Succeeded);
+        let is_marked = self.current()?.is_marked;
         if let Some(Effect::Step(applied)) = self.effects.last_mut() {
             applied.in_doubt = false;
+            applied.lacks_result = is_marked;
             applied.state = self.state;
         }
         self.undo_newest()
     }
 
-    /// The current step did not happen, so the saga goes back without it.
+    /// The current step did not happen, so the saga goes back or, past a best-effort one, on.
     pub(super) fn skip_unapplied(&mut self) -> Result<(), Refusal> {
+        if self.current()?.kind == StepKind::BestEffort {
+            return self.go_on_without_step();
+        }
         self.close_visit(StepStatus::FailedFinal);
+        self.give_up_step();
         if self.failure.is_some() {
             self.effects.pop();
             return self.undo_newest();

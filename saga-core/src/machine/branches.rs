@@ -1,4 +1,4 @@
-//! Forks. A parent and its branches are separate sagas that talk only through messages.
+//! Forks: starting branches, joining them and undoing them.
 
 use super::{
     fork::{Branch, Fork, Stage},
@@ -7,10 +7,10 @@ use super::{
 };
 use crate::model::{
     Name,
-    entry::{BranchMessage, BranchProgress},
-    failure::{Cause, Failure},
+    entry::BranchMessage,
+    failure::Cause,
+    graph::{GraphFork, Wait},
     ids::SagaId,
-    notice::NoticeBody,
     status::Status,
 };
 
@@ -19,36 +19,66 @@ impl Instance {
         (0..).take(fork.len()).map(|index| self.branch_id(fork, index))
     }
 
-    fn branch_id(&self, fork: &Fork, index: u32) -> SagaId {
+    pub(super) fn branch_id(&self, fork: &Fork, index: u32) -> SagaId {
         self.start.seed.branch_id(&fork.step, fork.visit, index)
     }
 
-    pub(super) fn fork(&mut self, step: Name, visit: u32, branches: u32) {
-        self.abandon_callbacks(None);
-        let branches = vec![Branch::default(); branches as usize];
+    pub(super) fn fork(&mut self, step: Name, visit: u32, branches: u32) -> Result<(), Refusal> {
+        self.abandon_callbacks();
+        let wait = self.declared_fork(&step)?.wait;
         let fork = self.forks.len();
-        self.forks.push(Fork { step, visit, counts: [branches.len(), 0, 0, 0, 0], branches });
+        self.forks.push(Fork::new(step, visit, wait, branches as usize));
         self.effects.push(Effect::Fork(fork));
         self.position = Position::Joining(fork);
+        Ok(())
+    }
+
+    fn declared_fork(&self, step: &str) -> Result<&GraphFork, Refusal> {
+        self.declared(step)?.fork.as_ref().ok_or(Refusal::Illegal("the step has no fork"))
     }
 
     pub(super) fn undo_branches(&mut self, fork: usize) -> Result<(), Refusal> {
         let why = self.failure.clone().ok_or(Refusal::Illegal("the saga has not turned back"))?;
         self.send_to_branches(fork, &BranchMessage::Undo(why), |branch| {
-            branch.stage < Stage::Failing
+            !branch.is_dropped && branch.stage < Stage::Failing
         });
+        // One that is still running may be waiting for a participant that is down.
+        if self.forks[fork].wait != Wait::All {
+            self.forks[fork].drop_running();
+        }
         self.position = Position::Unforking(fork);
         Ok(())
     }
 
-    fn send_to_branches(
+    /// Ends a saga whose own steps are undone, once its branches have nothing left to undo either.
+    pub(super) fn end_undone(&mut self) {
+        if let Some(fork) = self.forks.iter().position(|fork| fork.undoing_alone() > 0) {
+            self.locks = None;
+            self.position = Position::Unforking(fork);
+        } else {
+            // Effects that a person left in a branch must not hide behind COMPENSATED.
+            let clean = self.forks.iter().all(|fork| !fork.has_resolved_branch());
+            self.end(if clean { Status::Compensated } else { Status::Resolved });
+        }
+    }
+
+    pub(super) fn has_undone_own_steps(&self) -> bool {
+        matches!(self.position, Position::Unforking(_)) && self.effects.is_empty()
+    }
+
+    /// Whether a branch has something left to undo, which no step waits for.
+    pub fn has_branch_undoing_alone(&self) -> bool {
+        self.forks.iter().any(|fork| fork.undoing_alone() > 0)
+    }
+
+    pub(super) fn send_to_branches(
         &mut self,
         fork: usize,
         message: &BranchMessage,
         needs: impl Fn(&Branch) -> bool,
     ) {
         let fork = &self.forks[fork];
-        let targets = (0..).zip(&fork.branches).filter(|(_, branch)| needs(branch));
+        let targets = (0..).zip(fork.branches()).filter(|(_, branch)| needs(branch));
         let messages: Vec<_> =
             targets.map(|(index, _)| (self.branch_id(fork, index), message.clone())).collect();
         self.outgoing.extend(messages);
@@ -60,128 +90,33 @@ impl Instance {
             return Ok(false);
         };
         let fork = &self.forks[index];
+        let (running, succeeded) = (fork.kept(Stage::Running), fork.kept(Stage::Succeeded));
+        let (has_joined, has_failed) = match fork.wait {
+            Wait::All => (succeeded == fork.len(), running + succeeded < fork.len()),
+            Wait::Settled => (running == 0, false),
+            Wait::First => (succeeded > 0, running == 0),
+        };
         if self.failure.is_some() {
-            if fork.count(Stage::Undone) + fork.count(Stage::Resolved) < fork.len() {
+            let is_last = self.has_undone_own_steps();
+            if (if is_last { fork.undoing_alone() } else { fork.standing() }) > 0 {
                 return Ok(false);
             }
             self.effects.pop();
             self.undo_newest()?;
-        } else if fork.count(Stage::Succeeded) == fork.len() {
-            let declared = self.declared(&fork.step)?.fork.as_ref();
-            let join = declared.ok_or(Refusal::Illegal("the step has no fork"))?.join.as_str();
-            self.enter(join.into())?.joins = Some(index);
-        } else if fork.count(Stage::Running) + fork.count(Stage::Succeeded) < fork.len() {
-            // This fork is past the pivot. Before it, a failed branch would have turned the saga back.
+        } else if has_joined {
+            match self.declared_fork(&fork.step)?.join_step() {
+                Some(join) => self.enter(join.into())?.joins = Some(index),
+                None => self.end(Status::Succeeded),
+            }
+        } else if has_failed && self.cannot_go_back() {
             let why = "a branch past the point of no return did not succeed";
             self.stop_for_person(self.failure_here(Cause::Branch, why));
+        } else if has_failed {
+            // A branch's failure would have turned the saga back already.
+            self.turn_back(self.failure_here(Cause::Branch, "there was no branch to win"))?;
         } else {
             return Ok(false);
         }
         Ok(true)
-    }
-
-    /// Whether a message says anything that the saga does not know yet.
-    pub fn is_new_message(&self, message: &BranchMessage) -> bool {
-        match message {
-            BranchMessage::Branch { fork, index, progress, .. } => {
-                let fork = self.forks.get(*fork as usize);
-                let branch = fork.and_then(|fork| fork.branches.get(*index as usize));
-                branch.is_some_and(|branch| branch.stage < Stage::of(progress))
-            }
-            BranchMessage::Undo(_) => !self.lineage.root_ended && !self.is_turning_back(),
-            BranchMessage::RootEnded => !self.lineage.root_ended,
-        }
-    }
-
-    pub(super) fn receive_branch_message(
-        &mut self,
-        message: &BranchMessage,
-    ) -> Result<(), Refusal> {
-        match message {
-            BranchMessage::Branch { fork, index, progress, awaits_root } => {
-                self.record_progress(*fork as usize, *index, progress, *awaits_root)?;
-            }
-            BranchMessage::Undo(why) if !self.lineage.root_ended => {
-                self.ask_to_turn_back(why.clone())
-            }
-            BranchMessage::RootEnded if !self.lineage.root_ended => self.finalize(),
-            BranchMessage::Undo(_) | BranchMessage::RootEnded => {}
-        }
-        Ok(())
-    }
-
-    fn ask_to_turn_back(&mut self, why: Failure) {
-        let may_go_back = !self.cannot_go_back() && self.status() != Status::Resolved;
-        if may_go_back && self.failure.is_none() {
-            self.cancel.get_or_insert(why);
-        }
-    }
-
-    fn record_progress(
-        &mut self,
-        fork: usize,
-        index: u32,
-        progress: &BranchProgress,
-        awaits_root: bool,
-    ) -> Result<(), Refusal> {
-        const UNKNOWN: Refusal = Refusal::Illegal("the saga has no such branch");
-        let fork = self.forks.get_mut(fork).ok_or(UNKNOWN)?;
-        let branch = fork.branches.get_mut(index as usize).ok_or(UNKNOWN)?;
-        branch.awaits_root |= awaits_root;
-        let stage = Stage::of(progress);
-        if stage <= branch.stage {
-            return Ok(());
-        }
-        fork.counts[std::mem::replace(&mut branch.stage, stage) as usize] -= 1;
-        fork.counts[stage as usize] += 1;
-        let (message, details) = match progress {
-            BranchProgress::Running => return Ok(()),
-            BranchProgress::Succeeded { state } => {
-                branch.state = *state;
-                return Ok(());
-            }
-            BranchProgress::Failing(why) | BranchProgress::Undone(why) => {
-                (format!("failed at {}: {}", why.step(), why.message()), why.details.clone())
-            }
-            BranchProgress::Resolved => ("was resolved by a person".to_owned(), Default::default()),
-        };
-        let mut why = Failure::new(&fork.step, Cause::Branch, format!("branch {index} {message}"));
-        why.details = details;
-        self.ask_to_turn_back(why);
-        Ok(())
-    }
-
-    /// The outcome is final: the saga is a root that has ended, or its root has.
-    pub(super) fn finalize(&mut self) {
-        self.lineage.root_ended = true;
-        self.notify(NoticeBody::Finished(self.failure.clone()));
-        for fork in 0..self.forks.len() {
-            self.send_to_branches(fork, &BranchMessage::RootEnded, |branch| branch.awaits_root);
-        }
-    }
-
-    pub(super) fn report_to_parent(&mut self) {
-        let Some(parent) = &self.start.parent else { return };
-        let progress = match (self.status(), self.failure.clone().map(Box::new)) {
-            (Status::Succeeded, _) => BranchProgress::Succeeded { state: self.state },
-            (Status::Resolved, _) => BranchProgress::Resolved,
-            (Status::Compensated, Some(why)) => BranchProgress::Undone(why),
-            (_, Some(why)) => BranchProgress::Failing(why),
-            (_, None) => BranchProgress::Running,
-        };
-        if Stage::of(&progress) <= self.lineage.reported {
-            return;
-        }
-        // Only listeners need to know when the root ends, so a branch without one is not told.
-        let mut branches = self.forks.iter().flat_map(|fork| &fork.branches);
-        let awaits_root = self.notices.has_listener() || branches.any(|branch| branch.awaits_root);
-        self.lineage.reported = Stage::of(&progress);
-        self.lineage.awaits_root |= awaits_root;
-        let fork = parent.fork;
-        let index = parent.index;
-        self.outgoing.push((
-            parent.id.clone(),
-            BranchMessage::Branch { fork, index, progress, awaits_root },
-        ));
     }
 }

@@ -50,6 +50,12 @@ pub enum Happening {
         /// When the next attempt is due, if there is one.
         retry_at: Option<Timestamp>,
     },
+    /// An attempt with an unknown result was not repeated, as its `key_lifetime` had passed.
+    KeyExpired,
+    /// The step began to wait for its locks.
+    LockAwaited,
+    /// The step got its locks.
+    LockTaken,
     /// A node took the saga over from one whose lease had run out.
     Recovered,
     /// The saga's deadline took effect.
@@ -57,6 +63,11 @@ pub enum Happening {
     /// The engine could not run the saga.
     Stopped {
         /// Why.
+        reason: String,
+    },
+    /// A node could not read all of the saga's data, and left it to one that can.
+    Declined {
+        /// What it could not read.
         reason: String,
     },
     /// A callback was stored.
@@ -72,6 +83,22 @@ pub enum Happening {
     CallbackRejected {
         /// What was wrong with it.
         reason: String,
+    },
+    /// A signal was stored.
+    SignalSent {
+        /// Its stored name.
+        signal: String,
+        /// Its delivery id.
+        delivery: String,
+        /// Its JSON.
+        payload: Json,
+    },
+    /// The oldest signal that had no answer was applied or rejected.
+    SignalAnswered {
+        /// Its stored name.
+        signal: String,
+        /// Why it was rejected, if it was.
+        rejected: Option<String>,
     },
     /// Branches reported back.
     Branches {
@@ -136,12 +163,23 @@ impl fmt::Display for Happening {
                 let next = if retry_at.is_some() { ", will retry" } else { "" };
                 format!("failed ({}{next}): {}", failure.cause(), failure.message())
             }
+            Self::KeyExpired => {
+                "not repeated: the participant may have forgotten its key".to_owned()
+            }
+            Self::LockAwaited => "waits for its lock".to_owned(),
+            Self::LockTaken => "took its lock".to_owned(),
             Self::Recovered => "recovered after a crash".to_owned(),
             Self::DeadlinePassed => "the deadline passed".to_owned(),
             Self::Stopped { reason } => format!("stopped: {reason}"),
+            Self::Declined { reason } => format!("left to another node: {reason}"),
             Self::Callback { stale: false, .. } => "callback accepted".to_owned(),
             Self::Callback { stale: true, .. } => "stale callback kept".to_owned(),
             Self::CallbackRejected { reason } => format!("callback rejected: {reason}"),
+            Self::SignalSent { signal, .. } => format!("signal {signal} stored"),
+            Self::SignalAnswered { signal, rejected: None } => format!("signal {signal} applied"),
+            Self::SignalAnswered { signal, rejected: Some(why) } => {
+                format!("signal {signal} rejected: {why}")
+            }
             Self::Branches { succeeded, closed, failures } => match failures.first() {
                 None => format!("branches: {succeeded} succeeded, {closed} closed"),
                 Some(why) => format!("branches: {succeeded} succeeded, {closed} closed; {why}"),

@@ -7,10 +7,12 @@ use serde::Serialize;
 use super::{
     happening::Happening,
     instance::{Instance, Task, Visit},
+    operator::ActionKind,
 };
 use crate::model::{
     Name,
-    entry::{Action, BranchMessage, BranchProgress, Change, Entry, Then},
+    callback::Callback,
+    entry::{Action, BranchMessage, BranchProgress, Change, Declined, Entry, SentSignal, Then},
     event::StoredEvent,
     keys::Direction,
     status::{Status, StepStatus},
@@ -103,16 +105,34 @@ pub(crate) struct HistoryReader {
     step: Option<Name>,
     visit: Option<Visit>,
     overdue: bool,
+    stale_callbacks: u32,
+    signal: Option<Name>,
 }
 
 impl HistoryReader {
     pub fn read(&mut self, entry: &Entry, after: &Instance) {
         let deadline = (after.overdue && !self.overdue).then_some(Happening::DeadlinePassed);
-        for what in deadline.into_iter().chain(self.describe(&entry.change, after)) {
+        let asides = self.describe_callbacks(&entry.change, after);
+        for what in deadline.into_iter().chain(asides).chain(self.describe(&entry.change, after)) {
+            // A callback that names its step, or the news of a dropped branch, may come while the saga is at another.
+            let named = match (&entry.change, &what) {
+                (Change::Callback(it), Happening::Callback { .. }) => {
+                    it.to.as_ref().map(|to| &to.step)
+                }
+                (Change::BranchMessages(messages), Happening::Branches { .. }) => {
+                    messages.iter().find_map(|message| match message {
+                        BranchMessage::Branch { fork, .. } => {
+                            Some(&after.forks.get(*fork as usize)?.step)
+                        }
+                        _ => None,
+                    })
+                }
+                _ => None,
+            };
             self.history.entries.push(HistoryEntry {
                 seq: after.head,
                 at: entry.at,
-                step: self.step.as_ref().map(Name::to_string),
+                step: named.or(self.step.as_ref()).map(Name::to_string),
                 visit: self.visit.as_ref().map_or(0, |visit| visit.number),
                 direction: self.visit.as_ref().map_or(Direction::Forward, Visit::direction),
                 attempt: self.visit.as_ref().map_or(0, |visit| visit.attempts),
@@ -139,6 +159,37 @@ impl HistoryReader {
         self.step = after.step_name().cloned();
         self.visit = after.visit().cloned();
         self.overdue = after.overdue;
+        self.stale_callbacks = after.mailbox.stale;
+        self.signal = after.signals.queued().next().map(|signal| signal.name.clone());
+    }
+
+    /// The callbacks that the entry stored, each after the person who sent it.
+    fn describe_callbacks(&self, change: &Change, after: &Instance) -> Vec<Happening> {
+        let mut callbacks = Vec::new();
+        match change {
+            Change::Callback(callback) => callbacks.push(callback),
+            Change::BranchMessages(messages) => {
+                callbacks.extend(messages.iter().filter_map(|message| match message {
+                    BranchMessage::Callback(callback) => Some(callback),
+                    _ => None,
+                }))
+            }
+            _ => {}
+        }
+        let mut told = Vec::new();
+        for callback in callbacks {
+            let Callback { delivery, payload, sent_by, .. } = (**callback).clone();
+            let (action, abandoned) = (ActionKind::Resume, Vec::new());
+            told.extend(sent_by.map(|(by, reason)| Happening::Operated {
+                action,
+                by,
+                reason,
+                abandoned,
+            }));
+            let stale = after.mailbox.stale > self.stale_callbacks;
+            told.push(Happening::Callback { delivery, payload, stale });
+        }
+        told
     }
 
     fn view(&mut self, step: &Name, visit: u32) -> &mut StepView {
@@ -156,6 +207,8 @@ impl HistoryReader {
         Some(match change.clone() {
             Change::Started(_) => Happening::Started,
             Change::Custody | Change::Yielded { .. } | Change::Restated { .. } => return None,
+            Change::Declined(Declined::NoListener) => return None,
+            Change::Declined(Declined::Unreadable(reason)) => Happening::Declined { reason },
             Change::Recovered { .. } => Happening::Recovered,
             Change::Done { event, then, .. } => match (self.visit.as_ref()?.task, then) {
                 (_, Then::Pause { until } | Then::PauseThenComplete { until }) => {
@@ -171,8 +224,18 @@ impl HistoryReader {
             Change::Stopped { reason } | Change::Unreadable { reason } => {
                 Happening::Stopped { reason }
             }
-            Change::Callback { token, delivery, payload } => {
-                Happening::Callback { delivery, payload, stale: !after.awaits(token) }
+            Change::KeyExpired => Happening::KeyExpired,
+            Change::LockRequested { granted: false, .. } => Happening::LockAwaited,
+            Change::LockRequested { .. } | Change::LockGranted => Happening::LockTaken,
+            Change::Callback(_) | Change::SpareState | Change::ListenerQueued { .. } => {
+                return None;
+            }
+            Change::SignalSent(signal) => {
+                let SentSignal { name, delivery, payload } = *signal;
+                Happening::SignalSent { signal: name.to_string(), delivery, payload }
+            }
+            Change::SignalAnswered { rejected, .. } => {
+                Happening::SignalAnswered { signal: self.signal.as_ref()?.to_string(), rejected }
             }
             Change::CallbackRejected { reason } => Happening::CallbackRejected { reason },
             Change::BranchMessages(messages) => return describe_branch_messages(messages),
@@ -194,6 +257,11 @@ impl HistoryReader {
 }
 
 fn describe_branch_messages(messages: Vec<BranchMessage>) -> Option<Happening> {
+    if messages.iter().all(|message| matches!(message, BranchMessage::Callback(_)))
+        && !messages.is_empty()
+    {
+        return None;
+    }
     let mut succeeded = 0;
     let mut closed = 0;
     let mut failures = Vec::new();
@@ -201,11 +269,14 @@ fn describe_branch_messages(messages: Vec<BranchMessage>) -> Option<Happening> {
         match message {
             BranchMessage::Undo(_) => return Some(Happening::UndoRequested),
             BranchMessage::RootEnded => return None,
+            BranchMessage::Callback(_) => {}
             BranchMessage::Branch { progress, .. } => match progress {
                 BranchProgress::Running => {}
                 BranchProgress::Succeeded { .. } => succeeded += 1,
                 BranchProgress::Resolved => closed += 1,
-                BranchProgress::Failing(why) => failures.push(*why),
+                BranchProgress::Failing(why) | BranchProgress::OwnStepsUndone(why) => {
+                    failures.push(*why);
+                }
                 BranchProgress::Undone(why) => {
                     closed += 1;
                     failures.push(*why);

@@ -7,13 +7,17 @@ use uuid::Uuid;
 
 use super::{
     fork::{Fork, Lineage},
+    locks::Locks,
     mailbox::Mailbox,
     notices::Notices,
+    queueing::QueuedAttempt,
     refusal::Refusal,
+    signals::Signals,
 };
 use crate::model::{
     Name, Seq,
-    entry::{BranchMessage, Start},
+    callback::Receiver,
+    entry::{BranchMessage, Declined, Start},
     failure::{Details, Failure},
     graph::{Graph, GraphStep, StepKind},
     ids::{GraphId, NodeId, SagaId},
@@ -48,6 +52,9 @@ pub(crate) struct Instance {
     pub past_pivot: bool,
     /// Set once the saga has turned back.
     pub failure: Option<Failure>,
+    /// The step of each forward visit that was given up: by turning back, by a resolve, or as best
+    /// effort.
+    pub unfinished_steps: Vec<Name>,
     pub hints: Details,
     /// A reason to turn back that has not taken effect yet.
     pub cancel: Option<Failure>,
@@ -60,11 +67,20 @@ pub(crate) struct Instance {
     /// How many of those a person has dismissed.
     pub dismissed: usize,
     pub owner: Option<NodeId>,
+    /// Why the last entry left the saga to another node, if it did.
+    pub declined: Option<Declined>,
     /// An attempt was announced and has no result yet.
     pub running: bool,
     /// Crashes since an attempt last had a result.
     pub recoveries: u32,
+    pub queued: Option<Box<QueuedAttempt>>,
+    pub locks: Option<Box<Locks>>,
     pub mailbox: Mailbox,
+    pub signals: Signals,
+    /// The terms of its indexed values, sorted.
+    pub indexed: Vec<Name>,
+    /// The term of each correlation id, with the token that it stands for.
+    pub correlations: Vec<(Name, Uuid)>,
     pub forks: Vec<Fork>,
     pub lineage: Lineage,
     pub notices: Notices,
@@ -79,7 +95,7 @@ pub(crate) struct Instance {
 #[derive(Clone, Serialize, Deserialize)]
 pub(crate) enum Position {
     At(Box<Visit>),
-    /// Waiting for the branches of a fork to succeed.
+    /// Waiting for the branches of a fork, as its `wait` says.
     Joining(usize),
     /// Waiting for the branches of a fork to be undone.
     Unforking(usize),
@@ -105,12 +121,24 @@ pub(crate) struct Visit {
     /// The rules that it was entered under.
     pub rules: Rules,
     pub attempts: u32,
+    /// When the last attempt was announced.
+    pub attempted_at: Timestamp,
     pub failures: u32,
+    /// When the first of those failures began, moved on by the time that was spent in queues.
+    pub failing_since: Option<Timestamp>,
     pub last_failure: Option<Failure>,
     pub last_unknown: bool,
     pub in_doubt: bool,
+    /// When the first attempt began that may have left the key with the participant.
+    pub key_sent_at: Option<Timestamp>,
+    /// A person has been told that the participant may have forgotten the key.
+    pub key_expired: bool,
+    /// The step takes locks, and does not have them yet.
+    pub lacks_locks: bool,
     /// It succeeded, but its result could not be stored.
     pub applied: bool,
+    /// A person has finished it, in place of an attempt.
+    pub is_marked: bool,
     /// The failure that stands if a pivot's `confirm` says "not applied".
     pub gave_up: Option<Failure>,
     pub not_before: Option<Timestamp>,
@@ -158,6 +186,8 @@ pub(crate) struct Applied {
     pub visit: u32,
     pub state: Seq,
     pub in_doubt: bool,
+    /// It happened, but what it wrote to the state is missing.
+    pub lacks_result: bool,
 }
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -183,11 +213,17 @@ impl Visit {
             before,
             rules,
             attempts: 0,
+            attempted_at: Timestamp::EPOCH,
             failures: 0,
+            failing_since: None,
             last_failure: None,
             last_unknown: false,
             in_doubt: false,
+            key_sent_at: None,
+            key_expired: false,
+            lacks_locks: false,
             applied: false,
+            is_marked: false,
             gave_up: None,
             not_before: None,
             sleeping: false,
@@ -202,6 +238,10 @@ impl Visit {
         if self.task == Task::Revert { Direction::Revert } else { Direction::Forward }
     }
 
+    pub fn receiver(&self) -> Receiver {
+        Receiver { step: self.step.clone(), direction: self.direction() }
+    }
+
     pub fn paused_itself(&self) -> bool {
         self.pause.is_some_and(|pause| pause.kind != PauseKind::Inherited)
     }
@@ -210,8 +250,21 @@ impl Visit {
         self.in_doubt || self.paused_itself()
     }
 
+    /// Whether it goes forward, and has had no attempt.
+    pub(super) fn is_untried(&self) -> bool {
+        let is_fresh = self.attempts == 0 && self.last_failure.is_none();
+        self.task == Task::Process && is_fresh && !self.may_have_happened()
+    }
+
+    /// The last attempt may have had its effect.
+    pub(super) fn doubt_last_attempt(&mut self) {
+        self.in_doubt = true;
+        self.key_sent_at.get_or_insert(self.attempted_at);
+    }
+
     pub fn reset_budget(&mut self) {
         self.failures = 0;
+        self.failing_since = None;
         self.not_before = None;
         self.sleeping = false;
     }
@@ -271,9 +324,36 @@ impl Instance {
         self.past_pivot || self.visit().is_some_and(|visit| visit.kind.is_irreversible())
     }
 
+    /// Whether the current step is a pivot that has had no effect, and that nothing else has a claim on.
+    pub(super) fn can_skip_pivot(&self) -> bool {
+        let is_untouched = |visit: &Visit| {
+            visit.kind == StepKind::Pivot
+                && visit.task == Task::Process
+                && !visit.may_have_happened()
+        };
+        let is_free = !self.running && self.hold.is_none() && self.stop.is_none();
+        is_free
+            && !self.past_pivot
+            && !self.mailbox.has_unseen()
+            && self.visit().is_some_and(is_untouched)
+    }
+
     /// Why the saga needs a person or, failing that, why it turned back.
     pub fn stop_or_failure(&self) -> Option<&Failure> {
         self.stop.as_ref().or(self.failure.as_ref())
+    }
+
+    /// Whether it needs a person, whatever its status.
+    pub fn is_flagged(&self) -> bool {
+        self.notices.parked.is_some()
+            || self.mismatch().is_some()
+            || !self.mailbox.unanswered.is_empty()
+    }
+
+    pub(super) fn give_up_step(&mut self) {
+        if self.failure.is_none() {
+            self.unfinished_steps.extend(self.visit().map(|visit| visit.step.clone()));
+        }
     }
 
     pub(super) fn close_visit(&mut self, status: StepStatus) {

@@ -33,6 +33,11 @@ impl Instance {
         }
     }
 
+    pub(super) fn queue_listener(&mut self, delivered: u32) {
+        self.notices.advance_to(delivered);
+        self.notices.queued = Some(self.join());
+    }
+
     pub(super) fn raise(&mut self, attention: Attention) {
         self.notify(NoticeBody::NeedsAttention(attention));
     }

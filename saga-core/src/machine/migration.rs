@@ -9,7 +9,7 @@ use super::{
 };
 use crate::model::{
     Seq,
-    graph::{Graph, StepKind},
+    graph::{Graph, GraphStep, StepKind},
     ids::GraphId,
 };
 
@@ -30,6 +30,17 @@ impl Instance {
     /// The entries whose states a step, a compensation or the listener may still read.
     pub fn states_in_use(&mut self) -> BTreeSet<Seq> {
         self.state_references().map(|seq| *seq).collect()
+    }
+
+    /// The entries whose states a step, a compensation or a parent's join may still read.
+    pub fn states_for_steps(&self) -> BTreeSet<Seq> {
+        let before = self.visit().filter(|visit| visit.paused_itself()).map(|visit| visit.before);
+        let effects = self.effects.iter().filter_map(|effect| match effect {
+            Effect::Step(applied) if !self.past_pivot => Some(applied.state),
+            _ => None,
+        });
+        let may_run = !self.status().is_finished() || self.start.parent.is_some();
+        effects.chain(before).chain([self.state]).filter(|_| may_run).collect()
     }
 
     pub(super) fn restate(&mut self, of: Seq) -> Result<(), Refusal> {
@@ -70,15 +81,43 @@ impl Instance {
             let problem = format!("it must keep `{name}`, with the same kind");
             need(kind(new) == kind(&self.graph), problem)?;
         }
+        for fork in &self.forks {
+            let wait = new.step(&fork.step).and_then(|step| Some(step.fork.as_ref()?.wait));
+            let problem = format!("`{}` must keep `wait = {}`", fork.step, fork.wait);
+            need(wait.is_none_or(|wait| wait == fork.wait), problem)?;
+        }
         if self.start.parent.is_some() {
             let irreversible = |graph: &Graph| graph.steps.iter().any(|s| s.kind.is_irreversible());
-            let all_retriable =
-                |graph: &Graph| graph.steps.iter().all(|s| s.kind == StepKind::Retriable);
-            let fits =
-                if irreversible(&self.graph) { all_retriable(new) } else { !irreversible(new) };
+            let cannot_fail = |graph: &Graph| graph.steps.iter().all(|s| s.kind.may_follow_pivot());
+            let fits = match irreversible(&self.graph) {
+                true => cannot_fail(new) || !cannot_fail(&self.graph),
+                false => !irreversible(new),
+            };
             need(fits, "a branch must stay on its side of the pivot".to_owned())?;
         }
         let name = self.step_name().map_or("", |name| name);
+        // A best-effort step may stand before the pivot in one version, and after it in another.
+        let ahead = new.reachable(name).into_iter().filter(|step| step.name != name);
+        need(
+            !self.past_pivot || ahead.into_iter().all(|step| step.kind.may_follow_pivot()),
+            "the saga is past its pivot, so no step ahead may fail or be undone".to_owned(),
+        )?;
+        // Only the graph that took a lock is known not to take a second.
+        let matters = |step: &&GraphStep| self.locks.is_some() || step.name == name;
+        let locks = |graph: &Graph| -> BTreeSet<_> {
+            let steps = graph.steps.iter().filter(matters);
+            steps
+                .filter_map(|it| Some((it.name.clone(), it.lock.as_ref()?.until.clone())))
+                .collect()
+        };
+        need(locks(new) == locks(&self.graph), "it must keep the same locks".to_owned())?;
+        let keeps_path = |old: &GraphStep| {
+            new.step(&old.name).is_some_and(|it| (&it.next, &it.fork) == (&old.next, &old.fork))
+        };
+        need(
+            self.locks.is_none() || self.graph.reachable(name).into_iter().all(keeps_path),
+            "a saga that has a lock must keep its way on: move it once that is released".to_owned(),
+        )?;
         let (Some(old), Some(step)) = (self.graph.step(name), new.step(name)) else {
             return Ok(());
         };

@@ -5,6 +5,7 @@
 
 mod attempts;
 mod backward;
+mod branch_messages;
 mod branches;
 mod callbacks;
 mod checkpoint;
@@ -14,14 +15,18 @@ pub(crate) mod happening;
 pub(crate) mod history;
 pub(crate) mod instance;
 mod listener;
+pub(crate) mod locks;
 pub(crate) mod mailbox;
 mod migration;
 pub(crate) mod notices;
 pub(crate) mod operator;
 #[cfg(test)]
 mod properties;
+pub(crate) mod queueing;
 pub(crate) mod refusal;
+pub(crate) mod routing;
 pub(crate) mod schedule;
+pub(crate) mod signals;
 mod tokens;
 mod transition;
 

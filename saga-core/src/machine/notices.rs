@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use serde::{Deserialize, Serialize};
 
+use super::queueing::Joined;
 use crate::model::{Seq, notice::IssuedNotice, status::Status, time::Timestamp};
 
 #[derive(Clone, Serialize, Deserialize)]
@@ -11,13 +12,15 @@ pub(crate) struct Notices {
     /// Numbered from `delivered + 1`.
     pub(super) undelivered: VecDeque<IssuedNotice>,
     delivered: u32,
-    /// Whether the last owner had a listener. True until the saga has had an owner.
-    has_listener: bool,
+    /// Whether the last owner knew of a listener. `None` until the saga has had an owner.
+    has_listener: Option<bool>,
     /// Failures of the listener on the first undelivered notice.
     pub failures: u32,
     pub(super) not_before: Timestamp,
     /// The error that parked the listener.
     pub parked: Option<String>,
+    /// Set while they wait for room to call the listener.
+    pub queued: Option<Joined>,
 }
 
 impl Default for Notices {
@@ -25,10 +28,11 @@ impl Default for Notices {
         Self {
             undelivered: VecDeque::new(),
             delivered: 0,
-            has_listener: true,
+            has_listener: None,
             failures: 0,
             not_before: Timestamp::EPOCH,
             parked: None,
+            queued: None,
         }
     }
 }
@@ -52,11 +56,16 @@ impl Notices {
     }
 
     pub fn has_listener(&self) -> bool {
-        self.has_listener
+        self.has_listener.unwrap_or(true)
+    }
+
+    /// Unlike [`has_listener`](Self::has_listener), it is false until an owner has said so.
+    pub fn is_listened_to(&self) -> bool {
+        self.has_listener == Some(true)
     }
 
     pub fn all_delivered(&self) -> bool {
-        !self.has_listener || self.undelivered.is_empty()
+        !self.has_listener() || self.undelivered.is_empty()
     }
 
     /// When the listener may be called again, unless it is parked.
@@ -65,14 +74,17 @@ impl Notices {
     }
 
     pub(super) fn drop_if_no_listener(&mut self) {
-        if !self.has_listener {
+        if !self.has_listener() {
             self.advance_to(self.issued());
         }
     }
 
     pub(super) fn acknowledge(&mut self, delivered: Option<u32>) {
-        self.has_listener = delivered.is_some();
+        self.has_listener = Some(delivered.is_some());
         self.advance_to(delivered.unwrap_or(0));
+        if self.all_delivered() {
+            self.queued = None;
+        }
     }
 
     pub(super) fn advance_to(&mut self, delivered: u32) {

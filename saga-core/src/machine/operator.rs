@@ -12,13 +12,10 @@ use crate::model::{
     Name,
     entry::{Action, Change, Then},
     failure::Cause,
-    graph::{InDoubt, StepKind},
+    graph::{END, InDoubt, StepKind},
     notice::Attention,
     status::Status,
 };
-
-/// Names the end of a saga or a chain where a successor is asked for. No step may have this name.
-const END: &str = "end";
 
 /// Something that an operator can do to a saga.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
@@ -43,8 +40,10 @@ pub enum ActionKind {
     Resolve,
     /// Record a mismatch. Only a reconciliation does this.
     Flag,
-    /// Clear a mismatch.
+    /// Clear a mismatch, and the callbacks that no step took.
     Dismiss,
+    /// Send the waiting step a callback.
+    Resume,
 }
 
 impl Action {
@@ -112,7 +111,9 @@ impl Instance {
     }
 
     fn dismiss(&mut self) -> Result<(), Refusal> {
-        self.mismatch().ok_or(Refusal::NothingToDismiss)?;
+        if std::mem::take(&mut self.mailbox.unanswered).is_empty() {
+            self.mismatch().ok_or(Refusal::NothingToDismiss)?;
+        }
         self.dismissed = self.mismatches.len();
         Ok(())
     }
@@ -121,7 +122,7 @@ impl Instance {
         if self.start.parent.is_some() {
             return Err(Refusal::Branch);
         }
-        if self.cannot_go_back() {
+        if self.cannot_go_back() && !self.waits_before_pivot() {
             return Err(Refusal::PastPivot);
         }
         if self.failure.is_none() {
@@ -161,15 +162,24 @@ impl Instance {
             let refusal = Refusal::NeedsVerdict { step: visit.step.to_string() };
             return listener_failing.then_some(()).ok_or(refusal);
         }
+        if let Some(visit) = self.visit().filter(|visit| visit.key_expired && !was_held) {
+            let refusal = Refusal::KeyExpired { step: visit.step.to_string() };
+            return listener_failing.then_some(()).ok_or(refusal);
+        }
         self.stop = None;
         self.recoveries = 0;
         if let Position::At(visit) = &mut self.position {
             visit.reset_budget();
+            // The person has been told, and has found that the step is safe to send again.
+            if std::mem::take(&mut visit.key_expired) {
+                visit.key_sent_at = None;
+            }
         }
         Ok(())
     }
 
     fn mark_applied(&mut self, next: Option<&Name>) -> Result<(), Refusal> {
+        self.check_lock_for_later_steps()?;
         match self.visit().map(|visit| (visit.task, visit.kind)) {
             Some((Task::Confirm, StepKind::Command)) => self.mark(&Then::Applied),
             Some((Task::Process | Task::Confirm, _)) => self.mark(&self.way_on(next)?),
@@ -178,12 +188,20 @@ impl Instance {
     }
 
     fn mark_not_applied(&mut self) -> Result<(), Refusal> {
+        if self.visit().is_some_and(|visit| visit.kind == StepKind::BestEffort) {
+            self.check_lock_for_later_steps()?;
+        }
         match self.visit() {
             Some(visit) if visit.task != Task::Revert && visit.kind != StepKind::Retriable => {
                 self.mark(&Then::NotApplied)
             }
             _ => Err(Refusal::WrongMark { mark: "not applied" }),
         }
+    }
+
+    fn check_lock_for_later_steps(&self) -> Result<(), Refusal> {
+        let step = self.lacks_lock_for_later_steps();
+        step.map_or(Ok(()), |step| Err(Refusal::LacksLock { step: step.to_string() }))
     }
 
     fn mark_undone(&mut self, next: Option<&Name>) -> Result<(), Refusal> {
@@ -203,7 +221,9 @@ impl Instance {
         self.stop = None;
         self.recoveries = 0;
         // No attempt answered the queued callback, so it must not count as consumed.
-        self.current_mut()?.woke = Woke::First;
+        let visit = self.current_mut()?;
+        visit.woke = Woke::First;
+        visit.is_marked = true;
         self.succeed(None, then)
     }
 
@@ -231,9 +251,10 @@ impl Instance {
 
     fn resolve(&mut self) -> Result<(), Refusal> {
         let undoing_branches = matches!(self.position, Position::Unforking(_));
-        if undoing_branches || self.forks.iter().any(|fork| fork.unfinished() > 0) {
+        if undoing_branches || self.forks.iter().any(|fork| fork.awaited() > 0) {
             return Err(Refusal::BranchesUnfinished);
         }
+        self.give_up_step();
         self.failure = self.failure.take().or(self.stop.take());
         self.end(Status::Resolved);
         Ok(())
@@ -248,7 +269,8 @@ impl Instance {
             Effect::Fork(fork) => format!("branches of {}", self.forks[*fork].step).into(),
         });
         let doubtful = self.visit().filter(|visit| {
-            self.failure.is_none() && visit.kind != StepKind::Query && visit.may_have_happened()
+            let has_effect = !matches!(visit.kind, StepKind::Query | StepKind::BestEffort);
+            self.failure.is_none() && has_effect && visit.may_have_happened()
         });
         names.chain(doubtful.map(|visit| visit.step.clone())).collect()
     }

@@ -36,15 +36,40 @@ pub enum Refusal {
     /// The saga is not stopped or backing off, and its listener is not parked.
     #[error("the saga has nothing to retry")]
     NothingToRetry,
-    /// No reconciliation has flagged the saga, or its mismatch has been dismissed.
-    #[error("the saga has no mismatch to dismiss")]
+    /// The saga has no mismatch and no unanswered callback, or they have been dismissed.
+    #[error("the saga has no mismatch to dismiss, and no callback that no step took")]
     NothingToDismiss,
+    /// The saga does not wait for a callback at the step that was named.
+    #[error("{}", match .waits_at {
+        Some(step) => format!("the saga waits for a callback at `{step}`, and not at that step"),
+        None => "the saga waits for no callback: if one of its branches does, give that branch's id".to_owned(),
+    })]
+    NotWaiting {
+        /// The step at which it does wait for one.
+        waits_at: Option<String>,
+    },
     /// The saga has turned back at a command with `in_doubt = manual`.
     #[error(
         "`{step}` may or may not have happened: take the hold and mark it applied or not applied"
     )]
     NeedsVerdict {
         /// The step in doubt.
+        step: String,
+    },
+    /// The step's result is unknown, and its `key_lifetime` has passed.
+    #[error(
+        "`{step}` may have happened, and its participant may have forgotten its key: ask the participant, then take the hold and mark the step or retry it"
+    )]
+    KeyExpired {
+        /// The step in doubt.
+        step: String,
+    },
+    /// The step has not got its lock, which the steps after it rely on.
+    #[error(
+        "`{step}` has not got its lock, so the steps after it cannot run: let it wait, or turn the saga back"
+    )]
+    LacksLock {
+        /// The current step.
         step: String,
     },
     /// The mark does not fit what the saga is doing.

@@ -3,7 +3,7 @@
 use serde::Serialize;
 
 use super::instance::{Instance, Position};
-use crate::model::time::Timestamp;
+use crate::model::{queue::Lack, time::Timestamp};
 
 /// What a saga that is not running a step waits for.
 #[derive(Debug, Clone, Copy, PartialEq, Eq, Serialize)]
@@ -27,6 +27,21 @@ pub enum Waiting {
     },
     /// Its branches, to finish or to be undone.
     Branches,
+    /// Its turn at its step's `service`, which is at a limit, paused, or failing.
+    Service {
+        /// When the wait began.
+        since: Timestamp,
+    },
+    /// Room on a node.
+    Slot {
+        /// When the wait began.
+        since: Timestamp,
+    },
+    /// Its step's locks.
+    Lock {
+        /// When the wait began.
+        since: Timestamp,
+    },
 }
 
 impl Instance {
@@ -47,23 +62,30 @@ impl Instance {
 
     /// Whether an attempt may start with the last entry.
     pub fn can_attempt(&self) -> bool {
+        self.due_signal().is_none() && self.is_attempt_due() && !self.lacks_locks()
+    }
+
+    pub(super) fn is_attempt_due(&self) -> bool {
         self.attempt_due().is_some_and(|due| due <= self.updated_at)
     }
 
-    pub(super) fn pending_deadline(&self) -> Option<Timestamp> {
+    pub fn pending_deadline(&self) -> Option<Timestamp> {
         let is_irrelevant = self.overdue || self.failure.is_some() || self.cancel.is_some();
         if is_irrelevant || self.status().is_finished() { None } else { self.start.deadline }
     }
 
-    /// When the saga's steps next need a node.
+    /// When the saga's steps next need a node, other than for their turn in a queue.
     pub fn steps_due(&self) -> Option<Timestamp> {
         let deadline = self.pending_deadline().filter(|_| self.status().is_active());
-        self.attempt_due().into_iter().chain(deadline).min()
+        let signal = self.due_signal().map(|_| self.updated_at);
+        let attempt = self.attempt_due().filter(|_| !self.awaits_turn());
+        attempt.into_iter().chain(deadline).chain(signal).min()
     }
 
     /// When the saga next needs a node, for its steps or for its listener.
     pub fn due(&self) -> Option<Timestamp> {
-        let listener = self.notices.next_delivery_at().filter(|_| !self.notices.all_delivered());
+        let is_pending = !self.notices.all_delivered() && self.notices.queued.is_none();
+        let listener = self.notices.next_delivery_at().filter(|_| is_pending);
         let listener = listener.map(|from| from.max(self.updated_at));
         self.steps_due().into_iter().chain(listener).min()
     }
@@ -78,8 +100,17 @@ impl Instance {
             return None;
         }
         let Position::At(visit) = &self.position else { return Some(Waiting::Branches) };
+        if let Some(locks) = self.awaited_locks() {
+            return Some(Waiting::Lock { since: locks.joined.at });
+        } else if let Some(queued) = &self.queued {
+            let since = queued.joined.at;
+            return Some(match queued.lack {
+                Lack::Slot => Waiting::Slot { since },
+                Lack::Service(_) => Waiting::Service { since },
+            });
+        }
         match (visit.not_before, visit.pause) {
-            _ if self.can_attempt() => None,
+            _ if self.is_attempt_due() => None,
             (Some(until), _) if visit.sleeping => Some(Waiting::Sleep { until }),
             (Some(at), _) => Some(Waiting::Retry { at }),
             (None, pause) => pause.map(|pause| Waiting::Callback { until: pause.until }),
@@ -88,7 +119,12 @@ impl Instance {
 
     /// Whether nothing more will happen to the saga, and its listener knows.
     pub fn is_settled(&self) -> bool {
-        let closed = self.status().is_finished() && self.mismatch().is_none();
-        closed && self.notices.all_delivered() && !self.lineage.is_provisional()
+        let closed = self.status().is_finished()
+            && self.mismatch().is_none()
+            && self.mailbox.unanswered.is_empty();
+        closed
+            && self.notices.all_delivered()
+            && !self.lineage.is_provisional()
+            && !self.has_branch_undoing_alone()
     }
 }

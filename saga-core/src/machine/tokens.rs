@@ -3,7 +3,7 @@
 use uuid::Uuid;
 
 use super::instance::{Instance, Task, Visit};
-use crate::model::{Name, keys::Direction, rules::Rules};
+use crate::model::{Name, callback::Receiver, keys::Direction, rules::Rules};
 
 impl Instance {
     /// A visit keeps the kind of token that it began with, since a participant may have that one.
@@ -18,17 +18,19 @@ impl Instance {
         })
     }
 
-    /// Whether any visit so far could have handed this token out.
-    pub(super) fn has_issued(&self, token: Uuid) -> bool {
-        let issued_under = |rules, visits: &[(Name, u32)]| {
-            visits.iter().any(|(step, count)| {
-                let is_of = |visit, direction| {
-                    self.start.seed.token(rules, step, visit, direction) == token
+    /// The method that could have handed this token out, on any visit so far.
+    pub(super) fn issuer(&self, token: Uuid) -> Option<Receiver> {
+        let issuer_under = |rules, visits: &[(Name, u32)]| {
+            visits.iter().find_map(|(step, count)| {
+                let has_issued = |direction: &Direction| {
+                    (0..*count).any(|n| self.start.seed.token(rules, step, n, *direction) == token)
                 };
-                (0..*count).any(|n| is_of(n, Direction::Forward) || is_of(n, Direction::Revert))
+                let direction =
+                    [Direction::Forward, Direction::Revert].into_iter().find(has_issued)?;
+                Some(Receiver { step: step.clone(), direction })
             })
         };
-        issued_under(self.rules, &self.visits)
-            || issued_under(Rules::FIRST, &self.visits_under_first_rules)
+        issuer_under(self.rules, &self.visits)
+            .or_else(|| issuer_under(Rules::FIRST, &self.visits_under_first_rules))
     }
 }

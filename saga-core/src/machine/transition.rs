@@ -43,8 +43,9 @@ impl Instance {
             visits: Vec::new(),
             visits_under_first_rules: Vec::new(),
             steps_taken: 0,
-            past_pivot: false,
+            past_pivot: start.parent.as_ref().is_some_and(|parent| parent.past_pivot),
             failure: None,
+            unfinished_steps: Vec::new(),
             hints: Default::default(),
             cancel: None,
             overdue: false,
@@ -53,9 +54,15 @@ impl Instance {
             mismatches: Vec::new(),
             dismissed: 0,
             owner: None,
+            declined: None,
             running: false,
             recoveries: 0,
+            queued: None,
+            locks: None,
             mailbox: Default::default(),
+            signals: Default::default(),
+            indexed: Vec::new(),
+            correlations: Vec::new(),
             forks: Vec::new(),
             lineage: Default::default(),
             notices: Default::default(),
@@ -92,20 +99,24 @@ impl Instance {
         self.updated_at = at;
         self.outgoing.clear();
         self.closed.clear();
+        self.declined = None;
         self.notices.drop_if_no_listener();
-        if has_state && !matches!(change, Change::Restated { .. }) {
+        if has_state && !matches!(change, Change::Restated { .. } | Change::SpareState) {
             self.state = self.head;
         }
         // A deadline must not take effect between the entries of one migration.
-        if !matches!(change, Change::Restated { .. } | Change::Migrated { .. }) {
-            self.notice_deadline(at);
+        let heeds_deadline = !matches!(change, Change::Restated { .. } | Change::Migrated { .. });
+        let waits_before_pivot = self.waits_before_pivot();
+        if heeds_deadline && !waits_before_pivot {
+            self.notice_deadline(at, self.cannot_go_back());
         }
         match change {
             Change::Started(_) => return Err(Refusal::Illegal("the saga has started already")),
-            Change::Custody => {}
+            Change::Custody | Change::SpareState => {}
             Change::Recovered { park } => self.recover(*park)?,
             Change::Yielded { until } => self.yield_attempt(*until)?,
             Change::Stopped { reason } => self.park(reason)?,
+            Change::Declined(why) => self.decline(why)?,
             Change::Unreadable { reason } => {
                 self.recover(false)?;
                 self.park(reason)?;
@@ -114,12 +125,17 @@ impl Instance {
                 self.end_attempt(step, hints)?;
                 self.succeed(event.as_ref(), then)?;
             }
-            Change::Failed { failure, retry_at, hints } => {
+            Change::Failed { failure, retry_at, hints, excused } => {
                 self.end_attempt(failure.step(), hints)?;
-                self.fail(failure, *retry_at)?;
+                self.fail(failure, *retry_at, *excused)?;
             }
-            Change::Callback { token, delivery, payload } => {
-                self.receive(*token, delivery, payload)?
+            Change::KeyExpired => self.expire_key()?,
+            Change::LockRequested { names, granted } => self.request_locks(names, *granted)?,
+            Change::LockGranted => self.grant_locks()?,
+            Change::Callback(callback) => self.receive(callback)?,
+            Change::SignalSent(signal) => self.queue_signal(signal)?,
+            Change::SignalAnswered { rejected, rewinds_to } => {
+                self.answer_signal(rejected.as_ref(), *rewinds_to)?;
             }
             Change::CallbackRejected { reason } => self.reject_callback(reason)?,
             Change::BranchMessages(messages) => {
@@ -128,18 +144,30 @@ impl Instance {
             Change::ListenerDelayed { delivered, error, until } => {
                 self.delay_listener(*delivered, error.as_ref(), *until);
             }
+            Change::ListenerQueued { delivered } => self.queue_listener(*delivered),
             Change::Operated { by, reason, token, action } => {
                 self.operate(action, by, reason, token.as_deref())?;
             }
             Change::Restated { of } => self.restate(*of)?,
             Change::Migrated { graph } => self.migrate(*graph, graphs)?,
         }
-        self.run_automatic_moves()
+        // Only now, since a cancel must not stay pending at a pivot, as it would under a new hold.
+        if heeds_deadline && waits_before_pivot {
+            self.notice_deadline(at, self.cannot_go_back() && !self.can_skip_pivot());
+        }
+        self.abandon_callbacks_for_successors();
+        // Twice, since a kept callback goes before a cancel, and a move may end its wait.
+        self.pass_on_early_callbacks();
+        self.run_automatic_moves()?;
+        self.pass_on_early_callbacks();
+        self.leave_stale_queues();
+        Ok(())
     }
 
     /// Completes an entry with who has the saga now, which its writer chose after seeing the change.
-    pub fn apply_custody(&mut self, custody: Option<Custody>) -> Result<(), Refusal> {
+    pub fn apply_custody(&mut self, custody: Option<&Custody>) -> Result<(), Refusal> {
         if let Some(custody) = custody {
+            self.queue_as(custody);
             self.owner = custody.owner;
             self.notices.acknowledge(custody.delivered);
             if custody.starts {
@@ -165,7 +193,8 @@ impl Instance {
         let first = entries.next().ok_or(Refusal::Illegal("the journal is empty"))?;
         let rules = first.rules.unwrap_or(Rules::FIRST);
         let mut instance = Self::begin(id.clone(), &first.change, first.at, rules, graphs)?;
-        instance.apply_custody(first.custody)?;
+        first.labels.iter().for_each(|labels| instance.apply_labels(labels));
+        instance.apply_custody(first.custody.as_ref())?;
         observe(first, &instance);
         for entry in entries {
             instance.replay_one(entry, graphs)?;
@@ -178,14 +207,20 @@ impl Instance {
         if let Some(rules) = entry.rules {
             self.adopt_rules(rules);
         }
+        entry.labels.iter().for_each(|labels| self.apply_labels(labels));
         self.apply(&entry.change, entry.at, entry.state, graphs)?;
-        self.apply_custody(entry.custody)
+        self.apply_custody(entry.custody.as_ref())
     }
 
     /// Makes the moves that need no attempt and no further input.
     fn run_automatic_moves(&mut self) -> Result<(), Refusal> {
         while !self.running && self.stop.is_none() && self.hold.is_none() {
-            if let Some(reason) = self.cancel.take_if(|_| !self.mailbox.has_unseen()) {
+            // A step reads its callback before a cancel, unless it must wait for a lock to do so.
+            let reads_first = || self.mailbox.has_unseen() && self.awaited_locks().is_none();
+            if self.cancel.is_some()
+                && !reads_first()
+                && let Some(reason) = self.cancel.take()
+            {
                 self.turn_back(reason)?;
             } else if !self.leave_fork()? {
                 break;
@@ -194,12 +229,12 @@ impl Instance {
         Ok(())
     }
 
-    fn notice_deadline(&mut self, at: Timestamp) {
+    fn notice_deadline(&mut self, at: Timestamp, only_alerts: bool) {
         if self.pending_deadline().is_none_or(|deadline| at < deadline) {
             return;
         }
         self.overdue = true;
-        if self.cannot_go_back() {
+        if only_alerts {
             self.raise(Attention::Overdue);
         } else {
             self.cancel = Some(self.failure_here(Cause::Deadline, "the saga's deadline passed"));
@@ -216,11 +251,13 @@ impl Instance {
     }
 
     pub(super) fn end(&mut self, status: Status) {
-        self.abandon_callbacks(None);
+        self.abandon_callbacks();
+        self.signals.end();
         self.position = Position::Ended(status);
         self.cancel = None;
         self.stop = None;
         self.hold = None;
+        self.locks = None;
         if self.start.parent.is_none() {
             self.finalize();
         }

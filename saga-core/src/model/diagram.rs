@@ -7,15 +7,20 @@ use std::collections::HashMap;
 
 use super::{
     failure::Printable,
-    graph::{Graph, GraphStep, StepKind},
+    graph::{Graph, GraphFork, GraphStep, StepKind, Wait},
 };
 
 impl Graph {
     /// A Mermaid flowchart. Dotted edges are compensations, and the pivot is a hexagon.
+    /// A branch's steps are in a frame.
     pub fn mermaid(&self) -> String {
-        let Drawing { vertices, edges, .. } = Drawing::of(self);
+        let Drawing { vertices, edges } = Drawing::of(self);
         let mut text = "flowchart TD\n".to_owned();
-        for (id, Vertex { shape, lines }) in vertices.iter().enumerate() {
+        for (id, Vertex { shape, lines, opens_frame, closes_frames }) in vertices.iter().enumerate()
+        {
+            if *opens_frame {
+                text += &format!("    subgraph f{id} [\" \"]\n");
+            }
             let (open, close) = match shape {
                 Shape::Terminal => ("([", "])"),
                 Shape::Step => ("[", "]"),
@@ -25,6 +30,7 @@ impl Graph {
             };
             let label: Vec<_> = lines.iter().map(|line| escape_mermaid(line)).collect();
             text += &format!("    n{id}{open}\"{}\"{close}\n", label.join("<br>"));
+            text += &"    end\n".repeat(*closes_frames);
         }
         for Edge { from, to, undoes } in edges {
             text += &format!("    n{from} {} n{to}\n", if undoes { "-.->" } else { "-->" });
@@ -34,9 +40,13 @@ impl Graph {
 
     /// A Graphviz digraph. Dashed edges are compensations, and the pivot is a hexagon.
     pub fn dot(&self) -> String {
-        let Drawing { vertices, edges, .. } = Drawing::of(self);
+        let Drawing { vertices, edges } = Drawing::of(self);
         let mut text = format!("digraph \"{}\" {{\n", escape_dot(&self.name));
-        for (id, Vertex { shape, lines }) in vertices.iter().enumerate() {
+        for (id, Vertex { shape, lines, opens_frame, closes_frames }) in vertices.iter().enumerate()
+        {
+            if *opens_frame {
+                text += &format!("    subgraph cluster_{id} {{\n");
+            }
             let style = match shape {
                 Shape::Terminal => "shape=ellipse",
                 Shape::Step => "shape=box",
@@ -46,6 +56,7 @@ impl Graph {
             };
             let label: Vec<_> = lines.iter().map(|line| escape_dot(line)).collect();
             text += &format!("    n{id} [label=\"{}\", {style}];\n", label.join("\\n"));
+            text += &"    }\n".repeat(*closes_frames);
         }
         for Edge { from, to, undoes } in edges {
             let style = if undoes { " [style=dashed]" } else { "" };
@@ -79,6 +90,10 @@ enum Shape {
 struct Vertex {
     shape: Shape,
     lines: Vec<String>,
+    /// Whether it is the first vertex of a branch's frame.
+    opens_frame: bool,
+    /// Of how many frames it is the last.
+    closes_frames: usize,
 }
 
 struct Edge {
@@ -88,18 +103,32 @@ struct Edge {
 }
 
 #[derive(Default)]
-struct Drawing<'a> {
+struct Drawing {
     vertices: Vec<Vertex>,
     edges: Vec<Edge>,
-    /// Each step and the index of its vertex, by stored name.
-    steps: HashMap<&'a str, (usize, &'a GraphStep)>,
 }
 
-impl<'a> Drawing<'a> {
-    fn of(graph: &'a Graph) -> Self {
+/// The steps of one saga, each with the index of its vertex, by stored name.
+type Steps<'a> = HashMap<&'a str, (usize, &'a GraphStep)>;
+
+impl Drawing {
+    fn of(graph: &Graph) -> Self {
         let mut drawing = Self::default();
         let start = drawing.add(Shape::Terminal, [format!("{} v{}", graph.name, graph.version)]);
-        for step in &graph.steps {
+        let steps = drawing.add_steps(graph);
+        let end = drawing.add(Shape::Terminal, ["end".to_owned()]);
+        drawing.add_edges(graph, &steps, start, end);
+        drawing
+    }
+
+    fn add<const LINES: usize>(&mut self, shape: Shape, lines: [String; LINES]) -> usize {
+        let lines = lines.into();
+        self.vertices.push(Vertex { shape, lines, opens_frame: false, closes_frames: 0 });
+        self.vertices.len() - 1
+    }
+
+    fn add_steps<'a>(&mut self, graph: &'a Graph) -> Steps<'a> {
+        let add = |step: &'a GraphStep| {
             let shape = match step.kind {
                 StepKind::Pivot => Shape::Pivot,
                 kind if kind.is_chained() => Shape::Undo,
@@ -107,77 +136,89 @@ impl<'a> Drawing<'a> {
             };
             let kind = step.kind.as_str().replace('_', " ");
             let role = if step.resumes { format!("{kind}, takes callbacks") } else { kind };
-            let id = drawing.add(shape, [step.name.clone(), role]);
-            drawing.steps.insert(&step.name, (id, step));
-        }
-        let end = drawing.add(Shape::Terminal, ["end".to_owned()]);
-        drawing.connect(start, &graph.start, false);
-        for (id, step) in (start + 1..).zip(&graph.steps) {
-            drawing.add_forward_edges(id, step, end);
-            if step.kind == StepKind::Command {
-                drawing.add_compensation(id, step);
-            }
-        }
-        drawing
+            (step.name.as_str(), (self.add(shape, [step.name.clone(), role]), step))
+        };
+        graph.steps.iter().map(add).collect()
     }
 
-    fn add<const LINES: usize>(&mut self, shape: Shape, lines: [String; LINES]) -> usize {
-        self.vertices.push(Vertex { shape, lines: lines.into() });
-        self.vertices.len() - 1
+    /// Joins one saga's steps, from the vertex `start` to the vertex `end`.
+    fn add_edges(&mut self, graph: &Graph, steps: &Steps<'_>, start: usize, end: usize) {
+        self.connect(start, steps, &graph.start, false);
+        for step in &graph.steps {
+            let (from, _) = steps[step.name.as_str()];
+            step.next.iter().for_each(|to| self.connect(from, steps, to, step.kind.is_chained()));
+            if step.ends && !step.kind.is_chained() {
+                self.edges.push(Edge { from, to: end, undoes: false });
+            }
+            if let Some(fork) = &step.fork {
+                let join = steps.get(fork.join.as_str()).map_or(end, |(join, _)| *join);
+                fork.sagas.iter().for_each(|saga| self.add_branch(graph, fork, saga, from, join));
+            }
+            if step.kind == StepKind::Command {
+                self.add_compensation(from, steps, step);
+            }
+        }
     }
 
     /// Adds an edge to the step of this name. If a damaged graph lacks that step, it adds none.
-    fn connect(&mut self, from: usize, step: &str, undoes: bool) {
-        if let Some(&(to, _)) = self.steps.get(step) {
-            self.edges.push(Edge { from, to, undoes });
-        }
+    fn connect(&mut self, from: usize, steps: &Steps<'_>, step: &str, undoes: bool) {
+        self.edges.extend(steps.get(step).map(|&(to, _)| Edge { from, to, undoes }));
     }
 
-    fn add_forward_edges(&mut self, from: usize, step: &GraphStep, end: usize) {
-        step.next.iter().for_each(|next| self.connect(from, next, step.kind.is_chained()));
-        if step.ends && !step.kind.is_chained() {
-            self.edges.push(Edge { from, to: end, undoes: false });
-        }
-        let Some(fork) = &step.fork else { return };
-        for saga in &fork.sagas {
-            let role = if fork.each { "a branch for each" } else { "branch" };
-            let to = self.add(Shape::Branch, [saga.clone(), role.to_owned()]);
-            self.edges.push(Edge { from, to, undoes: false });
-            self.connect(to, &fork.join, false);
-        }
+    fn add_branch(
+        &mut self,
+        parent: &Graph,
+        fork: &GraphFork,
+        saga: &str,
+        from: usize,
+        join: usize,
+    ) {
+        let role = if fork.each { "a branch for each" } else { "branch" };
+        let fate = match fork.wait {
+            Wait::All => "",
+            Wait::Settled => ", may fail alone",
+            Wait::First => ", the first wins",
+        };
+        let head = self.add(Shape::Branch, [saga.to_owned(), format!("{role}{fate}")]);
+        self.edges.push(Edge { from, to: head, undoes: false });
+        let Some(branch) = parent.branch(saga) else {
+            return self.edges.push(Edge { from: head, to: join, undoes: false });
+        };
+        let steps = self.add_steps(branch);
+        self.add_edges(branch, &steps, head, join);
+        let last = self.vertices.len() - 1;
+        self.vertices[head].opens_frame = true;
+        self.vertices[last].closes_frames += 1;
     }
 
-    fn add_compensation(&mut self, from: usize, command: &GraphStep) {
+    fn add_compensation(&mut self, from: usize, steps: &Steps<'_>, command: &GraphStep) {
         let revert = self.add(Shape::Undo, [format!("revert {}", command.name)]);
         let predecessors = match &command.revert_before {
             Some(first) => {
-                self.connect(from, first, true);
-                self.chain_ends(first)
+                self.connect(from, steps, first, true);
+                chain_ends(steps, first)
             }
             None => vec![from],
         };
-        self.edges.extend(predecessors.into_iter().map(|from| Edge {
-            from,
-            to: revert,
-            undoes: true,
-        }));
+        let edge = |from| Edge { from, to: revert, undoes: true };
+        self.edges.extend(predecessors.into_iter().map(edge));
         if let Some(first) = &command.revert_after {
-            self.connect(revert, first, true);
+            self.connect(revert, steps, first, true);
         }
     }
+}
 
-    /// The steps at which the chain that starts at `first` may end.
-    fn chain_ends(&self, first: &str) -> Vec<usize> {
-        let mut unseen = self.steps.clone();
-        let mut pending = vec![first];
-        let mut ends = Vec::new();
-        while let Some(name) = pending.pop() {
-            let Some((id, step)) = unseen.remove(name) else { continue };
-            pending.extend(step.next.iter().map(String::as_str));
-            if step.ends {
-                ends.push(id);
-            }
+/// The steps at which the chain that starts at `first` may end.
+fn chain_ends(steps: &Steps<'_>, first: &str) -> Vec<usize> {
+    let mut unseen = steps.clone();
+    let mut pending = vec![first];
+    let mut ends = Vec::new();
+    while let Some(name) = pending.pop() {
+        let Some((id, step)) = unseen.remove(name) else { continue };
+        pending.extend(step.next.iter().map(String::as_str));
+        if step.ends {
+            ends.push(id);
         }
-        ends
     }
+    ends
 }

@@ -4,15 +4,17 @@
 //! time of a retry. Reading a journal back therefore needs only its graph.
 
 use serde::{Deserialize, Serialize};
-use uuid::Uuid;
 
 use super::{
     Name, Seq,
+    callback::Callback,
     event::StoredEvent,
     failure::{Details, Failure},
     ids::{GraphId, NodeId, SagaId},
     json::Json,
     keys::Seed,
+    label::Labels,
+    queue::Lack,
     rules::Rules,
     time::Timestamp,
 };
@@ -20,7 +22,7 @@ use super::{
 /// Who the journal names for an action of the application, as opposed to a person's.
 pub(crate) const APPLICATION: &str = "application";
 
-fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+pub(crate) fn is_default<T: Default + PartialEq>(value: &T) -> bool {
     *value == T::default()
 }
 
@@ -37,19 +39,24 @@ pub(crate) struct Entry {
     /// The rules that this entry and the later ones are folded under, where they change.
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub rules: Option<Rules>,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub labels: Option<Box<Labels>>,
 }
 
 /// Who has the saga after an entry, and what they do next.
-#[derive(Debug, Clone, Copy, Default, PartialEq, Serialize, Deserialize)]
+#[derive(Debug, Clone, Default, PartialEq, Serialize, Deserialize)]
 pub(crate) struct Custody {
     #[serde(default, skip_serializing_if = "Option::is_none")]
     pub owner: Option<NodeId>,
     /// The owner starts an attempt once this entry is committed.
     #[serde(default, skip_serializing_if = "is_default")]
     pub starts: bool,
-    /// How many notices the listener has taken. Absent when the writer has no listener.
+    /// How many notices the listener has taken. Absent when the writer knows of no listener.
     #[serde(rename = "told", default, skip_serializing_if = "Option::is_none")]
     pub delivered: Option<u32>,
+    /// The attempt that is due waits in the queue for this.
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub lacks: Option<Lack>,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -81,26 +88,46 @@ pub(crate) enum Change {
         retry_at: Option<Timestamp>,
         #[serde(default, skip_serializing_if = "is_default")]
         hints: Details,
+        /// The service's breaker was open, so the attempt takes nothing from the retry budget.
+        #[serde(default, skip_serializing_if = "is_default")]
+        excused: bool,
     },
+    /// The announced attempt was not begun, because the participant may have forgotten its key.
+    KeyExpired,
+    /// The current step needs these locks. It waits for them, unless they are `granted` at once.
+    LockRequested {
+        names: Vec<Name>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        granted: bool,
+    },
+    LockGranted,
     /// The engine cannot run the saga. No attempt was begun.
     Stopped {
         reason: String,
     },
+    /// The writer lacks what the saga needs now, and leaves it to another node. Any announced
+    /// attempt was not begun.
+    Declined(Declined),
     /// A node could not fold the journal. Once the damage is repaired, this stops the saga.
     Unreadable {
         reason: String,
     },
-    Callback {
-        /// The secret part of the resume token.
-        #[serde(rename = "key")]
-        token: Uuid,
-        delivery: String,
-        payload: Json,
-    },
+    Callback(Box<Callback>),
     /// The first queued callback does not have the step's `resume` type.
     CallbackRejected {
         reason: String,
     },
+    SignalSent(Box<SentSignal>),
+    /// The first queued signal has been applied, giving the state beside this entry, or rejected.
+    SignalAnswered {
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rejected: Option<String>,
+        /// The entry with the state that a time-out now rewinds to, if that is not this one's.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        rewinds_to: Option<Seq>,
+    },
+    /// Stores a state for a later entry to name, and changes nothing.
+    SpareState,
     #[serde(rename = "signalled")]
     BranchMessages(Vec<BranchMessage>),
     /// The notice after `delivered` is tried again at `until`, or parked if there is none.
@@ -109,6 +136,10 @@ pub(crate) enum Change {
         delivered: u32,
         error: Option<String>,
         until: Option<Timestamp>,
+    },
+    /// The notice after `delivered` waits in the queue for room to call the listener.
+    ListenerQueued {
+        delivered: u32,
     },
     Operated {
         by: String,
@@ -124,6 +155,23 @@ pub(crate) enum Change {
     Migrated {
         graph: GraphId,
     },
+}
+
+#[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Declined {
+    /// Its code would misread or drop stored data, for this reason.
+    Unreadable(String),
+    /// There are notices for a listener that other nodes have.
+    NoListener,
+}
+
+/// A change to the state that the application has asked for.
+#[derive(Debug, Clone, Serialize, Deserialize)]
+pub(crate) struct SentSignal {
+    pub name: Name,
+    pub delivery: String,
+    pub payload: Json,
 }
 
 #[derive(Debug, Clone, Serialize, Deserialize)]
@@ -146,6 +194,9 @@ pub(crate) struct Parent {
     /// Which of the parent's forks, from 0.
     pub fork: u32,
     pub index: u32,
+    /// The parent cannot go back, and needs this branch to succeed.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub past_pivot: bool,
 }
 
 /// The way out that an attempt took.
@@ -219,6 +270,8 @@ pub(crate) enum BranchMessage {
     Undo(Failure),
     /// To a branch: the root has ended, so the outcome is final.
     RootEnded,
+    /// To a branch: a callback that came before the fork.
+    Callback(Box<Callback>),
 }
 
 /// How far a branch has come. It only moves down this list.
@@ -226,8 +279,12 @@ pub(crate) enum BranchMessage {
 #[serde(rename_all = "snake_case")]
 pub(crate) enum BranchProgress {
     Running,
-    Succeeded { state: Seq },
+    Succeeded {
+        state: Seq,
+    },
     Failing(Box<Failure>),
+    /// It waits only for branches that it has dropped.
+    OwnStepsUndone(Box<Failure>),
     Undone(Box<Failure>),
     Resolved,
 }

@@ -35,12 +35,13 @@ impl Entry {
             then: next.map_or(Then::Complete, Then::Next),
             hints: Default::default(),
         };
-        let custody = Some(Custody { owner, starts, delivered });
-        Ok(Self { at, change, state, custody, rules: None })
+        let custody = Some(Custody { owner, starts, delivered, lacks: None });
+        Ok(Self { at, change, state, custody, rules: None, labels: None })
     }
 
     fn short(&self) -> Option<Short<&str>> {
-        let Self { at, change, state, custody: Some(custody), rules: None } = self else {
+        let Self { at, change, state, custody: Some(custody), rules: None, labels: None } = self
+        else {
             return None;
         };
         let Change::Done { step, event: Some(event), then, hints } = change else { return None };
@@ -50,7 +51,7 @@ impl Entry {
             Then::Complete => None,
             _ => return None,
         };
-        let Custody { owner, starts, delivered } = *custody;
+        let Custody { owner, starts, delivered, lacks: None } = *custody else { return None };
         Some((*at, step, event.name(), next, *state, owner, starts, delivered))
     }
 }

@@ -60,7 +60,7 @@ impl fmt::Display for Cause {
 pub struct Failure {
     step: Name,
     cause: Cause,
-    message: String,
+    pub(super) message: String,
     #[serde(default, skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) details: Details,
 }

@@ -3,10 +3,12 @@
 use uuid::Uuid;
 
 use super::{
+    callback::Receiver,
     entry::Entry,
     graph::Graph,
     json::Json,
     keys::{Direction, Seed},
+    label,
     patch::Patch,
     rules::Rules,
 };
@@ -32,6 +34,16 @@ fn keys_tokens_and_branch_ids_derive_as_documented() {
     assert_eq!(
         seed.branch_id("reserve-stock", 0, 258).as_str(),
         "5852a6d4-0a9b-8b0b-8403-3ad900000102"
+    );
+}
+
+#[test]
+fn terms_of_labels_derive_as_documented() {
+    assert_eq!(label::field_term("customer", "c-17").as_str(), "e6d9ff2d322505b893c680df43204bd7");
+    let receiver = Receiver { step: "pay".into(), direction: Direction::Revert };
+    assert_eq!(
+        label::correlation_term(&receiver, "re-1").as_str(),
+        "e83d164390db96b305498222bd481c5b"
     );
 }
 

@@ -4,7 +4,7 @@
 
 use std::collections::BTreeSet;
 
-use super::graph::{Graph, GraphStep, InDoubt};
+use super::graph::{Graph, GraphStep, InDoubt, Wait};
 
 impl Graph {
     /// The wording is hashed into the graph's id, so it is part of the stored format.
@@ -24,6 +24,7 @@ impl Graph {
 
 fn step_facts(step: &GraphStep) -> Vec<String> {
     let mut facts = vec![format!("is a {}", step.kind)];
+    facts.extend(step.executor.iter().map(|executor| format!("has the executor {executor}")));
     facts.extend(step.next.iter().map(|next| format!("leads to {next}")));
     facts.extend(step.ends.then(|| "may end".to_owned()));
     facts.extend(step.in_doubt.map(|policy| match policy {
@@ -36,6 +37,12 @@ fn step_facts(step: &GraphStep) -> Vec<String> {
     facts.extend(step.fork.iter().map(|fork| {
         let each = if fork.each { "each " } else { "" };
         format!("forks {each}{} and joins at {}", fork.sagas.join(", "), fork.join)
+    }));
+    let wait = step.fork.as_ref().map(|fork| fork.wait).filter(|wait| *wait != Wait::All);
+    facts.extend(wait.map(|wait| format!("has wait = {wait}")));
+    facts.extend(step.lock.iter().map(|lock| match &lock.until {
+        Some(last) => format!("locks until {last} has finished"),
+        None => "locks until the saga ends".to_owned(),
     }));
     facts.extend(step.resumes.then(|| "takes callbacks".to_owned()));
     facts.extend(step.revert_resumes.then(|| "takes callbacks in its revert".to_owned()));

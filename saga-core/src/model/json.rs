@@ -5,9 +5,9 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 use serde_json::value::RawValue;
 
-use super::finite;
+use super::strict::Strict;
 
-const MAX_DEPTH: usize = 128;
+pub(super) const MAX_DEPTH: usize = 128;
 
 /// A value cannot be written as JSON or read from it. The text never quotes the value.
 #[derive(Debug, Clone, PartialEq, Eq, thiserror::Error)]
@@ -28,9 +28,10 @@ impl From<serde_json::Error> for JsonError {
     }
 }
 
-impl From<finite::Unwritable> for JsonError {
-    fn from(error: finite::Unwritable) -> Self {
-        Self(error.0)
+impl JsonError {
+    /// An error in writing quotes no value, so it keeps its whole text.
+    fn unwritable(error: serde_json::Error) -> Self {
+        Self(error.to_string())
     }
 }
 
@@ -40,9 +41,11 @@ pub struct Json(Arc<RawValue>);
 
 impl Json {
     /// Serializes `value`. Fails on NaN and infinity, which JSON would turn into `null`.
+    ///
+    /// A `HashSet` is written sorted, so that equal values have equal digests.
     pub fn new<T: Serialize + ?Sized>(value: &T) -> Result<Self, JsonError> {
-        finite::check(value)?;
-        Ok(Self(serde_json::value::to_raw_value(value)?.into()))
+        let written = serde_json::value::to_raw_value(&Strict(value));
+        Ok(Self(written.map_err(JsonError::unwritable)?.into()))
     }
 
     /// Takes JSON text as it arrived. A leading byte order mark is dropped.
@@ -63,31 +66,15 @@ impl Json {
 
     /// A digest, in hexadecimal, that ignores white space and the order of object keys.
     pub fn digest(&self) -> String {
-        let mut hasher = blake3::Hasher::new();
-        hash_sorted(&self.0, &mut hasher, MAX_DEPTH);
-        hasher.finalize().to_hex()[..32].to_owned()
+        blake3::Hash::from(digest(&self.0)).to_hex()[..32].to_owned()
     }
 
-    /// A copy in which the value of every object key that `is_secret`, at any depth, is hidden.
-    pub(crate) fn redacted(&self, is_secret: &dyn Fn(&str) -> bool) -> Self {
-        fn hide(raw: &RawValue, is_secret: &dyn Fn(&str) -> bool, depth: usize) -> Json {
-            let hidden = || Json::new("[secret]");
-            let inner = |value| hide(value, is_secret, depth - 1);
-            let copy = match Shape::of(raw) {
-                Shape::Scalar => Ok(Json(raw.to_owned().into())),
-                _ if depth == 0 => hidden(),
-                Shape::Array(items) => Json::new(&items.into_iter().map(inner).collect::<Vec<_>>()),
-                Shape::Object(fields) => fields
-                    .iter()
-                    .map(|(key, value)| {
-                        Ok((key, if is_secret(key) { hidden()? } else { inner(value) }))
-                    })
-                    .collect::<Result<BTreeMap<_, _>, _>>()
-                    .and_then(|fields| Json::new(&fields)),
-            };
-            copy.unwrap_or_else(|_| Json(RawValue::NULL.to_owned().into()))
-        }
-        hide(&self.0, is_secret, MAX_DEPTH)
+    pub(super) fn raw(&self) -> &RawValue {
+        &self.0
+    }
+
+    pub(super) fn from_raw(raw: &RawValue) -> Self {
+        Self(raw.to_owned().into())
     }
 }
 
@@ -105,14 +92,14 @@ impl fmt::Debug for Json {
     }
 }
 
-enum Shape<'a> {
+pub(super) enum Shape<'a> {
     Object(BTreeMap<String, &'a RawValue>),
     Array(Vec<&'a RawValue>),
     Scalar,
 }
 
 impl<'a> Shape<'a> {
-    fn of(raw: &'a RawValue) -> Self {
+    pub fn of(raw: &'a RawValue) -> Self {
         let text = raw.get();
         let parsed = match text.as_bytes().first() {
             Some(b'{') => serde_json::from_str(text).map(Self::Object),
@@ -121,6 +108,12 @@ impl<'a> Shape<'a> {
         };
         parsed.unwrap_or(Self::Scalar)
     }
+}
+
+pub(super) fn digest(raw: &RawValue) -> [u8; 32] {
+    let mut hasher = blake3::Hasher::new();
+    hash_sorted(raw, &mut hasher, MAX_DEPTH);
+    hasher.finalize().into()
 }
 
 fn hash_sorted(raw: &RawValue, hasher: &mut blake3::Hasher, depth: usize) {
@@ -157,16 +150,11 @@ pub(crate) fn decode<T: DeserializeOwned>(bytes: &[u8]) -> Result<T, JsonError> 
     Ok(serde_json::from_slice(bytes)?)
 }
 
-/// Serializes `value` and loads it back, which proves that a later process can.
-///
-/// The loaded copy is what the next step gets, so a live run and a recovered one see the same.
-pub(crate) fn round_trip<T: Serialize + DeserializeOwned>(
-    value: &T,
-    size_hint: usize,
-) -> Result<(bytes::Bytes, T), JsonError> {
-    finite::check(value)?;
-    let mut bytes = Vec::with_capacity(size_hint + 64);
-    serde_json::to_writer(&mut bytes, value)?;
-    let loaded = decode(&bytes)?;
-    Ok((bytes.into(), loaded))
+/// Serializes `value` after what `bytes` already has.
+pub(crate) fn write<T: Serialize>(value: &T, bytes: &mut Vec<u8>) -> Result<(), JsonError> {
+    serde_json::to_writer(bytes, &Strict(value)).map_err(JsonError::unwritable)
+}
+
+pub(crate) fn is_valid(text: &[u8]) -> bool {
+    decode::<serde::de::IgnoredAny>(text).is_ok()
 }

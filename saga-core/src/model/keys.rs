@@ -1,6 +1,14 @@
 //! Step keys, resume tokens and branch ids. Their derivation is part of the stored format.
 
-use std::{fmt, ops::Deref, str::FromStr};
+use std::{
+    cmp::Ordering,
+    fmt,
+    hash::{Hash, Hasher},
+    num::NonZero,
+    ops::Deref,
+    str::FromStr,
+    sync::atomic::{AtomicU64, Ordering::Relaxed},
+};
 
 use serde::{Deserialize, Serialize};
 use uuid::Uuid;
@@ -75,25 +83,72 @@ impl fmt::Debug for Seed {
 /// The idempotency key of one visit of one step, in one direction.
 ///
 /// It is the same on every attempt, node and release. It dereferences to `str`.
-#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
-pub struct StepKey(String);
+#[derive(Clone, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
+#[serde(transparent)]
+pub struct StepKey(String, #[serde(skip)] CallId);
+
+/// Plays no part in comparing keys.
+#[derive(Clone, Copy, Default, Eq)]
+struct CallId(Option<NonZero<u64>>);
+
+impl PartialEq for CallId {
+    fn eq(&self, _: &Self) -> bool {
+        true
+    }
+}
+
+impl Ord for CallId {
+    fn cmp(&self, _: &Self) -> Ordering {
+        Ordering::Equal
+    }
+}
+
+impl PartialOrd for CallId {
+    fn partial_cmp(&self, other: &Self) -> Option<Ordering> {
+        Some(self.cmp(other))
+    }
+}
+
+impl Hash for CallId {
+    fn hash<H: Hasher>(&self, _: &mut H) {}
+}
 
 impl StepKey {
     /// The key as text.
     pub fn as_str(&self) -> &str {
         &self.0
     }
+
+    /// For code that receives keys: marks this one as that of one call of a handler.
+    ///
+    /// A barrier can then tell a second use in that call, which is a mistake, from a repeated call.
+    #[must_use]
+    pub fn for_one_call(self) -> Self {
+        static CALLS: AtomicU64 = AtomicU64::new(1);
+        Self(self.0, CallId(NonZero::new(CALLS.fetch_add(1, Relaxed))))
+    }
+
+    /// The number that [`for_one_call`](Self::for_one_call) gave it, which is unique in this process.
+    pub fn call_id(&self) -> Option<u64> {
+        self.1.0.map(NonZero::get)
+    }
+}
+
+impl fmt::Debug for StepKey {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        f.debug_tuple("StepKey").field(&self.0).finish()
+    }
 }
 
 impl From<String> for StepKey {
     fn from(key: String) -> Self {
-        Self(key)
+        Self(key, CallId::default())
     }
 }
 
 impl From<&str> for StepKey {
     fn from(key: &str) -> Self {
-        Self(key.to_owned())
+        key.to_owned().into()
     }
 }
 

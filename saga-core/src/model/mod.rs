@@ -1,5 +1,6 @@
 //! The vocabulary that every other module shares. It imports none of them.
 
+pub(crate) mod callback;
 pub(crate) mod check;
 mod diagram;
 pub(crate) mod entry;
@@ -9,7 +10,6 @@ pub(crate) mod event;
 pub(crate) mod failure;
 #[allow(missing_docs, reason = "public only for the macros")]
 pub(crate) mod field_spec;
-mod finite;
 pub(crate) mod flow;
 #[cfg(test)]
 mod golden;
@@ -18,14 +18,21 @@ mod graph_diff;
 pub(crate) mod ids;
 pub(crate) mod json;
 pub(crate) mod keys;
+pub(crate) mod label;
+pub(crate) mod loss;
 pub(crate) mod message;
 mod name;
 pub(crate) mod notice;
 pub(crate) mod patch;
+pub(crate) mod queue;
 pub(crate) mod random;
 pub(crate) mod retry;
+pub(crate) mod revision;
 pub(crate) mod rules;
+pub(crate) mod secrets;
+pub(crate) mod service;
 pub(crate) mod status;
+mod strict;
 pub(crate) mod subject;
 pub(crate) mod time;
 

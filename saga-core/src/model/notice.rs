@@ -23,7 +23,7 @@ pub enum Attention {
         /// Its payload.
         payload: Json,
     },
-    /// A callback was accepted, but its step ended without answering it.
+    /// A callback was accepted or kept, but its step ended without answering it, or never came.
     UnconsumedCallback {
         /// Its delivery id.
         delivery: String,

@@ -15,6 +15,10 @@ impl Rules {
     pub const FIRST: Self = Self(1);
     /// A resume token is a secret of its own.
     pub const SECRET_TOKENS: Self = Self(2);
+    /// A callback that no step takes needs a person.
+    pub const UNANSWERED_CALLBACKS: Self = Self(2);
+    /// `confirm` runs before a command is undone whose result could not be stored.
+    pub const CONFIRMS_LOST_RESULTS: Self = Self(2);
     /// The rules that this release writes under, and the newest that it can fold.
     pub const CURRENT: Self = Self::SECRET_TOKENS;
 }

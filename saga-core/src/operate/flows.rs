@@ -4,6 +4,7 @@ use std::{fmt, time::Duration};
 
 use serde::Serialize;
 
+use crate::model::event::StoredEvent;
 use crate::{
     definition::error::BoxError,
     model::{
@@ -47,18 +48,26 @@ impl FlowInspector {
         if found.is_empty() && text != text.trim() {
             found = self.source.find(text.trim(), MAX_FLOWS + 1).await?;
         }
-        Ok(Capped::new(found, MAX_FLOWS))
+        Ok(summaries(found))
     }
 
     /// Up to 200 unfinished flows that have had no event for `quiet_for`, the longest quiet first.
     pub async fn stalled(&self, quiet_for: Duration) -> Result<Capped<FlowSummary>, BoxError> {
-        Ok(Capped::new(self.source.stalled(quiet_for, MAX_FLOWS + 1).await?, MAX_FLOWS))
+        Ok(summaries(self.source.stalled(quiet_for, MAX_FLOWS + 1).await?))
     }
 
     /// Up to 1,000 events of one flow, each after its cause. Empty if there is no such flow.
     pub async fn events(&self, id: &SagaId) -> Result<Capped<FlowEvent>, BoxError> {
         Ok(Capped::new(self.source.timeline(id, MAX_EVENTS + 1).await?, MAX_EVENTS))
     }
+}
+
+/// A last event is given without its fields, since only the earlier events could say which are secrets.
+fn summaries(mut flows: Vec<FlowSummary>) -> Capped<FlowSummary> {
+    flows
+        .iter_mut()
+        .for_each(|flow| flow.last.event = StoredEvent::new(flow.last.event.name(), None));
+    Capped::new(flows, MAX_FLOWS)
 }
 
 impl<T> Capped<T> {

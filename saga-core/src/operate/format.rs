@@ -4,8 +4,18 @@
 
 use std::time::Duration;
 
-use crate::{machine::schedule::Waiting, model::time::Timestamp};
+use crate::{
+    machine::schedule::Waiting,
+    model::{
+        failure::{Printable, clip},
+        json::Json,
+        secrets::{Redaction, SecretNames, SecretValues},
+        time::Timestamp,
+    },
+};
 
+/// Anybody can send a webhook, so what a refused one costs is bounded.
+const MAX_SEARCHED_PAYLOAD: usize = 64 * 1024;
 const MINUTE: u64 = 60;
 const HOUR: u64 = 60 * MINUTE;
 const DAY: u64 = 24 * HOUR;
@@ -53,6 +63,11 @@ pub fn waiting(waiting: Waiting, now: Timestamp) -> String {
         }
         Waiting::Sleep { until } => format!("a timer, due {}", relative(until, now)),
         Waiting::Retry { at } => format!("its next attempt, due {}", relative(at, now)),
+        Waiting::Service { since } => {
+            format!("its turn at its service, {} so far", age(now.since(since)))
+        }
+        Waiting::Slot { since } => format!("room on a node, {} so far", age(now.since(since))),
+        Waiting::Lock { since } => format!("a lock, {} so far", age(now.since(since))),
         Waiting::Branches => "its branches".to_owned(),
     }
 }
@@ -63,4 +78,23 @@ pub fn truncate(text: &str, max_chars: usize) -> String {
         Some((end, _)) => format!("{}…", &text[..end]),
         None => text.to_owned(),
     }
+}
+
+/// An error's text for a log, without any value of the JSON `payload` that the error is about.
+/// If that has more than 64 KiB, the text is left out.
+///
+/// ```
+/// use saga_core::operate::format::without_values;
+///
+/// let logged = without_values("no account DE89 at all", br#"{"to": "DE89"}"#);
+/// assert_eq!(logged, "no account [secret] at all");
+/// ```
+pub fn without_values(text: &str, payload: &[u8]) -> String {
+    if payload.len() > MAX_SEARCHED_PAYLOAD {
+        return "[not logged, since the payload is large]".to_owned();
+    }
+    let (mut text, mut values) = (clip(text.to_owned()), SecretValues::default());
+    Json::from_slice(payload).iter().for_each(|payload| values.add_whole(payload));
+    Redaction::new(SecretNames::default(), values).text(&mut text);
+    Printable(&text).to_string()
 }

@@ -5,24 +5,32 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
-use super::report::{Report, Summary, redact};
+use super::{
+    locks,
+    report::{Report, Summary},
+    secrets::{STATES_AT_ONCE, Secrets},
+};
 use crate::{
     engine::{
         api::Engine,
-        background::running_age::{self, RunningAge},
+        background::{
+            report,
+            running_age::{self, RunningAge},
+            stranded,
+        },
         error::Error,
         node::Node,
-        stuck::NodeReport,
     },
     machine::Graphs,
     model::{
         graph::Graph,
         ids::{GraphId, SagaId},
-        json::{self, Json},
+        json::Json,
+        revision,
         status::Status,
         time::Timestamp,
     },
-    store::{CountScope, Lease, Query, filter::Filter},
+    store::{CountScope, Lease, Row, filter::Filter},
 };
 
 /// The largest page of a list.
@@ -31,7 +39,7 @@ const MAX_PAGE: usize = 10_000;
 /// Reads any saga in the store, without its code.
 #[derive(Clone)]
 pub struct Inspector {
-    node: Arc<Node>,
+    pub(super) node: Arc<Node>,
 }
 
 /// How many instances one version of a saga has.
@@ -64,14 +72,22 @@ impl Inspector {
     /// One page, of at most 10,000, of the sagas that match.
     pub async fn list(&self, filter: &Filter) -> Result<Vec<Summary>, Error> {
         let filter = Filter { limit: filter.limit.min(MAX_PAGE), ..filter.clone() };
-        let rows = self.node.call_store(self.node.store.list(&Query::from(&filter))).await?;
+        let rows = self.node.list(&filter).await?;
         let graphs =
             self.graphs_with(rows.iter().map(|row| row.projection.graph).collect()).await?;
-        Ok(rows.into_iter().map(|row| Summary::of(row, &graphs)).collect())
+        let summary = |mut row: Row| {
+            row.projection.flagged |= filter.stranded.is_some();
+            Summary::of(row, &graphs)
+        };
+        Ok(rows.into_iter().map(summary).collect())
     }
 
     /// Everything about one saga.
     pub async fn report(&self, id: &SagaId) -> Result<Report, Error> {
+        self.report_with(id, Secrets::Hidden).await
+    }
+
+    pub(crate) async fn report_with(&self, id: &SagaId, secrets: Secrets) -> Result<Report, Error> {
         let node = &self.node;
         let with_cause = |error| match (error, node.journals.stuck.cause(id)) {
             (Error::Unavailable(_), Some(cause)) => Error::Unavailable(cause),
@@ -86,16 +102,27 @@ impl Inspector {
         let format =
             node.catalog.definition(journal.instance.graph_id).and_then(|known| known.options.key);
         let graphs = self.fresh_graphs().await?;
-        let report = Report::of(&journal, Json::from_slice(&state).ok(), format, &graphs);
-        Ok(Report { store_error: self.stuck().await?.remove(id), ..report })
+        let mut report = Report::of(&journal, revision::json_of(&state), format, &graphs);
+        let root = report.summary.root.as_ref().unwrap_or(id);
+        let secrets = match secrets {
+            Secrets::Hidden => self.redaction(&self.secret_names(&graphs).await?, root).await,
+            #[cfg(feature = "testing")]
+            Secrets::Shown => crate::model::secrets::Redaction::Nothing,
+        };
+        report.locks = locks::of_saga(node, &journal.instance, &graphs, &secrets).await?;
+        report.store_error = self.stuck().await?.remove(id);
+        report.stranded = stranded::now(node).await?.reason(&journal.instance);
+        report.summary.flagged |= report.stranded.is_some();
+        let mut versions = graphs.values().filter(|graph| graph.name == report.summary.saga);
+        let is_marked = versions.any(|graph| !graph.secrets.is_empty());
+        report.hide(&secrets, is_marked);
+        Ok(report)
     }
 
     /// The sagas for which alone the store keeps failing, each with its error. Their nodes go on
     /// trying. A node names at most 256.
     pub async fn stuck(&self) -> Result<BTreeMap<SagaId, String>, Error> {
-        let reports = self.node.call_store(self.node.store.reports()).await?;
-        let reports = reports.iter().filter_map(|report| json::decode::<NodeReport>(report).ok());
-        Ok(reports.flat_map(|report| report.stuck).collect())
+        Ok(report::read_all(&self.node).await?.into_iter().flat_map(|it| it.stuck).collect())
     }
 
     /// The states that these entries of a saga's history stored, with secrets hidden.
@@ -106,15 +133,32 @@ impl Inspector {
         saga: &Summary,
         entries: &[u32],
     ) -> Result<Vec<Option<Json>>, Error> {
-        let reads: Vec<_> = entries
-            .iter()
-            .map(|seq| self.node.journals.stored_state(saga.id.clone(), *seq))
-            .collect();
-        let states = self.node.with_store_timeout(try_join_all(reads)).await?;
-        let graphs = self.fresh_graphs().await?;
-        let shown =
-            |bytes: &[u8]| Some(redact(&Json::from_slice(bytes).ok()?, &saga.saga, &graphs));
-        Ok(states.iter().map(|bytes| shown(bytes)).collect())
+        self.states_within(saga, entries, usize::MAX).await
+    }
+
+    /// Like [`states`](Self::states), but it stops early once it has read about `max_bytes`.
+    pub async fn states_within(
+        &self,
+        saga: &Summary,
+        entries: &[u32],
+        max_bytes: usize,
+    ) -> Result<Vec<Option<Json>>, Error> {
+        let (mut states, mut bytes) = (Vec::new(), 0);
+        for entries in entries.chunks(STATES_AT_ONCE) {
+            let reads =
+                entries.iter().map(|seq| self.node.journals.stored_state(saga.id.clone(), *seq));
+            for state in self.node.with_store_timeout(try_join_all(Vec::from_iter(reads))).await? {
+                bytes += state.len();
+                states.push(revision::json_of(&state));
+            }
+            if bytes > max_bytes {
+                break;
+            }
+        }
+        let names = self.secret_names(&*self.fresh_graphs().await?).await?;
+        let secrets = self.redaction(&names, saga.root.as_ref().unwrap_or(&saga.id)).await;
+        states.iter_mut().flatten().for_each(|state| secrets.json(state));
+        Ok(states)
     }
 
     /// For each stored version, the instances that may still need its code. At 0, the code can go.
@@ -163,7 +207,7 @@ impl Inspector {
     }
 
     /// Read each time, because a deploy may have marked another field as secret.
-    async fn fresh_graphs(&self) -> Result<Arc<Graphs>, Error> {
+    pub(super) async fn fresh_graphs(&self) -> Result<Arc<Graphs>, Error> {
         self.node.call_store(self.node.journals.refresh_graphs()).await
     }
 

@@ -8,25 +8,35 @@ mod diff;
 mod flows;
 pub mod format;
 mod inspector;
+mod locks;
 mod operator;
 mod pages;
+mod preflight;
 mod reconcile;
 mod report;
 mod search;
+pub(crate) mod secrets;
+mod services;
 
 pub use self::{
     bulk_retry::{BulkRetry, BulkRetryOptions},
     diff::{JsonChange, JsonDiff},
     flows::{Capped, FlowInspector},
     inspector::{Inspector, VersionCount},
+    locks::{LockReport, LockUser, SagaLock},
     operator::{HoldExit, HoldToken, Operator},
+    preflight::{Blocked, Preflight},
     reconcile::Reconciliation,
     report::{ForkReport, Report, Summary},
     search::{Search, SearchError, SearchPage, Selection, parse_age},
+    services::ServiceReport,
 };
 pub use crate::{
     engine::background::running_age::RunningAge,
     machine::operator::ActionKind,
-    model::flow::{FlowEvent, FlowSource, FlowSummary},
+    model::{
+        flow::{FlowEvent, FlowSource, FlowSummary},
+        service::ServicePause,
+    },
     store::filter::Filter,
 };

@@ -5,20 +5,23 @@ use std::{fmt, sync::Arc, time::Duration};
 use tokio::time::timeout;
 use uuid::Uuid;
 
+use super::search::same_name;
 use crate::{
     engine::{
-        api::Engine,
+        api::{Engine, delivery},
         append::append,
         background::{claim::park_unreadable, retention},
         error::Error,
         node::Node,
     },
-    machine::instance::Instance,
+    machine::{instance::Instance, mailbox::Delivery, refusal::Refusal, routing::Route},
     model::{
         Name,
+        callback::Callback,
         entry::{APPLICATION, Action, Change},
         failure::clip,
         ids::SagaId,
+        json::Json,
         random,
     },
 };
@@ -107,7 +110,42 @@ impl Operator {
         self.act(id, reason, None, |_| (Some(Action::Retry), ())).await
     }
 
-    /// Clears the mismatch that a [reconciliation](Engine::reconcile) found. It is not raised again.
+    /// Sends a callback to `step`, in place of one that has been lost. The saga must be waiting there.
+    ///
+    /// If this engine has the step's type, JSON that does not fit is [`Error::BadPayload`].
+    pub async fn resume(
+        &self,
+        id: &SagaId,
+        step: &str,
+        payload: Json,
+        reason: &str,
+    ) -> Result<Delivery, Error> {
+        let sent_by = Some(self.signature(reason)?);
+        Error::check_size(
+            "callback",
+            payload.as_str().len(),
+            self.node.settings.limits.callback_bytes,
+        )?;
+        let for_waiting_step = |saga: &Instance| {
+            let waiting = saga.visit().filter(|visit| visit.pause.is_some());
+            let refusal =
+                || Refusal::NotWaiting { waits_at: waiting.map(|it| it.step.to_string()) };
+            let visit = waiting.filter(|visit| same_name(&visit.step, step)).ok_or_else(refusal)?;
+            let token = visit.inherited.unwrap_or_else(|| saga.token(visit));
+            Ok(Some(Callback {
+                to: Some(visit.receiver()),
+                sent_by: sent_by.clone(),
+                ..Callback::new(token, payload.digest(), payload.clone())
+            }))
+        };
+        match delivery::store(&self.node, id, for_waiting_step).await? {
+            Route::Here(delivery) if delivery != Delivery::Unknown => Ok(delivery),
+            _ => Err(Error::NotFound(id.clone())),
+        }
+    }
+
+    /// Clears the callbacks that no step took, and the mismatch that a
+    /// [reconciliation](Engine::reconcile) found, which is not raised again.
     pub async fn dismiss(&self, id: &SagaId, reason: &str) -> Result<(), Error> {
         self.act(id, reason, None, |_| (Some(Action::Dismiss), ())).await
     }
@@ -176,11 +214,34 @@ impl Operator {
         .await
     }
 
-    /// Deletes one batch of sagas that settled more than `older_than` ago, with their branches.
+    /// Deletes one batch of this engine's sagas that settled more than `older_than` ago, with their
+    /// branches. Those are the names that were given to [`saga`](crate::EngineBuilder::saga).
     ///
     /// Returns how many. Call it until that is 0. Nothing unfinished or undelivered is deleted.
     pub async fn purge(&self, older_than: Duration) -> Result<u64, Error> {
-        retention::purge_batch(&self.node, older_than).await
+        let names = self.node.catalog.own_names();
+        if names.is_empty() {
+            let problem = "it has no saga of its own to purge: name them in `purge_named`";
+            return Err(Error::Misconfigured(problem.to_owned()));
+        }
+        retention::purge_batch(&self.node, &names, older_than).await
+    }
+
+    /// As [`purge`](Self::purge), for the sagas with these stored names, whoever runs them.
+    pub async fn purge_named(
+        &self,
+        names: &[impl AsRef<str>],
+        older_than: Duration,
+    ) -> Result<u64, Error> {
+        let names: Vec<_> = names.iter().map(|name| name.as_ref().into()).collect();
+        retention::purge_batch(&self.node, &names, older_than).await
+    }
+
+    /// Who acts and why, as the journal stores it.
+    pub(super) fn signature(&self, reason: &str) -> Result<(String, String), Error> {
+        Error::check_text("operator's name", self.name.trim(), usize::MAX)?;
+        Error::check_text("reason", reason.trim(), usize::MAX)?;
+        Ok((self.name.clone(), clip(reason.trim().to_owned())))
     }
 
     async fn act<T>(
@@ -190,11 +251,10 @@ impl Operator {
         token: Option<&HoldToken>,
         choose: impl Fn(&Instance) -> (Option<Action>, T),
     ) -> Result<T, Error> {
-        Error::check_text("operator's name", self.name.trim(), usize::MAX)?;
-        Error::check_text("reason", reason.trim(), usize::MAX)?;
+        let signature = self.signature(reason)?;
         let appended = append(&self.node, id, |saga| {
             let (action, answer) = choose(saga);
-            let (by, reason) = (self.name.clone(), clip(reason.trim().to_owned()));
+            let (by, reason) = signature.clone();
             let token = token.map(HoldToken::digest);
             Ok((action.map(|action| Change::Operated { by, reason, token, action }), answer))
         });

@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use crate::{
     engine::{error::Error, node::Node},
-    store::{Query, Row, filter::Filter},
+    store::{Row, filter::Filter},
 };
 
 const PAGE: usize = 500;
@@ -23,7 +23,7 @@ impl<'a> Pages<'a> {
     }
 
     pub async fn next(&mut self) -> Result<Option<Vec<Row>>, Error> {
-        let page = self.node.call_store(self.node.store.list(&Query::from(&self.filter))).await?;
+        let page = self.node.list(&self.filter).await?;
         let Some(last) = page.last() else { return Ok(None) };
         self.filter.after = Some((last.identity.created_at, last.id.clone()));
         Ok(Some(page))

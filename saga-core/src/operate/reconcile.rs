@@ -16,7 +16,7 @@ use crate::{
     },
     model::{
         entry::{Action, Change},
-        failure::{Printable, clip},
+        failure::clip,
         ids::SagaId,
         status::Status,
     },
@@ -71,7 +71,7 @@ impl Engine {
                     Finding::Matched => found.matched += 1,
                     Finding::Mismatched => found.mismatched += 1,
                     Finding::Unchecked(id, error) => {
-                        tracing::warn!(saga.id = %id, error = %Printable(&error), "a saga could not be reconciled");
+                        tracing::warn!(saga.id = %id, "a saga could not be reconciled");
                         found.unchecked += 1;
                         found.first_error.get_or_insert((id, error));
                     }
@@ -119,14 +119,20 @@ impl Engine {
         }
     }
 
-    /// A branch's outcome is not final while its root may still undo it.
+    /// An outcome is not final while the root may still undo it, or a dropped branch is being undone.
     async fn final_outcome<S: Saga>(&self, id: &SagaId) -> Result<Option<Outcome<S>>, Error> {
         let journal = self.node.journals.load_whole(id).await?;
         let root = match &journal.instance.start.parent {
             Some(parent) => self.node.journals.load(&parent.root).await?,
             None => journal.clone(),
         };
-        if !root.instance.status().is_finished() {
+        let root = &root.instance;
+        if !root.status().is_finished() || root.has_branch_undoing_alone() {
+            return Ok(None);
+        }
+        let statuses = Status::ALL.iter().copied().filter(|it| !it.is_finished()).collect();
+        let unfinished = Filter { statuses, ..Filter::default().root(root.id.clone()).limit(1) };
+        if !root.forks.is_empty() && !self.node.list(&unfinished).await?.is_empty() {
             return Ok(None);
         }
         Outcome::load(&self.node, journal).await.map(Some)

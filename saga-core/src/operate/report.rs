@@ -4,15 +4,13 @@ use std::{collections::BTreeMap, sync::Arc};
 
 use serde::Serialize;
 
+use super::locks::SagaLock;
 use crate::{
     definition::context::{KeyFormat, KeySource},
     engine::journal::Journal,
-    machine::{
-        Graphs, happening::Happening, history::History, operator::ActionKind, schedule::Waiting,
-    },
+    machine::{Graphs, history::History, operator::ActionKind, schedule::Waiting},
     model::{
         Name,
-        event::StoredEvent,
         failure::Failure,
         graph::Graph,
         ids::{NodeId, SagaId},
@@ -44,7 +42,9 @@ pub struct Summary {
     pub step: Option<String>,
     /// Whether it waits for a callback, a timer or its branches.
     pub waiting: bool,
-    /// Whether it needs a person whatever its status: its listener is parked, or it has a mismatch.
+    /// Whether it needs a person whatever its status: its listener is parked, or it has a mismatch or an
+    /// unanswered callback.
+    /// In a report, and in the queue that needs a person, it is also set if no live node can run it.
     pub flagged: bool,
     /// The node that has it.
     pub owner: Option<NodeId>,
@@ -74,7 +74,8 @@ impl Summary {
     }
 }
 
-/// Everything about one saga. Fields that its state marks as secret are hidden wherever they appear.
+/// Everything about one saga. Fields that are marked secret are hidden, and so are their values
+/// wherever a step has put them.
 #[derive(Debug, Clone, Serialize)]
 #[non_exhaustive]
 pub struct Report {
@@ -86,6 +87,8 @@ pub struct Report {
     pub parent: Option<SagaId>,
     /// What it waits for.
     pub waiting: Option<Waiting>,
+    /// The locks that it holds or waits for.
+    pub locks: Vec<SagaLock>,
     /// Its deadline.
     pub deadline: Option<Timestamp>,
     /// Why it turned back.
@@ -98,8 +101,12 @@ pub struct Report {
     pub listener_error: Option<String>,
     /// The error with which the store keeps failing for this saga alone. Its node goes on trying.
     pub store_error: Option<String>,
+    /// Why no live node can run it. It goes on by itself once one can.
+    pub stranded: Option<String>,
     /// What a reconciliation found wrong, until a person dismisses it.
     pub mismatch: Option<String>,
+    /// The callbacks that no step took, until a person dismisses them. The history has their payloads.
+    pub unanswered: Vec<String>,
     /// Its last committed state, or `None` if that is not JSON.
     pub state: Option<Json>,
     /// Its hints.
@@ -136,18 +143,18 @@ pub struct ForkReport {
     pub branches: Vec<SagaId>,
     /// How many have not ended, as far as the parent has heard.
     pub unfinished: usize,
-}
-
-/// Hides the fields that any version of the saga marks as secret.
-pub(super) fn redact(json: &Json, saga: &str, graphs: &Graphs) -> Json {
-    let versions = || graphs.values().filter(|graph| graph.name == saga);
-    if versions().all(|graph| graph.secrets.is_empty()) {
-        return json.clone();
-    }
-    json.redacted(&|field| versions().any(|graph| graph.is_secret(field)))
+    /// The positions of those that the parent goes on without, because they failed alone or lost.
+    pub dropped: Vec<usize>,
 }
 
 impl Report {
+    /// The service whose turn it waits for.
+    pub fn awaited_service(&self) -> Option<&str> {
+        let waits = matches!(self.waiting, Some(Waiting::Service { .. }));
+        self.graph.step(self.summary.step.as_deref().filter(|_| waits)?)?.service.as_deref()
+    }
+
+    /// Its secrets are not hidden yet.
     pub(super) fn of(
         journal: &Journal,
         state: Option<Json>,
@@ -155,9 +162,6 @@ impl Report {
         graphs: &Graphs,
     ) -> Self {
         let saga = &journal.instance;
-        let hide = |json: &Json| redact(json, &saga.graph.name, graphs);
-        let mut history = journal.history(graphs);
-        history.entries.iter_mut().for_each(|entry| hide_payloads(&mut entry.what, hide));
         let (saga_id, business_key) = (saga.id.clone(), saga.start.business_key.clone());
         let keys = KeySource { saga_id, business_key, seed: saga.start.seed, format };
         let keyed = saga.visit().filter(|_| format.is_some() || !saga.graph.custom_keys);
@@ -173,16 +177,19 @@ impl Report {
             graph: saga.graph.clone(),
             parent: saga.start.parent.as_ref().map(|parent| parent.id.clone()),
             waiting: saga.waiting(),
+            locks: Vec::new(),
             deadline: saga.start.deadline,
             failure: saga.failure.clone(),
             stopped: saga.stop.clone(),
             held_by: saga.hold.as_ref().map(|hold| hold.by.clone()),
             listener_error: saga.notices.parked.clone(),
             store_error: None,
+            stranded: None,
             mismatch: saga.mismatch().map(str::to_owned),
-            state: state.as_ref().map(hide),
+            unanswered: saga.mailbox.unanswered.clone(),
+            state,
             hints: saga.hints.clone(),
-            history,
+            history: journal.history(graphs),
             forks: saga
                 .forks
                 .iter()
@@ -191,6 +198,11 @@ impl Report {
                     visit: fork.visit,
                     branches: saga.branch_ids(fork).collect(),
                     unfinished: fork.unfinished(),
+                    dropped: (0..)
+                        .zip(fork.results())
+                        .filter(|it| it.1.is_err())
+                        .map(|it| it.0)
+                        .collect(),
                 })
                 .collect(),
             actions,
@@ -215,17 +227,4 @@ fn row(journal: &Journal) -> Row {
         created_at: saga.created_at,
     };
     Row { id: saga.id.clone(), identity, projection: journal.projection() }
-}
-
-fn hide_payloads(what: &mut Happening, hide: impl Fn(&Json) -> Json) {
-    match what {
-        Happening::Callback { payload, .. } => *payload = hide(payload),
-        Happening::Processed { event: Some(event) }
-        | Happening::Reverted { event: Some(event) }
-        | Happening::Paused { event: Some(event), .. }
-        | Happening::Confirmed { event: Some(event), .. } => {
-            *event = StoredEvent::new(event.name(), event.payload().map(hide));
-        }
-        _ => {}
-    }
 }

@@ -1,7 +1,7 @@
 //! The filter that applications list sagas by, and the [`Query`] that a store gets for it.
 
-use super::query::{Condition, Query};
-use crate::model::{ids::SagaId, status::Status, time::Timestamp};
+use super::query::{Condition, Query, Stranded};
+use crate::model::{ids::SagaId, label, status::Status, time::Timestamp};
 
 /// Which sagas to list. Every condition that is set must hold; the default lists the newest 50.
 #[derive(Debug, Clone, PartialEq, Eq)]
@@ -13,6 +13,8 @@ pub struct Filter {
     pub root: Option<SagaId>,
     /// Its business key, byte for byte. This finds no branches.
     pub business_key: Option<String>,
+    /// The name of an indexed field, and one of its values, byte for byte.
+    pub field: Option<(String, String)>,
     /// Its stored name.
     pub saga: Option<String>,
     /// Its version.
@@ -25,7 +27,7 @@ pub struct Filter {
     pub created_before: Option<Timestamp>,
     /// Started at or after this moment.
     pub created_after: Option<Timestamp>,
-    /// Only sagas with a parked listener or a reconciliation mismatch.
+    /// Only sagas with a parked listener, a reconciliation mismatch, or a callback that no step took.
     pub flagged: bool,
     /// Lists the oldest first, not the newest.
     pub oldest_first: bool,
@@ -33,6 +35,8 @@ pub struct Filter {
     pub after: Option<(Timestamp, SagaId)>,
     /// The size of a page.
     pub limit: usize,
+    /// It depends on which nodes are live, so only a search sets it.
+    pub(crate) stranded: Option<Stranded>,
 }
 
 impl Default for Filter {
@@ -41,6 +45,7 @@ impl Default for Filter {
             id: None,
             root: None,
             business_key: None,
+            field: None,
             saga: None,
             version: None,
             statuses: Vec::new(),
@@ -51,6 +56,7 @@ impl Default for Filter {
             oldest_first: false,
             after: None,
             limit: 50,
+            stranded: None,
         }
     }
 }
@@ -68,6 +74,12 @@ macro_rules! setters {
 
 impl Filter {
     setters!(id: SagaId, root: SagaId, business_key: String, saga: String, step: String, created_before: Timestamp, created_after: Timestamp);
+
+    /// The sagas whose state has `value` in the field `name`, which has `#[saga_state(index)]`.
+    #[must_use]
+    pub fn field(name: impl Into<String>, value: impl ToString) -> Self {
+        Self { field: Some((name.into(), value.to_string())), ..Self::default() }
+    }
 
     /// Sets [`version`](field@Self::version).
     #[must_use]
@@ -98,6 +110,7 @@ impl From<&Filter> for Query {
             id,
             root,
             business_key,
+            field,
             saga,
             version,
             statuses,
@@ -108,11 +121,13 @@ impl From<&Filter> for Query {
             oldest_first,
             after,
             limit,
+            stranded,
         } = filter.clone();
         let conditions = [
             id.map(Condition::Id),
             root.map(Condition::Root),
             business_key.map(Condition::BusinessKey),
+            field.map(|(name, value)| Condition::Label(label::field_term(&name, &value))),
             saga.map(Condition::Name),
             version.map(Condition::Version),
             (!statuses.is_empty()).then_some(Condition::Status(statuses)),
@@ -120,6 +135,7 @@ impl From<&Filter> for Query {
             created_before.map(Condition::CreatedBefore),
             created_after.map(Condition::CreatedFrom),
             flagged.then_some(Condition::Flagged),
+            stranded.map(Condition::Stranded),
         ];
         Self { conditions: conditions.into_iter().flatten().collect(), oldest_first, after, limit }
     }

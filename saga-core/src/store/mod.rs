@@ -21,11 +21,11 @@ pub use async_trait::async_trait;
 pub use bytes::Bytes;
 
 pub use self::{
-    query::{Claimable, Condition, CountScope, Query, ReadFrom},
-    rows::{Claim, Count, Lease, QueuedBranchMessage, Row},
-    write::{Append, CommitOutcome, Identity, Projection, Record, Write},
+    query::{Claimable, Condition, CountScope, Query, QueueEnd, QueueScope, ReadFrom, Stranded},
+    rows::{Claim, Count, Lease, QueueSummary, QueuedBranchMessage, Row, ServiceRecord},
+    write::{Append, CommitOutcome, Identity, Label, Need, Projection, Record, Write},
 };
-pub use crate::model::Name;
+pub use crate::model::{Name, queue::Place};
 use crate::model::{
     graph::Graph,
     ids::{GraphId, NodeId, SagaId},
@@ -54,7 +54,7 @@ impl StoreError {
     }
 }
 
-/// Durable storage for journals, their projections, branch messages, leases and graphs.
+/// Durable storage for journals, their projections, branch messages, queues, leases and graphs.
 ///
 /// A read must see every commit that the database has, so it may not come from a replica.
 ///
@@ -110,6 +110,33 @@ pub trait Store: Send + Sync + 'static {
         limit: usize,
     ) -> Result<Vec<QueuedBranchMessage>, StoreError>;
 
+    /// Up to `limit` places of each of these queues, in order from one end.
+    async fn places(
+        &self,
+        queues: &[Name],
+        from: QueueEnd,
+        limit: usize,
+    ) -> Result<Vec<Vec<Place>>, StoreError>;
+
+    /// Up to `limit` of the queues that have places, in the order of their bytes, from the first past `after`.
+    async fn queues(
+        &self,
+        which: QueueScope,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<QueueSummary>, StoreError>;
+
+    /// The records of all services.
+    async fn services(&self) -> Result<Vec<ServiceRecord>, StoreError>;
+
+    /// Stores a service's record if the stored one has the version that it `replaces`, or if there
+    /// is none and it replaces none. Returns whether it did.
+    async fn put_service(
+        &self,
+        record: &ServiceRecord,
+        replaces: Option<i64>,
+    ) -> Result<bool, StoreError>;
+
     /// The database's clock.
     async fn now(&self) -> Result<Timestamp, StoreError>;
 
@@ -122,7 +149,7 @@ pub trait Store: Send + Sync + 'static {
     /// The leases that have not run out.
     async fn leases(&self) -> Result<Vec<Lease>, StoreError>;
 
-    /// Stores what a node has to tell operators, in place of its last report. It goes with the lease.
+    /// Stores what a node has to tell operators and other nodes, in place of its last report. It goes with the lease.
     async fn put_report(&self, node: NodeId, report: Bytes) -> Result<(), StoreError>;
 
     /// The reports of the nodes whose lease has not run out.
@@ -134,10 +161,15 @@ pub trait Store: Send + Sync + 'static {
     /// Every stored graph.
     async fn graphs(&self) -> Result<Vec<Graph>, StoreError>;
 
-    /// Deletes up to `limit` root sagas that settled before `before`, each whole and with its
-    /// branches. A root with an unsettled branch stays. Returns how many roots went, which may be
-    /// fewer where they are large.
-    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError>;
+    /// Deletes up to `limit` root sagas that have one of the `names` and settled before `before`,
+    /// each whole and with its branches. A root with an unsettled branch stays. Returns how many
+    /// roots went, which may be fewer where they are large.
+    async fn purge(
+        &self,
+        names: &[Name],
+        before: Timestamp,
+        limit: usize,
+    ) -> Result<u64, StoreError>;
 
     /// The latest `before` with which a [`purge`](Self::purge) has deleted anything, or the epoch.
     ///

@@ -1,7 +1,8 @@
 //! What the engine asks a store to find.
 
 use crate::model::{
-    ids::{NodeId, SagaId},
+    Name,
+    ids::{GraphId, NodeId, SagaId},
     status::Status,
     time::Timestamp,
 };
@@ -48,6 +49,20 @@ pub enum Condition {
     CreatedFrom(Timestamp),
     /// Its projection is flagged.
     Flagged,
+    /// It has a [label](super::Label) with this term.
+    Label(Name),
+    /// No node runs it.
+    Stranded(Stranded),
+}
+
+/// The sagas that no node runs: those that meet either field.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct Stranded {
+    /// It has one of these graphs, and is running or compensating or has a due time.
+    pub graphs: Vec<GraphId>,
+    /// It [needs](super::Projection::needs) code, and was due before this moment.
+    pub declined_before: Timestamp,
 }
 
 /// Where the reading of a journal begins.
@@ -68,15 +83,15 @@ pub enum CountScope {
     /// Every stored saga.
     All,
     /// Those that may still need their code: they are unfinished or due or flagged, or their
-    /// root is unfinished.
+    /// root is unfinished, or a finished saga in their tree is due and has no owner.
     Live,
 }
 
 /// Which sagas a node wants to take.
-#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[derive(Debug, Clone, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum Claimable {
-    /// Those with no owner that are due at or before this moment, longest due first.
+    /// Those with no owner and no [need](super::Projection::needs) that are due at or before this moment, longest due first.
     DueBy(Timestamp),
     /// The same sagas, most recently due first.
     LatestDueBy(Timestamp),
@@ -84,4 +99,30 @@ pub enum Claimable {
     Orphaned,
     /// Those that this node owns.
     OwnedBy(NodeId),
+    /// Those with a need, by due time and then by id.
+    Declined {
+        /// The earliest due time.
+        from: Timestamp,
+        /// Of the sagas that are due at just that moment, only those with a greater id.
+        after: Option<SagaId>,
+    },
+}
+
+/// Which queues to sum up.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum QueueScope {
+    /// Every one, even a lock's that has only its holder.
+    All,
+    /// Those in which a saga waits.
+    Awaited,
+}
+
+/// From which end a queue is read.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum QueueEnd {
+    /// The least ticket first.
+    Front,
+    /// The greatest ticket first.
+    Back,
 }

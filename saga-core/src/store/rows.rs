@@ -4,6 +4,7 @@ use bytes::Bytes;
 
 use super::write::{Identity, Projection};
 use crate::model::{
+    Name,
     ids::{GraphId, NodeId, SagaId},
     status::Status,
     time::Timestamp,
@@ -101,5 +102,54 @@ impl Lease {
     /// For a store that has read one.
     pub fn new(node: NodeId, since: Timestamp, until: Timestamp) -> Self {
         Self { node, since, until }
+    }
+}
+
+/// The places of one queue, summed up.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct QueueSummary {
+    /// The queue.
+    pub queue: Name,
+    /// The label of any one of its places.
+    pub label: Name,
+    /// Whether one of its places [holds](super::Place::holds).
+    pub is_held: bool,
+    /// How many others it has.
+    pub waiting: u64,
+    /// The earliest time of those others.
+    pub since: Option<Timestamp>,
+}
+
+impl QueueSummary {
+    /// For a store that has read one.
+    pub fn new(
+        queue: Name,
+        label: Name,
+        is_held: bool,
+        waiting: u64,
+        since: Option<Timestamp>,
+    ) -> Self {
+        Self { queue, label, is_held, waiting, since }
+    }
+}
+
+/// One thing that all nodes must agree on: a service's pause, its rate's reservations, or the names
+/// of secret fields.
+#[derive(Debug, Clone, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct ServiceRecord {
+    /// Says which, and of which service. It has at most 255 bytes.
+    pub name: Name,
+    /// Random, and another each time that it is stored.
+    pub version: i64,
+    /// Its contents. Never empty.
+    pub body: Bytes,
+}
+
+impl ServiceRecord {
+    /// For a store that has read one.
+    pub fn new(name: Name, version: i64, body: Bytes) -> Self {
+        Self { name, version, body }
     }
 }

@@ -9,6 +9,7 @@ use crate::model::{
     Name,
     ids::{GraphId, NodeId, SagaId},
     message::Message,
+    queue::Place,
     status::Status,
     time::Timestamp,
 };
@@ -26,9 +27,38 @@ pub struct Write {
     pub consumed: Vec<QueuedBranchMessage>,
     /// Messages for the outbox.
     pub messages: Vec<Message>,
+    /// Labels to add. The write conflicts if an exclusive one is stored already.
+    pub labels: Vec<Label>,
+    /// Labels to delete, if they are stored just so. None of them is in `labels`.
+    pub old_labels: Vec<Label>,
+    /// Places to add. The write conflicts if the ticket of one is taken in its queue.
+    pub places: Vec<Place>,
+    /// Places to delete, if their saga and position are stored just so. None has the queue and
+    /// ticket of one in `places`.
+    pub old_places: Vec<Place>,
+}
+
+/// Lets a saga be found by a term, until the label is deleted or the saga is purged.
+#[derive(Debug, Clone, PartialEq, Eq, PartialOrd, Ord)]
+#[non_exhaustive]
+pub struct Label {
+    /// A digest of an indexed value or a correlation id, in 32 hexadecimal digits.
+    pub term: Name,
+    /// The saga.
+    pub saga_id: SagaId,
+    /// Whether only one saga may have the term. A term is either always exclusive, or never.
+    pub is_exclusive: bool,
 }
 
 impl Write {
+    /// Stores the difference between a saga's places before and after.
+    pub(crate) fn move_places(&mut self, before: Vec<Place>, after: Vec<Place>) {
+        if before != after {
+            self.old_places.extend(before.iter().filter(|old| !after.contains(old)).cloned());
+            self.places.extend(after.into_iter().filter(|new| !before.contains(new)));
+        }
+    }
+
     /// Roughly how many bytes it stores.
     pub fn size(&self) -> usize {
         let records = self.appends.iter().map(|append| append.record.size());
@@ -132,10 +162,12 @@ pub struct Projection {
     pub status: Status,
     /// The step it was at when this was written. A finished saga has none.
     pub step: Option<Name>,
-    /// Whether it waits for a callback, a timer or its branches.
+    /// Whether it waits for a callback, a timer, its branches or its turn.
     pub waiting: bool,
     /// The node that has it.
     pub owner: Option<NodeId>,
+    /// What it lacks, if a node has declined it. It then has no owner, and is due from that moment.
+    pub needs: Option<Need>,
     /// When it next needs a node. Always present while it has an owner.
     pub due_at: Option<Timestamp>,
     /// Whether it needs a person whatever its status.
@@ -157,6 +189,7 @@ impl Projection {
             step: None,
             waiting: false,
             owner: None,
+            needs: None,
             due_at: None,
             flagged: false,
             settled: false,
@@ -164,6 +197,15 @@ impl Projection {
             updated_at,
         }
     }
+}
+
+/// What a saga needs, and the node that declined it did not have.
+#[derive(Debug, Clone, Copy, PartialEq, Eq)]
+pub enum Need {
+    /// Code that can read all of its data.
+    Code,
+    /// Its listener.
+    Listener,
 }
 
 /// What became of a [`Write`].

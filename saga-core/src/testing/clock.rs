@@ -16,6 +16,8 @@ struct ClockState {
     skipping: usize,
     /// How many calls of user code are in progress.
     working: usize,
+    /// How many of those wait only for timers.
+    in_virtual_time: usize,
     /// Whether it was the kit that paused the clock.
     paused: bool,
 }
@@ -42,7 +44,7 @@ impl Drop for CountGuard {
 fn adjust(change: impl FnOnce(&mut ClockState)) {
     CLOCK.with_borrow_mut(|clock| {
         change(clock);
-        let skips = clock.skipping > 0 && clock.working == 0;
+        let skips = clock.skipping > 0 && clock.working <= clock.in_virtual_time;
         if Handle::try_current().is_err() {
             clock.paused = false;
         } else if skips && !clock.paused && is_running() {
@@ -79,5 +81,11 @@ pub(super) async fn skipping<T>(wait: impl Future<Output = T>) -> T {
 /// Runs user code in real time, since it may wait for I/O.
 pub(super) async fn working<T>(work: impl Future<Output = T>) -> T {
     let _guard = CountGuard::new(|clock| &mut clock.working);
+    work.await
+}
+
+/// Within [`working`], lets the clock jump again.
+pub(super) async fn in_virtual_time<T>(work: impl Future<Output = T>) -> T {
+    let _guard = CountGuard::new(|clock| &mut clock.in_virtual_time);
     work.await
 }

@@ -1,19 +1,25 @@
 //! Names the methods and edges of a saga, so that a sweep can report those that it never reached.
 
-use std::fmt;
+use std::{collections::HashMap, fmt, sync::Arc};
 
 use super::pause::Method;
 use crate::{
     definition::{attempt::Runner, binding::BoundStep, saga::Blueprint, transition::Exit},
     machine::instance::Task,
-    model::graph::{Graph, StepKind},
+    model::{
+        field_spec::ExecutorId,
+        graph::{Graph, StepKind},
+    },
 };
 
 /// One method of one step. Displays as `step`, `step:revert` or `branch-saga/step:confirm`.
 #[derive(Clone)]
 pub(super) struct StepMethod {
-    branch: Option<String>,
+    pub saga: String,
+    is_root: bool,
     step: &'static str,
+    /// The executor of each step of the saga.
+    executors: Arc<HashMap<&'static str, ExecutorId>>,
     pub kind: StepKind,
     pub task: Task,
 }
@@ -25,15 +31,23 @@ impl StepMethod {
         steps: &'a mut [BoundStep],
         is_root: bool,
     ) -> Vec<(Self, &'a mut Runner)> {
-        let branch = (!is_root).then(|| graph.name.clone());
         let mut methods = Vec::new();
-        for BoundStep { name, process, confirm, revert, .. } in steps {
+        let executors = steps.iter().map(|step| (step.placement.name, step.executor));
+        let executors = Arc::new(HashMap::from_iter(executors));
+        for BoundStep { placement, process, confirm, revert, .. } in steps {
+            let name = placement.name;
             let Some(declared) = graph.step(name) else { continue };
             let slots =
                 [(Task::Process, process), (Task::Confirm, confirm), (Task::Revert, revert)];
             for (task, slot) in slots {
-                let step_method =
-                    Self { branch: branch.clone(), step: name, kind: declared.kind, task };
+                let step_method = Self {
+                    saga: graph.name.clone(),
+                    is_root,
+                    step: name,
+                    executors: executors.clone(),
+                    kind: declared.kind,
+                    task,
+                };
                 methods.extend(slot.as_mut().map(|runner| (step_method, runner)));
             }
         }
@@ -41,7 +55,12 @@ impl StepMethod {
     }
 
     pub fn method(&self) -> Method {
-        (self.step, self.task)
+        self.method_at(self.step)
+    }
+
+    /// The same method of another step of this saga.
+    pub fn method_at(&self, step: &str) -> Method {
+        (self.executors[step], self.task)
     }
 
     /// Whether it is a command's `revert` or a `confirm`, which have no edges of their own.
@@ -68,8 +87,8 @@ impl StepMethod {
 
 impl fmt::Display for StepMethod {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if let Some(branch) = &self.branch {
-            write!(f, "{branch}/")?;
+        if !self.is_root {
+            write!(f, "{}/", self.saga)?;
         }
         f.write_str(self.step)?;
         match self.task {

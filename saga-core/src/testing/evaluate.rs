@@ -58,7 +58,9 @@ fn defect(report: &Report) -> Option<String> {
             Happening::Failed { failure, .. } => {
                 matches!(failure.cause(), Cause::Panicked | Cause::Unstorable)
             }
-            Happening::Stopped { .. } | Happening::CallbackRejected { .. } => true,
+            Happening::Stopped { .. }
+            | Happening::Declined { .. }
+            | Happening::CallbackRejected { .. } => true,
             Happening::ListenerFailed { retry_at, .. } => retry_at.is_none(),
             _ => false,
         };

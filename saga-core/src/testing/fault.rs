@@ -46,6 +46,11 @@ faults! {
     DoubledCallback "doubled-callback" "the callback arrives twice, with different delivery ids"
     MissingCallback "missing-callback" "the participant never acts, so no callback comes"
     LostCallback "lost-callback" "the participant acts, but its callback is lost"
+    LateCallback "late-callback" "the participant acts, but its callback arrives after the saga has ended"
+    Signal "signal" "a signal arrives twice during the call, with one delivery id"
+    BadGateway "bad-gateway" "an HTTP request takes effect, but a gateway answers 502"
+    CutReply "cut-reply" "an HTTP request takes effect, but its reply breaks off"
+    Throttled "throttled" "an HTTP request has no effect, and is answered with 429 and `Retry-After`"
 }
 
 impl Fault {
@@ -64,12 +69,16 @@ impl Fault {
         matches!(self, Self::AppliedInDoubt | Self::UnappliedInDoubt | Self::LateCall)
     }
 
+    pub(super) fn hits_request(self) -> bool {
+        matches!(self, Self::BadGateway | Self::CutReply | Self::Throttled)
+    }
+
     pub(super) fn needs_pause(self) -> bool {
         matches!(self, Self::EarlyCallback | Self::DoubledCallback) || self.withholds_callback()
     }
 
     pub(super) fn withholds_callback(self) -> bool {
-        matches!(self, Self::MissingCallback | Self::LostCallback)
+        matches!(self, Self::MissingCallback | Self::LostCallback | Self::LateCallback)
     }
 
     /// The mistake that this fault most often brings out.
@@ -94,7 +103,14 @@ impl Fault {
             Self::EarlyCallback | Self::DoubledCallback => {
                 "Does the step take a callback for the answer to a request that it is not?"
             }
-            Self::MissingCallback | Self::LostCallback => {
+            Self::BadGateway | Self::CutReply => {
+                "Does the step return `unknown` for a 5xx and for a broken reply, as `send_for` does?"
+            }
+            Self::Throttled => "Does the step return `retryable` for a 429, as `send_for` does?",
+            Self::Signal => {
+                "Does `apply` reject the signal once a step has acted on the old value?"
+            }
+            Self::MissingCallback | Self::LostCallback | Self::LateCallback => {
                 "On `Wake::TimedOut`, does the step ask the participant what happened?"
             }
         }

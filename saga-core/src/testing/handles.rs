@@ -15,13 +15,15 @@ use tokio::time::Instant;
 use crate::{
     definition::{
         attempt::{Attempt, Handle, Snapshot, Uncalled, Undo},
+        branch_states::{BranchStates, StoredBranch},
         check::Check,
-        context::{Hints, KeySource, StepContext, Wake},
+        context::{Hints, KeySource, Placement, StepContext, Wake},
         error::{IntoFault, NonFatalError, StepError},
+        event::SagaEvent,
         executor::{Executor, Named},
-        markers::{BranchStates, IsCommand},
+        markers::IsCommand,
         revert::{Revert, SubStep},
-        state::{SagaEvent, SagaState},
+        state::{self, SagaState},
         step::Step,
         transition::{EventOf, Exit, Transition},
     },
@@ -39,6 +41,9 @@ use crate::{
 /// What a handle reports as its time left.
 const ATTEMPT_TIMEOUT: Duration = Duration::from_secs(30);
 
+/// Where `next(_)` leads when there is no saga to say.
+const SUCCESSOR: &str = "(successor)";
+
 /// Makes the handles of one imagined saga, for calling executors with no engine.
 ///
 /// Two handles for one method have the same key, as two attempts do, and a revert's `forward_key`
@@ -53,7 +58,7 @@ pub struct Handles {
     in_doubt: bool,
     wake: Wake<Json>,
     paused_state: Option<Bytes>,
-    joined: Option<(Name, Vec<Bytes>)>,
+    joined: Option<(Name, Vec<StoredBranch>)>,
     hints: Details,
     made: Arc<Mutex<Vec<Arc<StepContext>>>>,
 }
@@ -111,7 +116,7 @@ impl Handles {
         Self { wake: Wake::TimedOut, paused_state: Some(stored(paused)), ..self.clone() }
     }
 
-    /// The same saga at a join, with the final states of the branches that `F` started.
+    /// The same saga at a join, with what [`Step::branches`] is to give for `F`.
     #[track_caller]
     pub fn joining<F: Named>(&self, states: impl BranchStates) -> Self {
         Self { joined: Some((F::LINK.name.into(), valid(states.store()))), ..self.clone() }
@@ -122,6 +127,11 @@ impl Handles {
         let mut handles = self.clone();
         handles.hints.insert(key.into(), value.to_string());
         handles
+    }
+
+    /// The correlation ids that this saga's handles have stored, oldest first.
+    pub fn correlation_ids(&self) -> Vec<String> {
+        self.made.lock().iter().flat_map(|context| context.correlation_ids.lock().clone()).collect()
     }
 
     /// The handle of a `process`.
@@ -171,6 +181,7 @@ impl Handles {
             forward_key: OnceLock::new(),
             version: 1,
             step: step.clone(),
+            placement: Placement { name: E::SPEC.link.name, successor: Some(SUCCESSOR) },
             visit: self.visit,
             direction: if undoes { Direction::Revert } else { Direction::Forward },
             rules: Rules::CURRENT,
@@ -180,6 +191,9 @@ impl Handles {
             traceparent: None,
             hints: Hints::new(self.hints.clone()),
             outbox: Mutex::default(),
+            correlation_ids: Default::default(),
+            cancellation: Default::default(),
+            key_uses: Default::default(),
         });
         self.made.lock().push(context.clone());
         let failure = Failure::new(&step, Cause::Cancelled, "the test asked for it");
@@ -213,7 +227,7 @@ fn valid<T>(json: Result<T, JsonError>) -> T {
 
 #[track_caller]
 fn stored<S: SagaState>(state: &S) -> Bytes {
-    valid(S::CODEC.store(state, 0)).0
+    valid(state::store::<S>(state, 0)).0
 }
 
 impl Default for Handles {
@@ -247,6 +261,11 @@ impl<E: Executor> Transition<E> {
         )
     }
 
+    /// Whether it goes on to the successor that a saga would choose, at once or after a sleep.
+    pub fn proceeds(&self) -> bool {
+        matches!(self.exit(), Some(Exit::Next(SUCCESSOR) | Exit::Sleep(SUCCESSOR, _)))
+    }
+
     /// Whether it ends the saga, the `revert` or the chain.
     pub fn completes(&self) -> bool {
         matches!(self.exit(), Some(Exit::Complete))
@@ -268,7 +287,7 @@ impl<E: Executor> Transition<E> {
     /// The states that it starts branches with: a tuple, or a `Vec` for `fork_each`.
     pub fn branches<States: BranchStates>(&self) -> Option<States> {
         let Exit::Fork(states) = self.exit()? else { return None };
-        States::load(states).ok()
+        States::load(&Vec::from_iter(states.iter().cloned().map(Ok))).ok()
     }
 }
 

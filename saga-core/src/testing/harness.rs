@@ -3,23 +3,32 @@
 //! It builds and restarts the engine, waits until no saga can move, answers pauses, and then moves
 //! the clock on to the next timer.
 
-use std::{fmt::Write, sync::Arc, time::Duration};
+use std::{fmt::Write, rc::Rc, sync::Arc, time::Duration};
 
-use futures_util::FutureExt;
-use tokio::time::{Instant, sleep};
+use futures_util::{FutureExt, future::LocalBoxFuture};
+use tokio::time::{Instant, sleep, timeout};
 
 use super::{
+    calls,
     clock::working,
     fault::Fault,
-    injector::{self, Injector, Request, Requests},
+    injector::{Injector, Request, Requests},
     pause::{Answer, Method, RawPause},
 };
 use crate::{
-    Engine, EngineBuilder, Error,
+    Address, Engine, EngineBuilder, Error,
+    engine::background::queue_survey,
     machine::schedule::Waiting,
-    model::{ids::SagaId, time::Timestamp},
+    model::{
+        callback::Receiver,
+        ids::SagaId,
+        json::Json,
+        queue::{Lack, Queue},
+        time::Timestamp,
+    },
     operate::Report,
-    store::{Query, Row, Store, filter::Filter},
+    operate::secrets::Secrets,
+    store::{Projection, Query, QueueSummary, Row, Store, filter::Filter},
 };
 
 const DAY: Duration = Duration::from_secs(24 * 3600);
@@ -30,6 +39,7 @@ pub(super) const MAX_WAITS: u32 = 10_000;
 /// The wait between two checks for idleness is the time waited so far, divided by this.
 const POLL_DIVISOR: u32 = 16;
 const MIN_POLL_INTERVAL: Duration = Duration::from_millis(1);
+const QUEUE_POLL: Duration = Duration::from_millis(250);
 /// How many lines of one saga's timeline are shown.
 const MAX_LINES: usize = 60;
 
@@ -44,15 +54,22 @@ pub(super) enum Until {
 
 pub(super) type Build = Box<dyn Fn(EngineBuilder) -> EngineBuilder>;
 
+/// Stores a signal for a saga under a delivery id, without waiting for the answer.
+pub(super) type SendSignal =
+    Rc<dyn Fn(Engine, SagaId, String) -> LocalBoxFuture<'static, Result<(), Error>>>;
+
 pub(super) struct Harness {
     pub injector: Arc<Injector>,
     pub builds: Vec<Build>,
     pub answers: Vec<(Method, Answer)>,
+    /// Each with its stored name.
+    pub signals: Vec<(&'static str, SendSignal)>,
     pub root: Option<SagaId>,
     pub waits: u32,
     requests: Requests,
     engine: Option<Engine>,
     deliveries: u32,
+    late_callbacks: Vec<(RawPause, Json)>,
 }
 
 impl Harness {
@@ -62,6 +79,8 @@ impl Harness {
             injector,
             builds: vec![build],
             answers: Vec::new(),
+            signals: Vec::new(),
+            late_callbacks: Vec::new(),
             root: None,
             waits: 0,
             requests,
@@ -134,7 +153,7 @@ impl Harness {
     async fn is_idle(&self) -> Result<bool, Error> {
         let now = self.now().await?;
         let is_waiting = |Row { projection, .. }: &Row| {
-            projection.owner.is_none() && projection.due_at.is_none_or(|due| due > now)
+            projection.owner.is_none() && due_at(projection).is_none_or(|due| due > now)
         };
         let queued = self.injector.store.branch_messages(0, 1).await.map_err(Error::Unavailable)?;
         Ok(queued.is_empty() && self.rows().await?.iter().all(is_waiting))
@@ -145,10 +164,24 @@ impl Harness {
             Some(Waiting::Retry { at }) => Some(at),
             _ => None,
         };
-        Ok(match until {
+        let due = match until {
             Until::Idle => self.reports().await?.iter().filter_map(retry).min(),
-            _ => self.rows().await?.iter().filter_map(|row| row.projection.due_at).min(),
-        })
+            _ => self.rows().await?.iter().filter_map(|row| due_at(&row.projection)).min(),
+        };
+        let turn = self.now().await? + QUEUE_POLL;
+        Ok(due.into_iter().chain(self.awaits_turn().await?.then_some(turn)).min())
+    }
+
+    /// Whether a saga is in a queue that moves by itself, as a lock's or a paused service's does not.
+    async fn awaits_turn(&mut self) -> Result<bool, Error> {
+        let node = self.engine().await?.node;
+        let moves = |summary: &QueueSummary| match Queue::parse(&summary.queue) {
+            Some(Queue::Attempt { lack: Lack::Service(name), .. }) => {
+                node.catalog.service(&name).is_none_or(|service| !service.is_paused())
+            }
+            queue => !matches!(queue, Some(Queue::Lock(_))),
+        };
+        Ok(queue_survey::awaited_queues(&node).await?.iter().any(moves))
     }
 
     async fn serve(&mut self, request: Request) -> Result<(), Error> {
@@ -161,7 +194,26 @@ impl Harness {
                     other => other,
                 }
             }
-            (Request::Cancel, None) => Ok(()),
+            (Request::Signal(index), Some(root)) => {
+                let missing = || {
+                    Error::Misconfigured(format!(
+                        "the test has no signal {}: give it one with `signal`",
+                        index + 1
+                    ))
+                };
+                let (_, send) = self.signals.get(index).cloned().ok_or_else(missing)?;
+                self.deliveries += 1;
+                for _ in 0..2 {
+                    match send(self.engine().await?, root.clone(), self.deliveries.to_string())
+                        .await
+                    {
+                        Ok(()) | Err(Error::Refused(_)) => {}
+                        Err(error) => return Err(error),
+                    }
+                }
+                Ok(())
+            }
+            (Request::Cancel | Request::Signal(_), None) => Ok(()),
         }
     }
 
@@ -183,7 +235,7 @@ impl Harness {
     async fn answer(&mut self, pause: RawPause, fault: Option<Fault>) -> Result<(), Error> {
         let callbacks = match fault {
             Some(Fault::MissingCallback) => return Ok(()),
-            Some(Fault::LostCallback) => 0,
+            Some(Fault::LostCallback | Fault::LateCallback) => 0,
             Some(Fault::DoubledCallback) => 2,
             _ => 1,
         };
@@ -199,27 +251,56 @@ impl Harness {
             }
             return Ok(());
         };
-        let token = pause.context.resume_token();
-        let payload = working(answer(pause)).await.map_err(Error::BadPayload)?;
+        let payload = working(answer(pause.clone())).await.map_err(Error::BadPayload)?;
         for _ in 0..callbacks {
-            self.deliveries += 1;
-            let callback = self.engine().await?.resume_json(&token, payload.clone());
+            self.call_back(&pause, &payload).await?;
+        }
+        if fault == Some(Fault::LateCallback) {
+            self.late_callbacks.push((pause, payload));
+        }
+        Ok(())
+    }
+
+    /// Sends it twice with one delivery id, as providers do.
+    async fn call_back(&mut self, pause: &RawPause, payload: &Json) -> Result<(), Error> {
+        let engine = self.engine().await?;
+        let receiver =
+            Receiver { step: pause.receiving_step.into(), direction: pause.context.direction };
+        let mut versions = engine.node.catalog.definitions().iter();
+        let runs = versions
+            .find(|it| (&it.graph.name, it.graph.version) == (&pause.saga, pause.context.version));
+        let address = match pause
+            .correlation_id
+            .clone()
+            .zip(runs.and_then(|it| it.payload_type(&receiver)))
+        {
+            Some((id, takes)) => {
+                Address::erased_correlation(id, pause.receiver.0, receiver.direction, takes)
+            }
+            None => pause.context.resume_token().into(),
+        };
+        self.deliveries += 1;
+        for _ in 0..2 {
+            let callback = engine.resume_at(address.clone(), payload.clone());
             callback.delivery_id(self.deliveries.to_string()).await?;
         }
         Ok(())
     }
 
-    /// Once every saga has ended, runs the calls that `LateCall` held back. Returns whether it ran
-    /// any.
+    /// Once every saga has ended, runs the calls and sends the callbacks that were held back. Returns
+    /// whether there were any.
     async fn deliver_late_calls(&mut self) -> Result<bool, Error> {
         if !self.rows().await?.iter().all(|row| row.projection.status.is_finished()) {
             return Ok(false);
         }
         let late = std::mem::take(&mut self.injector.log.lock().late_calls);
-        let any = !late.is_empty();
-        for (runner, attempt) in late {
+        let any = !late.is_empty() || !self.late_callbacks.is_empty();
+        for (pause, payload) in std::mem::take(&mut self.late_callbacks) {
+            self.call_back(&pause, &payload).await?;
+        }
+        for (runner, attempt, allowed) in late {
             // The saga no longer waits for this call, so its outcome or panic is ignored.
-            drop(tokio::spawn(injector::run(runner, attempt)).await);
+            drop(tokio::spawn(timeout(allowed, calls::run(runner, attempt))).await);
         }
         Ok(any)
     }
@@ -239,7 +320,7 @@ impl Harness {
         let mut reports = Vec::new();
         let mut pending = Vec::from_iter(self.root.clone());
         while let Some(id) = pending.pop() {
-            let report = inspector.report(&id).await?;
+            let report = inspector.report_with(&id, Secrets::Shown).await?;
             pending.extend(report.forks.iter().flat_map(|fork| &fork.branches).rev().cloned());
             reports.push(report);
         }
@@ -269,6 +350,11 @@ impl Harness {
         }
         text
     }
+}
+
+/// No other node will come for a saga that this one has declined.
+fn due_at(saga: &Projection) -> Option<Timestamp> {
+    saga.due_at.filter(|_| saga.needs.is_none())
 }
 
 impl Drop for Harness {

@@ -3,34 +3,34 @@
 use std::{
     collections::{HashMap, HashSet},
     sync::Arc,
+    time::Duration,
 };
 
 use bytes::Bytes;
 use futures_util::future::BoxFuture;
 use parking_lot::Mutex;
-use tokio::{
-    sync::{mpsc, oneshot},
-    task::spawn_blocking,
-};
+use tokio::sync::{mpsc, oneshot};
 
 use super::{
+    calls::{copy, failed, run, with_waits_skipped},
     clock::working,
     coverage::StepMethod,
     fault::Fault,
     pause::{Method, RawPause},
+    requests::RequestWatch,
+    snapshot::sample::Script,
 };
 use crate::{
     EngineBuilder,
     definition::{
-        attempt::{Attempt, Outcome, Runner, Snapshot, Undo},
+        attempt::{Attempt, Outcome, Runner},
         context::{StepContext, Wake},
-        error,
         listener::{AnyListener, ListenerResult, RawNotice},
         saga::Blueprint,
         transition::Exit,
     },
     machine::instance::Task,
-    model::{failure::Cause, ids::SagaId, keys::ResumeToken},
+    model::{failure::Cause, field_spec::ExecutorId, ids::SagaId, keys::ResumeToken},
     store::{ReadFrom, Store, memory::MemoryStore},
 };
 
@@ -41,6 +41,9 @@ pub(super) enum Target {
     /// The call whose [`Call::site`] this is.
     Site(String),
 }
+
+/// In a case, it joins a site and the number of the signal that is sent, or the request that is hit.
+pub(super) const NUMBER_MARK: char = '+';
 
 /// The first attempt of a method, on a visit or after a pause.
 #[derive(Clone)]
@@ -56,6 +59,8 @@ pub(super) struct Call {
     pub woken: bool,
     /// If it paused, the method that gets the callback.
     pub receiver: Option<Method>,
+    /// How many HTTP requests it made.
+    pub requests: usize,
 }
 
 impl Call {
@@ -78,6 +83,8 @@ pub(super) struct Injected {
 pub(super) enum Request {
     Restart,
     Cancel,
+    /// Sends the signal with this index.
+    Signal(usize),
     Answer(RawPause),
 }
 
@@ -95,7 +102,14 @@ pub(super) struct Log {
     pub pauses: Vec<(RawPause, Option<Fault>)>,
     /// The token of every pause, oldest first, with the method that gets its callback.
     pub tokens: Vec<(Method, ResumeToken)>,
-    pub late_calls: Vec<(Runner, Attempt)>,
+    /// Each with the time that its attempt had.
+    pub late_calls: Vec<(Runner, Attempt, Duration)>,
+    /// Present in the runs of a snapshot.
+    pub script: Option<Script>,
+    /// The steps whose own waits are skipped.
+    pub in_virtual_time: HashSet<ExecutorId>,
+    /// The index of the signal that the last fault sends, or of the request that it hits.
+    index: usize,
     rounds: HashMap<String, u32>,
     paused: HashSet<ResumeToken>,
     /// The visits whose further attempts are refused.
@@ -114,10 +128,12 @@ impl Injector {
         (Arc::new(Self { store: MemoryStore::new(), log: Mutex::default(), requests }), received)
     }
 
-    /// Wraps every executor and listener of `builder`. The saga under test is the builder's first.
+    /// Wraps every executor and listener of `builder`. The saga under test is the builder's first,
+    /// in any version.
     pub fn intercept(self: &Arc<Self>, builder: &mut EngineBuilder) {
-        for (index, blueprint) in builder.blueprints.iter_mut().enumerate() {
-            self.wrap(blueprint, index == 0);
+        let tested = builder.blueprints.first().map(|first| first.graph.name.clone());
+        for blueprint in &mut builder.blueprints {
+            self.wrap(blueprint, Some(&blueprint.graph.name) == tested.as_ref());
         }
         for listener in builder.listeners() {
             *listener = Arc::new(RealTimeListener(listener.clone()));
@@ -125,6 +141,9 @@ impl Injector {
     }
 
     fn wrap(self: &Arc<Self>, blueprint: &mut Blueprint, is_root: bool) {
+        if let Some(script) = &mut self.log.lock().script {
+            script.step_names.extend(blueprint.steps.iter().map(|step| step.placement.name));
+        }
         blueprint.children.iter_mut().for_each(|child| self.wrap(child, false));
         for (step_method, slot) in StepMethod::all(&blueprint.graph, &mut blueprint.steps, is_root)
         {
@@ -143,20 +162,41 @@ impl Injector {
         attempt: Attempt,
     ) -> Outcome {
         let context = attempt.context.clone();
-        let (call, fault, runner) = {
+        let (call, fault, index, runner) = {
             let mut log = self.log.lock();
             if step_method.task == Task::Process && log.refused.contains(&context.resume_token()) {
                 return failed(Cause::Fatal, "refused");
             }
             let forced = log.forced.iter().rfind(|(method, _)| *method == step_method.method());
             let runner = forced.map_or(runner, |(_, forced)| forced.clone());
+            let skips_waits = log.in_virtual_time.contains(&step_method.method().0);
+            let runner = if skips_waits { with_waits_skipped(runner) } else { runner };
             let call = log.record_call(&step_method, &attempt);
-            (call, log.take_fault(&step_method, call, &context), runner)
+            (call, log.take_fault(&step_method, call, &context), log.index, runner)
         };
         if let Some(fault) = fault {
             self.record_injected(fault, context.saga_id()).await;
         }
-        let outcome = self.run_with_fault(fault, runner, attempt).await;
+        let callback =
+            if let Wake::Resumed(payload) = &attempt.wake { Some(payload.clone()) } else { None };
+        let of_request = fault.filter(|fault| fault.hits_request());
+        let watch = RequestWatch::new(context.clone(), of_request.map(|fault| (fault, index)));
+        let mut outcome = self.run_with_fault(fault, index, runner, attempt).await;
+        match (of_request, call) {
+            (Some(fault), _) if watch.requests() == 0 => {
+                let why = format!("`{fault}` needs a request by `send_for`, or to a `MockServer`");
+                outcome = failed(Cause::Panicked, &why);
+            }
+            // A call that is run twice, or not at all, does not show how many it makes.
+            (_, Some(call)) if fault.is_none() => {
+                self.log.lock().calls[call].requests = watch.requests()
+            }
+            _ => {}
+        }
+        drop(watch);
+        if let Some(script) = &mut self.log.lock().script {
+            script.finish_call(&step_method, &context, callback, &mut outcome);
+        }
         let pause = self.log.lock().record_outcome(&step_method, call, &context, &outcome);
         match (pause, fault) {
             (Some(pause), Some(Fault::EarlyCallback)) => self.ask(Request::Answer(pause)).await,
@@ -169,6 +209,7 @@ impl Injector {
     async fn run_with_fault(
         &self,
         fault: Option<Fault>,
+        index: usize,
         runner: Runner,
         attempt: Attempt,
     ) -> Outcome {
@@ -177,7 +218,8 @@ impl Injector {
             Some(Fault::Unavailable) => return failed(Cause::Retryable, "unavailable"),
             Some(Fault::UnappliedInDoubt) => return failed(Cause::Unknown, "no reply"),
             Some(Fault::LateCall) => {
-                self.log.lock().late_calls.push((runner, attempt));
+                let allowed = attempt.context.remaining();
+                self.log.lock().late_calls.push((runner, attempt, allowed));
                 return failed(Cause::Unknown, "no reply");
             }
             Some(Fault::LostReply | Fault::AppliedInDoubt) => {
@@ -190,11 +232,10 @@ impl Injector {
                 return std::future::pending().await;
             }
             Some(Fault::RepeatedCall) => {
-                let again = copy(&attempt);
-                run(runner.clone(), again).await;
-                attempt.context.outbox.lock().clear();
+                run(runner.clone(), copy(&attempt)).await;
             }
             Some(Fault::Cancel) => self.ask(Request::Cancel).await,
+            Some(Fault::Signal) => self.ask(Request::Signal(index)).await,
             _ => {}
         }
         run(runner, attempt).await
@@ -223,6 +264,9 @@ impl Log {
         if context.attempt > 1 {
             return None;
         }
+        if let Some(script) = self.script.as_mut().filter(|script| script.to_play.is_empty()) {
+            script.first_live.get_or_insert(self.calls.len());
+        }
         let round = self.rounds.entry(step_method.to_string()).or_default();
         *round += 1;
         let in_doubt = attempt.undo.as_ref().is_some_and(|undo| undo.in_doubt);
@@ -233,6 +277,7 @@ impl Log {
             in_doubt,
             woken: self.paused.contains(&context.resume_token()),
             receiver: None,
+            requests: 0,
         });
         Some(self.calls.len() - 1)
     }
@@ -246,9 +291,16 @@ impl Log {
         let site = call.map(|call| self.calls[call].site());
         let is_due = |(target, _): &(Target, Fault)| match target {
             Target::Next(method) => *method == step_method.method(),
-            Target::Site(wanted) => Some(wanted) == site.as_ref(),
+            Target::Site(wanted) => wanted.split(NUMBER_MARK).next() == site.as_deref(),
         };
-        let (_, fault) = self.planned.remove(self.planned.iter().position(is_due)?);
+        let (target, fault) = self.planned.remove(self.planned.iter().position(is_due)?);
+        self.index = match target {
+            Target::Site(site) => site
+                .split_once(NUMBER_MARK)
+                .and_then(|(_, n)| n.parse::<usize>().ok()?.checked_sub(1)),
+            Target::Next(_) => None,
+        }
+        .unwrap_or(0);
         if fault.leaves_doubt() {
             self.refused.insert(context.resume_token());
         }
@@ -264,49 +316,29 @@ impl Log {
     ) -> Option<RawPause> {
         let Outcome::Done(raw, state) = outcome else { return None };
         self.reached.extend(step_method.reached_by(&raw.exit));
-        let receiver = match raw.exit {
-            Exit::Pause(_) | Exit::PauseThenComplete(_) => step_method.method(),
-            Exit::PauseThen(next, _) => (next, step_method.task),
+        let receiving_step = match raw.exit {
+            Exit::Pause(_) | Exit::PauseThenComplete(_) => context.placement.name,
+            Exit::PauseThen(next, _) => next,
             _ => return None,
         };
+        let receiver = step_method.method_at(receiving_step);
         if let Some(call) = call {
             self.calls[call].receiver = Some(receiver);
         }
         self.paused.insert(context.resume_token());
         self.tokens.push((receiver, context.resume_token()));
         let messages = context.outbox.lock().clone();
-        Some(RawPause { receiver, context: context.clone(), state: state.bytes.clone(), messages })
-    }
-}
-
-pub(super) async fn run(runner: Runner, attempt: Attempt) -> Outcome {
-    match runner {
-        Runner::Async(run) => working(run(attempt)).await,
-        Runner::Blocking(run) => match working(spawn_blocking(move || run(attempt))).await {
-            Ok(outcome) => outcome,
-            Err(error) if error.is_panic() => std::panic::resume_unwind(error.into_panic()),
-            Err(_) => std::future::pending().await,
-        },
-    }
-}
-
-fn failed(cause: Cause, message: &str) -> Outcome {
-    Outcome::Failed(error::Fault::new(cause, message))
-}
-
-fn copy(attempt: &Attempt) -> Attempt {
-    Attempt {
-        context: attempt.context.clone(),
-        state: Snapshot { bytes: attempt.state.bytes.clone(), loaded: None },
-        wake: attempt.wake.clone(),
-        callback_completes: attempt.callback_completes,
-        paused_state: attempt.paused_state.clone(),
-        joined: attempt.joined.clone(),
-        undo: attempt.undo.as_ref().map(|undo| Undo {
-            failure: undo.failure.clone(),
-            in_doubt: undo.in_doubt,
-            committed_state: undo.committed_state.clone(),
-        }),
+        let correlation_id = context.correlation_ids.lock().first().cloned();
+        let (saga, state) = (step_method.saga.clone(), state.bytes.clone());
+        Some(RawPause {
+            receiver,
+            receiving_step,
+            saga,
+            context: context.clone(),
+            state,
+            messages,
+            correlation_id,
+        })
     }
 }
 

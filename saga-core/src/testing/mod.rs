@@ -7,8 +7,9 @@
 //! Use them under `#[tokio::test]`, which runs on one thread. The clock runs while an executor or a
 //! listener does, so participants may use real databases and sockets, and it jumps over backoff,
 //! sleeps and pauses. Under `#[tokio::test(start_paused = true)]` it never runs, so that a
-//! participant's own `sleep` is skipped too.
+//! participant's own `sleep` is skipped too. [`SagaTest::virtual_time`] does that for one executor.
 
+mod calls;
 mod clock;
 mod coverage;
 mod evaluate;
@@ -18,8 +19,10 @@ mod harness;
 mod injector;
 mod pause;
 mod report;
+mod requests;
 mod saga_test;
 mod seed;
+mod snapshot;
 mod sweep;
 
 pub use self::{
@@ -27,6 +30,7 @@ pub use self::{
     handles::Handles,
     pause::Pause,
     report::{Finding, SweepReport},
+    requests::fault_for_request,
     saga_test::SagaTest,
     seed::SeededRandomness,
     sweep::Sweep,

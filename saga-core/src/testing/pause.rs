@@ -7,31 +7,41 @@ use futures_util::future::LocalBoxFuture;
 use serde::Serialize;
 
 use crate::{
-    definition::{context::StepContext, executor::Executor, state::SagaState},
+    definition::{
+        context::StepContext,
+        executor::Executor,
+        state::{self, SagaState},
+    },
     machine::instance::Task,
     model::{
+        field_spec::ExecutorId,
         json::{Json, JsonError},
         message::Message,
     },
 };
 
-/// One method of one executor, by its stored name.
-pub(super) type Method = (&'static str, Task);
+/// One method of one executor, at whichever steps it stands.
+pub(super) type Method = (ExecutorId, Task);
 
 /// The method of `E` that takes a [`Step`](crate::Step) or a [`SubStep`](crate::SubStep).
 pub(super) fn main_method<E: Executor>() -> Method {
     let chained = E::SPEC.kind().is_some_and(|kind| kind.is_chained());
-    (E::SPEC.link.name, if chained { Task::Revert } else { Task::Process })
+    (E::SPEC.executor, if chained { Task::Revert } else { Task::Process })
 }
 
 pub(super) fn revert_method<E: Executor>() -> Method {
-    (E::SPEC.link.name, Task::Revert)
+    (E::SPEC.executor, Task::Revert)
 }
 
 #[derive(Clone)]
 pub(super) struct RawPause {
     /// The method that gets the callback.
     pub receiver: Method,
+    /// The stored name of that method's step.
+    pub receiving_step: &'static str,
+    pub saga: String,
+    /// If the step has stored one, the callback comes by that.
+    pub correlation_id: Option<String>,
     pub context: Arc<StepContext>,
     pub state: Bytes,
     pub messages: Vec<Message>,
@@ -79,7 +89,7 @@ pub(super) fn answer<S: SagaState, Payload: Serialize>(
     Rc::new(move |raw| {
         let participant = participant.clone();
         Box::pin(async move {
-            let state = S::CODEC.load(&raw.state)?;
+            let state = state::load::<S>(&raw.state)?;
             Json::new(&participant(&Pause { raw, state }).await)
         })
     })

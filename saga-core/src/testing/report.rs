@@ -1,6 +1,6 @@
 //! The report of a sweep: its cases and findings, and their text.
 
-use std::{collections::BTreeMap, fmt, str::FromStr};
+use std::{collections::BTreeMap, fmt, path::PathBuf, str::FromStr};
 
 use super::fault::Fault;
 use crate::model::status::Status;
@@ -16,6 +16,15 @@ const MAX_DETAILED_FINDINGS: usize = 3;
 pub(super) struct Case {
     pub input: usize,
     pub faults: Vec<(Fault, String)>,
+}
+
+impl Case {
+    /// The same, with one more fault.
+    pub fn and(&self, fault: Fault, site: String) -> Self {
+        let mut next = self.clone();
+        next.faults.push((fault, site));
+        next
+    }
 }
 
 impl fmt::Display for Case {
@@ -122,16 +131,40 @@ pub struct SweepReport {
     pub findings: Vec<Finding>,
     /// The runs that did not end with the saga finished, and do not count as failures, by reason.
     pub unfinished: BTreeMap<String, Vec<String>>,
-    /// The edges (`a -> b`), compensations (`a:revert`) and confirms (`a:confirm`) that never ran.
+    /// The edges (`a -> b`), compensations (`a:revert`) and confirms (`a:confirm`) that never ran,
+    /// and the declared signals (`signal a`) that the sweep was not given.
     pub unreached: Vec<String>,
+    /// How many more runs went on from a [snapshot](super::Sweep::snapshot).
+    pub resumed: usize,
+    /// Why sagas that earlier code stored could not go on. Each names the change and the fix.
+    pub breaking_changes: Vec<String>,
+    /// The snapshot that it wrote, because none had the shape of today's data.
+    pub new_snapshot: Option<PathBuf>,
+}
+
+impl SweepReport {
+    /// Whether it has no finding and no breaking change.
+    pub fn is_clean(&self) -> bool {
+        self.findings.is_empty() && self.breaking_changes.is_empty()
+    }
 }
 
 impl fmt::Display for SweepReport {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { saga, runs, findings, .. } = self;
+        if !self.breaking_changes.is_empty() {
+            writeln!(f, "the snapshot of `{saga}` fails\n")?;
+        }
+        self.breaking_changes.iter().try_for_each(|change| writeln!(f, "{change}\n"))?;
         match findings.len() {
             0 => writeln!(f, "the sweep of `{saga}` found nothing wrong in {runs} runs")?,
             wrong => writeln!(f, "the sweep of `{saga}` went wrong in {wrong} of {runs} runs")?,
+        }
+        if self.resumed > 0 && self.is_clean() {
+            writeln!(f, "{} more went on from snapshots", self.resumed)?;
+        }
+        if let Some(path) = &self.new_snapshot {
+            writeln!(f, "It wrote {}: commit that file.", path.display())?;
         }
         // One mistake shows up under many faults, so print only one run for each distinct message.
         let mut printed = Vec::new();

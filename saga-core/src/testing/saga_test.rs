@@ -2,6 +2,7 @@
 
 use std::{fmt, sync::Arc, time::Duration};
 
+use bytes::Bytes;
 use serde::Serialize;
 
 use super::{
@@ -22,11 +23,17 @@ use crate::{
         markers::{IsCommand, Resumes, RevertResumes},
         revert::{Revert, SubStep},
         saga::Saga,
+        signal::Accepts,
         step::Step,
         transition::{ConfirmResult, RevertResult, StepResult, Transition},
     },
     machine::{instance::Task, mailbox::Delivery},
-    model::{json::Json, message::Message},
+    model::{
+        ids::{GraphId, SagaId},
+        json::Json,
+        keys::Seed,
+        message::Message,
+    },
 };
 
 /// One saga on an engine of its own, which moves only while the test awaits one of these methods.
@@ -35,14 +42,33 @@ use crate::{
 pub struct SagaTest<S: Saga> {
     pub(super) harness: Harness,
     business_key: String,
-    input: Option<S::State>,
+    start: Option<Start<S::State>>,
+}
+
+pub(super) const BUSINESS_KEY: &str = "test";
+
+enum Start<State> {
+    Typed(State),
+    Stored(StoredStart),
+}
+
+/// A start as another release may have stored it.
+pub(super) struct StoredStart {
+    pub graph: GraphId,
+    pub id: SagaId,
+    pub seed: Seed,
+    pub input: Bytes,
 }
 
 impl<S: Saga> SagaTest<S> {
     /// `saga` builds the executors, and is called again at each restart.
     pub fn new(saga: impl Fn() -> S + 'static, input: S::State) -> Self {
         let harness = Harness::new(Box::new(move |builder| builder.saga(saga())));
-        Self { harness, business_key: "test".to_owned(), input: Some(input) }
+        Self { harness, business_key: BUSINESS_KEY.to_owned(), start: Some(Start::Typed(input)) }
+    }
+
+    pub(super) fn start_stored(&mut self, start: StoredStart) {
+        self.start = Some(Start::Stored(start));
     }
 
     /// The business key to start with, in place of `test`.
@@ -57,6 +83,15 @@ impl<S: Saga> SagaTest<S> {
         configure: impl Fn(EngineBuilder) -> EngineBuilder + 'static,
     ) -> &mut Self {
         self.harness.builds.push(Box::new(configure));
+        self
+    }
+
+    /// Lets the clock jump while `E` runs, so that its `sleep` of ten minutes takes no time.
+    ///
+    /// `E` must be async, and wait only for tokio's timers and channels: a socket would time out.
+    /// The other executors still run in real time.
+    pub fn virtual_time<E: Executor>(&mut self) -> &mut Self {
+        self.harness.injector.log.lock().in_virtual_time.insert(E::SPEC.executor);
         self
     }
 
@@ -79,6 +114,7 @@ impl<S: Saga> SagaTest<S> {
     #[track_caller]
     fn plan<E: Executor>(&mut self, method @ (step, task): Method, fault: Fault) -> &mut Self {
         let fits = E::SPEC.kind().is_some_and(|kind| fault.fits(kind, task));
+        assert!(fault != Fault::Signal, "send a signal with `signal`");
         assert!(fits, "`{fault}` cannot happen to this method of `{step}`");
         self.harness.injector.log.lock().planned.push((Target::Next(method), fault));
         self
@@ -118,7 +154,7 @@ impl<S: Saga> SagaTest<S> {
 
     /// Gives `E` all its own methods back.
     pub fn restore<E: Executor>(&mut self) -> &mut Self {
-        self.harness.injector.log.lock().forced.retain(|((step, _), _)| *step != E::SPEC.link.name);
+        self.harness.injector.log.lock().forced.retain(|((step, _), _)| *step != E::SPEC.executor);
         self
     }
 
@@ -131,7 +167,7 @@ impl<S: Saga> SagaTest<S> {
             Ok((mut state, before, step)) => close::<E, H>(method(&mut state, step), state, before),
             Err(why) => attempt::Outcome::Uncalled(why),
         }));
-        self.harness.injector.log.lock().forced.push(((E::SPEC.link.name, task), runner));
+        self.harness.injector.log.lock().forced.push(((E::SPEC.executor, task), runner));
         self
     }
 
@@ -191,6 +227,18 @@ impl<S: Saga> SagaTest<S> {
         expect(self.deliver(revert_method::<E>(), &payload).await)
     }
 
+    /// Runs until [`idle`](Self::idle), sends a signal, and runs until idle again.
+    pub async fn signal<T>(&mut self, signal: T) -> Result<(), Error>
+    where
+        S: Accepts<T>,
+    {
+        let id = self.idle().await.id().clone();
+        let run = self.engine().await.find_by_id::<S>(&id).await?.ok_or(Error::NotFound(id))?;
+        let answer = run.signal(signal).await;
+        self.idle().await;
+        answer
+    }
+
     /// Runs until [`idle`](Self::idle), cancels the saga, and runs until idle again.
     pub async fn cancel(&mut self) -> Result<Outcome<S>, Error> {
         let id = self.idle().await.id().clone();
@@ -225,10 +273,16 @@ impl<S: Saga> SagaTest<S> {
 
     async fn run(&mut self, until: Until) -> Result<Outcome<S>, Error> {
         skipping(async {
-            if let Some(input) = self.input.take() {
-                let run =
-                    self.harness.engine().await?.start::<S>(&self.business_key, input).await?;
-                self.harness.root = Some(run.id().clone());
+            let (engine, key) = (self.harness.engine().await?, &self.business_key);
+            match self.start.take() {
+                Some(Start::Typed(input)) => {
+                    self.harness.root = Some(engine.start::<S>(key, input).await?.id().clone());
+                }
+                Some(Start::Stored(StoredStart { graph, id, seed, input })) => {
+                    engine.start_stored(graph, id.clone(), key, seed, input).await?;
+                    self.harness.root = Some(id);
+                }
+                None => {}
             }
             self.harness.run(until).await?;
             let engine = self.harness.engine().await?;

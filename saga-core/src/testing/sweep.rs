@@ -4,6 +4,7 @@
 use std::{
     collections::{HashSet, VecDeque},
     fmt,
+    path::PathBuf,
     rc::Rc,
 };
 
@@ -14,10 +15,12 @@ use super::{
     coverage,
     evaluate::{self, CaseResult},
     fault::Fault,
-    injector::{Call, Target},
+    harness::SendSignal,
+    injector::{Call, NUMBER_MARK, Target},
     pause::{Method, Pause},
     report::{CASE_VARIABLE, Case, Finding, SweepReport},
     saga_test::{SagaTest, expect},
+    snapshot::Snapshots,
 };
 use crate::{
     EngineBuilder, Error, Outcome,
@@ -25,13 +28,15 @@ use crate::{
         executor::Executor,
         markers::{Resumes, RevertResumes},
         saga::{Blueprint, Saga},
-        state::SagaState,
+        signal::Accepts,
+        state,
     },
     machine::instance::Task,
+    model::field_spec::ExecutorId,
 };
 
 /// A loop or a `fork_each` may call one method many times. Only this many of those calls get faults.
-const MAX_ROUNDS: u32 = 3;
+pub(super) const MAX_ROUNDS: u32 = 3;
 
 type Preparation<P, S> = Box<dyn Fn(&Rc<P>, &mut SagaTest<S>)>;
 
@@ -43,10 +48,11 @@ type Preparation<P, S> = Box<dyn Fn(&Rc<P>, &mut SagaTest<S>)>;
 pub struct Sweep<P, S: Saga> {
     participants: Box<dyn Fn() -> LocalBoxFuture<'static, P>>,
     saga: Rc<dyn Fn(&P) -> S>,
-    inputs: Vec<S::State>,
+    pub(super) inputs: Vec<S::State>,
     preparations: Vec<Preparation<P, S>>,
-    skipped: Vec<(Fault, &'static str)>,
+    skipped: Vec<(Fault, ExecutorId)>,
     only: Option<String>,
+    snapshot: Option<PathBuf>,
 }
 
 impl<P: 'static, S: Saga> Sweep<P, S> {
@@ -67,6 +73,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
             inputs: vec![input],
             preparations: Vec::new(),
             skipped: Vec::new(),
+            snapshot: None,
             only: std::env::var(CASE_VARIABLE).ok().filter(|case| !case.trim().is_empty()),
         }
     }
@@ -109,6 +116,23 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         })
     }
 
+    /// Sends what `make` returns at every call, as a fault of its own. Give each declared signal.
+    pub fn signal<T: 'static>(self, make: impl Fn() -> T + 'static) -> Self
+    where
+        S: Accepts<T>,
+    {
+        self.prepare(make, |test, _, make| {
+            let send: SendSignal = Rc::new(move |engine, id, delivery| {
+                let signal = make();
+                Box::pin(async move {
+                    let run = engine.find_by_id::<S>(&id).await?.ok_or(Error::NotFound(id))?;
+                    run.signal(signal).delivery_id(delivery).store().await.map(drop)
+                })
+            });
+            test.harness.signals.push((S::SIGNAL, send));
+        })
+    }
+
     fn prepare<T: 'static>(mut self, with: T, step: fn(&mut SagaTest<S>, Rc<P>, Rc<T>)) -> Self {
         let with = Rc::new(with);
         self.preparations.push(Box::new(move |participants, test| {
@@ -117,9 +141,25 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         self
     }
 
+    /// As [`SagaTest::virtual_time`], in each run.
+    pub fn virtual_time<E: Executor>(self) -> Self {
+        self.prepare((), |test, _, _| _ = test.virtual_time::<E>())
+    }
+
     /// Leaves out a fault that cannot happen at `E`, in any of its methods.
     pub fn skip<E: Executor>(mut self, fault: Fault) -> Self {
-        self.skipped.push((fault, E::SPEC.link.name));
+        self.skipped.push((fault, E::SPEC.executor));
+        self
+    }
+
+    /// Also checks that sagas which earlier code stored can go on, from the files in `folder`.
+    ///
+    /// Whenever the graph or the shape of the stored data is new, a sweep that passes adds a file with
+    /// sample runs. Commit it. From then on each sample is stopped after every step, finished by
+    /// today's code, and judged by the invariant. The participants must give the same answers to the
+    /// same calls.
+    pub fn snapshot(mut self, folder: impl Into<PathBuf>) -> Self {
+        self.snapshot = Some(folder.into());
         self
     }
 
@@ -133,7 +173,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
     ///
     /// # Panics
     ///
-    /// With the report, if any run went wrong.
+    /// With the report, if any run went wrong or a change breaks a snapshot.
     #[track_caller]
     pub fn check(
         self,
@@ -142,7 +182,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         let caller = std::panic::Location::caller();
         async move {
             let report = self.run(invariant).await;
-            assert!(report.findings.is_empty(), "{caller}: {report}");
+            assert!(report.is_clean(), "{caller}: {report}");
             println!("{report}");
             report
         }
@@ -158,10 +198,17 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         let mut pending = self.first_cases();
         let mut seen = HashSet::new();
         let mut reached = HashSet::new();
+        let mut samples = Vec::new();
         while let Some(case) = pending.pop_front() {
-            let (test, passed) = self.run_case(&case, &invariant, &mut report).await;
+            let (participants, mut test) = self.new_test(case.input).await;
+            let passed =
+                self.run_case(&case, &participants, &mut test, &invariant, &mut report).await;
             let mut log = test.harness.injector.log.lock();
+            if case.faults.is_empty() || !log.reached.is_subset(&reached) {
+                samples.push(case.clone());
+            }
             reached.extend(log.reached.drain());
+            reached.extend(test.harness.signals.iter().map(|(name, _)| format!("signal {name}")));
             if self.only.is_some() {
                 let sites: Vec<_> = log.calls.iter().map(Call::site).collect();
                 let saga = S::NAME;
@@ -180,16 +227,31 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
                 }
                 let is_answered = |to: Method| test.harness.answers.iter().any(|(of, _)| *of == to);
                 let faults = self.faults_at(call, call.receiver.is_some_and(is_answered));
-                pending.extend(faults.map(|fault| {
-                    let mut next = case.clone();
-                    next.faults.push((fault, call.site()));
-                    next
-                }));
+                for fault in faults {
+                    let numbers = match fault {
+                        Fault::Signal => test.harness.signals.len(),
+                        _ if fault.hits_request() => call.requests.min(MAX_ROUNDS as usize),
+                        _ => {
+                            pending.push_back(case.and(fault, call.site()));
+                            continue;
+                        }
+                    };
+                    let sites =
+                        (1..=numbers).map(|number| format!("{}{NUMBER_MARK}{number}", call.site()));
+                    pending.extend(sites.map(|site| case.and(fault, site)));
+                }
             }
         }
         let mut blueprint = Blueprint::of((self.saga)(&(self.participants)().await));
         coverage::reachable(&mut blueprint, true, &mut report.unreached);
+        report
+            .unreached
+            .extend(S::signals().iter().map(|signal| format!("signal {}", signal.name)));
         report.unreached.retain(|name| !reached.contains(name));
+        if let Some(folder) = &self.snapshot {
+            let snapshots = Snapshots { sweep: &self, invariant: &invariant };
+            snapshots.check(folder, &samples, &mut report).await;
+        }
         report
     }
 
@@ -204,7 +266,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         [case].into()
     }
 
-    fn faults_at(&self, call: &Call, is_answered: bool) -> impl Iterator<Item = Fault> {
+    pub(super) fn faults_at(&self, call: &Call, is_answered: bool) -> impl Iterator<Item = Fault> {
         let step_method = &call.step_method;
         let applies = move |fault: &Fault| match fault {
             // After a pause the request has been sent, so only the participant can refuse it.
@@ -221,19 +283,25 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         Fault::ALL.iter().copied().filter(wanted).filter(applies)
     }
 
-    /// Returns the test, and whether nothing was wrong.
-    async fn run_case(
-        &self,
-        case: &Case,
-        invariant: &impl AsyncFn(&P, &Outcome<S>),
-        report: &mut SweepReport,
-    ) -> (SagaTest<S>, bool) {
+    pub(super) async fn new_test(&self, input: usize) -> (Rc<P>, SagaTest<S>) {
         let participants = Rc::new((self.participants)().await);
         let saga = self.saga.clone();
         let for_saga = participants.clone();
-        let copy = S::State::CODEC.store(&self.inputs[case.input], 0).map_err(Error::BadState);
+        let copy = state::store(&self.inputs[input], 0).map_err(Error::BadState);
         let mut test = SagaTest::new(move || saga(&for_saga), expect(copy).1);
         self.preparations.iter().for_each(|prepare| prepare(&participants, &mut test));
+        (participants, test)
+    }
+
+    /// Returns whether nothing was wrong.
+    pub(super) async fn run_case(
+        &self,
+        case: &Case,
+        participants: &P,
+        test: &mut SagaTest<S>,
+        invariant: &impl AsyncFn(&P, &Outcome<S>),
+        report: &mut SweepReport,
+    ) -> bool {
         let plan = case.faults.iter().map(|(fault, site)| (Target::Site(site.clone()), *fault));
         test.harness.injector.log.lock().planned.extend(plan);
 
@@ -241,9 +309,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         let reports = expect(test.harness.reports().await);
         let result = match evaluate::before_invariant(&test.harness, &reports) {
             Some(result) => result,
-            None => {
-                evaluate::by_invariant(async { invariant(&participants, &outcome).await }).await
-            }
+            None => evaluate::by_invariant(async { invariant(participants, &outcome).await }).await,
         };
         report.runs += 1;
         let unfinished = match result {
@@ -251,7 +317,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
                 let status = outcome.status();
                 let timeline = test.harness.timeline(&reports);
                 report.findings.push(Finding { case: case.clone(), status, message, timeline });
-                return (test, false);
+                return false;
             }
             CaseResult::Unfinished(reason) => Some(reason),
             CaseResult::Passed => {
@@ -262,7 +328,7 @@ impl<P: 'static, S: Saga> Sweep<P, S> {
         if let Some(reason) = unfinished {
             report.unfinished.entry(reason).or_default().push(case.to_string());
         }
-        (test, true)
+        true
     }
 }
 

@@ -1,7 +1,7 @@
 //! Reads the arguments of `#[saga_executor]` and its chain attributes, as they were written.
 
 use proc_macro2::{Ident, TokenStream};
-use syn::{Error, ItemStruct, Result, Type};
+use syn::{Error, ItemStruct, Path, Result, Type};
 
 use crate::{
     args::{self, Arg, Policy},
@@ -14,6 +14,7 @@ pub enum Kind {
     Command,
     Pivot,
     Retriable,
+    BestEffort,
     RevertBefore,
     RevertAfter,
 }
@@ -25,6 +26,7 @@ impl Kind {
             "command" => Self::Command,
             "pivot" => Self::Pivot,
             "retriable" => Self::Retriable,
+            "best_effort" => Self::BestEffort,
             "revert_before" => Self::RevertBefore,
             "revert_after" => Self::RevertAfter,
             _ => return None,
@@ -49,14 +51,19 @@ pub struct Declaration {
     pub in_doubt: Given<Ident>,
     pub resume: Option<Type>,
     pub revert_resume: Given<Type>,
+    pub on_timeout: Given<Ident>,
     pub fork: Given<Vec<Type>>,
     pub join: Given<Type>,
+    pub wait: Given<Ident>,
     pub revert_before: Given<Type>,
     pub revert_after: Given<Type>,
     pub blocking: bool,
     pub name: Given<String>,
     pub service: Option<String>,
     pub policy: Policy,
+    pub key_lifetime: Given<TokenStream>,
+    pub lock: Given<Path>,
+    pub until: Given<Type>,
 }
 
 const ARGUMENTS: &[&str] = &[
@@ -64,6 +71,7 @@ const ARGUMENTS: &[&str] = &[
     "query",
     "pivot",
     "retriable",
+    "best_effort",
     "revert_before",
     "revert_after",
     "state = Order",
@@ -72,14 +80,19 @@ const ARGUMENTS: &[&str] = &[
     "in_doubt = revert",
     "resume = Payload",
     "revert_resume = Payload",
+    "on_timeout = rewind",
     "fork(FirstSaga, SecondSaga)",
     "fork_each(ChildSaga)",
     "join = NextStep",
+    "wait = settled",
     "blocking",
     "name = \"reserve-stock\"",
     "service = \"stock\"",
     "retry = RetryPolicy::attempts(3)",
     "timeout = \"5s\"",
+    "key_lifetime = \"6h\"",
+    "lock = function_that_names_them",
+    "until = LaterStep",
 ];
 
 impl Declaration {
@@ -105,13 +118,18 @@ impl Declaration {
             "in_doubt" => self.in_doubt = Some((key, arg.value()?)),
             "resume" => self.resume = Some(arg.value()?),
             "revert_resume" => self.revert_resume = Some((key, arg.value()?)),
+            "on_timeout" => self.on_timeout = Some((key, arg.value()?)),
             "fork" | "fork_each" => only_one(&mut self.fork, key, arg.types()?)?,
             "join" => self.join = Some((key, arg.value()?)),
+            "wait" => self.wait = Some((key, arg.value()?)),
             "blocking" => self.blocking = true,
             "name" => self.name = Some((key, arg.stored_name()?)),
             "service" => self.service = Some(arg.stored_name()?),
             "retry" => self.policy.retry = Some(arg.expression()?),
             "timeout" => self.policy.timeout = Some(arg.duration()?),
+            "key_lifetime" => self.key_lifetime = Some((key, arg.duration_or_forever()?)),
+            "lock" => self.lock = Some((key, arg.value()?)),
+            "until" => self.until = Some((key, arg.value()?)),
             kind => Kind::named(kind).map_or(Ok(()), |kind| only_one(&mut self.kind, key, kind))?,
         }
         Ok(())

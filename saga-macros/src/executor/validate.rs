@@ -16,9 +16,21 @@ pub struct Executor {
     pub kind_word: Ident,
     pub state: State,
     pub name: String,
-    /// Its `next(...)` without `End`.
+    /// Its `next(...)` without `End` and `_`.
     pub next: Vec<Type>,
     pub ends: bool,
+    pub proceeds: bool,
+}
+
+impl Executor {
+    /// The step that its `join` names, as opposed to `End` or `_`.
+    pub fn join_step(&self) -> Option<&Type> {
+        self.declaration.join.as_ref().map(|(_, join)| join).filter(|join| is_step(join))
+    }
+
+    pub fn joins_at_end(&self) -> bool {
+        self.declaration.join.as_ref().is_some_and(|(_, join)| text(join) == "End")
+    }
 }
 
 pub enum State {
@@ -31,6 +43,10 @@ fn text(named: &Type) -> String {
     named.to_token_stream().to_string()
 }
 
+fn is_step(edge: &Type) -> bool {
+    !["End", "_"].contains(&text(edge).as_str())
+}
+
 fn refuse<T>(at: &impl Spanned, message: impl std::fmt::Display) -> Result<T> {
     Err(Error::new(at.span(), message))
 }
@@ -41,28 +57,28 @@ fn forbid<T>(given: &Given<T>, message: impl Fn(&Ident) -> String) -> Result<()>
 
 pub fn validate(declaration: Declaration, item: &ItemStruct) -> Result<Executor> {
     let Some((kind_word, kind)) = declaration.kind.clone() else {
-        let kinds = "`query`, `command`, `pivot`, `retriable`, `revert_before` or `revert_after`";
+        let kinds = "`query`, `command`, `pivot`, `retriable`, `best_effort`, `revert_before` or `revert_after`";
         return Err(Error::new(
             Span::call_site(),
             format!("say what kind of step this is: add {kinds}"),
         ));
     };
-    item::check_generics(&item.generics)?;
     let state = state(&declaration, kind, &kind_word)?;
+    item::check_generics(&item.generics, declaration.state.as_ref().map(|(_, state)| state))?;
     check_undo(&declaration, kind, &kind_word)?;
     check_doubt(&declaration, kind, &kind_word)?;
     check_fork(&declaration, kind)?;
-    let (next, ends) = edges(&declaration)?;
+    check_timeout(&declaration, kind)?;
+    check_lock(&declaration, kind)?;
+    check_wait(&declaration, kind)?;
+    let (next, ends, proceeds) = edges(&declaration, kind)?;
     let name = match &declaration.name {
         Some((_, name)) => name.clone(),
         None => item.ident.unraw().to_string().to_kebab_case(),
     };
-    if name.eq_ignore_ascii_case("end") {
-        let at = declaration.name.as_ref().map_or(&item.ident, |(key, _)| key);
-        return refuse(at, "`end` stands for the end of a saga: give this step another name");
-    }
-    let name = args::check_stored_name(&name, item.ident.span())?;
-    Ok(Executor { declaration, kind, kind_word, state, name, next, ends })
+    let at = declaration.name.as_ref().map_or(&item.ident, |(key, _)| key);
+    let name = args::check_step_name(&name, at.span())?;
+    Ok(Executor { declaration, kind, kind_word, state, name, next, ends, proceeds })
 }
 
 fn state(declaration: &Declaration, kind: Kind, word: &Ident) -> Result<State> {
@@ -90,6 +106,39 @@ fn state(declaration: &Declaration, kind: Kind, word: &Ident) -> Result<State> {
         None => {
             refuse(word, format!("a `{word}` works on a saga's state: add `state = YourState`"))
         }
+    }
+}
+
+fn check_timeout(declaration: &Declaration, kind: Kind) -> Result<()> {
+    match &declaration.on_timeout {
+        Some((_, word)) if word != "rewind" => refuse(
+            word,
+            "write `on_timeout = rewind`, or leave it out to keep the state that the step paused with",
+        ),
+        Some((key, _)) if kind.is_chained() => {
+            refuse(key, "a chained step cannot change the state, so there is nothing to rewind")
+        }
+        Some((key, _)) if declaration.resume.is_none() => refuse(
+            key,
+            "`on_timeout` is about a pause: add `resume = YourPayload`. An attempt's limit is `timeout`",
+        ),
+        _ => Ok(()),
+    }
+}
+
+fn check_lock(declaration: &Declaration, kind: Kind) -> Result<()> {
+    match (&declaration.lock, &declaration.until) {
+        (Some((key, _)), _) if kind.is_chained() => refuse(
+            key,
+            "a compensation cannot wait for a lock: put `lock` on its command, which keeps it while it is undone",
+        ),
+        (None, Some((key, _))) => {
+            refuse(key, "`until` says when a lock is released: add `lock = function_that_names_it`")
+        }
+        (_, Some((_, until))) if text(until) == "End" => {
+            refuse(until, "leave `until` out: a lock is kept until the saga ends by default")
+        }
+        _ => Ok(()),
     }
 }
 
@@ -139,9 +188,10 @@ fn check_fork(declaration: &Declaration, kind: Kind) -> Result<()> {
         (Some((key, _)), _) if kind.is_chained() => {
             refuse(key, format!("a compensation cannot start branches: remove `{key}`"))
         }
-        (Some((key, _)), None) => {
-            refuse(key, "name the step that follows the branches: add `join = NextStep`")
-        }
+        (Some((key, _)), _) if kind == Kind::BestEffort => refuse(
+            key,
+            "a `best_effort` step has one way on, and cannot start branches: fork from another step, with `wait = settled`",
+        ),
         (None, Some((key, _))) => refuse(
             key,
             "`join` follows branches: add `fork(...)` or `fork_each(...)`, or use `next(...)`",
@@ -154,23 +204,53 @@ fn check_fork(declaration: &Declaration, kind: Kind) -> Result<()> {
             &sagas[MAX_FORK],
             format!("`fork` takes at most {MAX_FORK} sagas: nest a fork, or use `fork_each`"),
         ),
-        (_, Some((_, join))) if text(join) == "End" => {
-            refuse(join, "branches join at a step, not at `End`: name a step that ends the saga")
-        }
-        (Some(_), Some(_)) => Ok(()),
+        (Some(_), _) => Ok(()),
     }
 }
 
-fn edges(declaration: &Declaration) -> Result<(Vec<Type>, bool)> {
+fn check_wait(declaration: &Declaration, kind: Kind) -> Result<()> {
+    let known = ["all", "settled", "first"];
+    match &declaration.wait {
+        Some((key, _)) if declaration.fork.is_none() => {
+            refuse(key, "`wait` is about branches: add `fork(...)` or `fork_each(...)`")
+        }
+        Some((_, word)) if !known.iter().any(|one| word == one) => {
+            // No suggestion, since `any` is closest to `all` and means `first`.
+            refuse(
+                word,
+                "write `wait = all`, `wait = settled` (each may fail alone) or `wait = first` (one wins)",
+            )
+        }
+        Some((_, word)) if word == "first" && matches!(kind, Kind::Pivot | Kind::Retriable) => {
+            refuse(
+                word,
+                "every branch of a race may fail, and from here the saga cannot go back: race before the pivot, or write `wait = settled`",
+            )
+        }
+        _ => Ok(()),
+    }
+}
+
+/// The steps that it names, whether it may end, and whether it leaves a successor to the saga.
+fn edges(declaration: &Declaration, kind: Kind) -> Result<(Vec<Type>, bool, bool)> {
     let Some(listed) = &declaration.next else {
-        return Ok((Vec::new(), declaration.fork.is_none()));
+        return Ok((Vec::new(), declaration.fork.is_none(), false));
     };
     for (index, edge) in listed.iter().enumerate() {
         if listed[..index].iter().any(|earlier| text(earlier) == text(edge)) {
             return refuse(edge, format!("`{}` is in `next(...)` twice: keep one", text(edge)));
+        } else if index > 0 && kind == Kind::BestEffort {
+            return refuse(
+                edge,
+                "a `best_effort` step has one way on, which it also takes when it fails: keep one",
+            );
+        } else if text(edge) == "_" && kind.is_chained() {
+            return refuse(
+                edge,
+                "a chain belongs to its command, and not to a saga: name the next step",
+            );
         }
     }
-    let steps: Vec<_> = listed.iter().filter(|edge| text(edge) != "End").cloned().collect();
-    let ends = steps.len() < listed.len();
-    Ok((steps, ends))
+    let has = |word| listed.iter().any(|edge| text(edge) == word);
+    Ok((listed.iter().filter(|edge| is_step(edge)).cloned().collect(), has("End"), has("_")))
 }

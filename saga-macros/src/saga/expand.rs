@@ -1,7 +1,9 @@
 //! Writes the impls of a `#[saga]` struct, and the constant that checks its graph at compile time.
 
+use std::collections::HashSet;
+
 use proc_macro2::TokenStream;
-use quote::{quote, quote_spanned};
+use quote::{ToTokens, quote, quote_spanned};
 use syn::{Error, ItemStruct, Type, parse_quote, spanned::Spanned};
 
 use super::parse::Saga;
@@ -11,17 +13,26 @@ use crate::{
 };
 
 pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
-    let Saga { name, version, start, policy, .. } = saga;
+    let Saga { name, version, start, policy, steps: attributes, .. } = saga;
     let fields: Vec<&Type> = item.fields.iter().map(|field| &field.ty).collect();
     let first = fields[*start];
     let plain = Target::owned(&item.ident, &item.generics);
     let has_state = plain.share_state(first);
     let state = plain.state_of(first);
-    let as_part = |field: &Type| quote_spanned!(field.span()=> <#field as ::saga_core::__private::Part<#state>>);
-    let plain = plain.bounded(parse_quote!(#first: ::saga_core::__private::HasState));
+    let as_part =
+        |field: &Type| quote_spanned!(field.span()=> <#field as ::saga_core::bounds::Part<#state>>);
+    let plain = plain.bounded(parse_quote!(#first: ::saga_core::bounds::HasState));
     let target = fields.iter().fold(plain.clone(), |target, field| {
-        target.bounded(parse_quote!(#field: ::saga_core::__private::Part<#state>))
+        target.bounded(parse_quote!(#field: ::saga_core::bounds::Part<#state>))
     });
+    let signals: Vec<_> = saga.signals.iter().map(|(signal, _)| signal).collect();
+    let target = signals.iter().fold(target, |target, signal| {
+        target.bounded(
+            parse_quote!(#signal: ::saga_core::Signal<#state> + ::saga_core::bounds::Storable),
+        )
+    });
+    let accepts = saga.signals.iter().map(|(signal, name)| accepts(&target, signal, name, &state));
+    let accepts: TokenStream = accepts.collect();
     let parts: Vec<_> = fields.iter().copied().map(as_part).collect();
     let members = item.fields.members();
     let deadline = option(saga.deadline.as_ref());
@@ -31,11 +42,11 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
     let saga_impl = target.implement(
         quote!(::saga_core::Saga),
         quote! {
-            type State = <Self as ::saga_core::__private::HasState>::State;
+            type State = <Self as ::saga_core::bounds::HasState>::State;
             const NAME: &'static ::core::primitive::str = #name;
             const VERSION: ::core::primitive::u32 = #version;
             #[allow(clippy::large_stack_arrays)]
-            const FIELDS: &'static [::saga_core::__private::FieldSpec] = &[#(#parts::SPEC),*];
+            const FIELDS: &'static [::saga_core::__private::FieldSpec] = &[#(#parts::SPEC #attributes),*];
             const START: ::core::primitive::usize = #start;
             const CUSTOM_KEYS: ::core::primitive::bool = #custom_keys;
 
@@ -43,24 +54,68 @@ pub fn impls(saga: &Saga, item: &ItemStruct) -> TokenStream {
                 ::saga_core::__private::SagaOptions { policy: #policy, deadline: #deadline, id: #id, key: #key }
             }
 
+            fn signals() -> ::std::vec::Vec<::saga_core::__private::SignalType> {
+                ::std::vec![#(::saga_core::__private::SignalType::of::<Self, #signals>()),*]
+            }
+
             fn install(self, blueprint: &mut ::saga_core::__private::Blueprint) {
                 #(#parts::install(self.#members, blueprint);)*
             }
         },
     );
-    [plain.named(name, false), has_state, saga_impl, branch(&target), graph_check(item, *start)]
-        .into_iter()
-        .collect()
+    [
+        plain.named(name, false),
+        has_state,
+        saga_impl,
+        accepts,
+        steps(&plain, &fields),
+        branch(&target),
+        graph_check(item, *start),
+    ]
+    .into_iter()
+    .collect()
+}
+
+fn accepts(target: &Target, signal: &Type, name: &str, state: &TokenStream) -> TokenStream {
+    let codec = item::codec(signal);
+    let apply = quote_spanned!(signal.span()=> <#signal as ::saga_core::Signal<#state>>::apply);
+    target.implement(
+        quote!(::saga_core::Accepts<#signal>),
+        quote! {
+            const SIGNAL: &'static ::core::primitive::str = #name;
+            const CODEC: ::saga_core::__private::Codec<#signal> = #codec;
+            const APPLY: fn(#signal, &mut Self::State, &::saga_core::Progress)
+                -> ::core::result::Result<(), ::saga_core::Rejected> = #apply;
+        },
+    )
+}
+
+/// A saga has each step that one of its fields has. An executor has itself.
+fn steps(target: &Target, fields: &[&Type]) -> TokenStream {
+    let through = |(index, field): (usize, &&Type)| {
+        let bound = parse_quote!(#field: ::saga_core::HasStep<__Step, __Path>);
+        let path = quote!(::saga_core::bounds::Field<#index, __Path>);
+        target.implement_where(
+            &["__Step", "__Path"],
+            Some(bound),
+            quote!(::saga_core::HasStep<__Step, #path>),
+            quote!(),
+        )
+    };
+    // With two paths to one type, the compiler could not choose.
+    let mut seen = HashSet::new();
+    let is_new = |(_, field): &(usize, &&Type)| seen.insert(field.to_token_stream().to_string());
+    fields.iter().enumerate().filter(is_new).map(through).collect()
 }
 
 /// A saga can be a field of any other, as a branch.
 fn branch(target: &Target) -> TokenStream {
     target.implement_for_any(
-        quote!(::saga_core::__private::Part<__Any>),
+        quote!(::saga_core::bounds::Part<__Any>),
         quote! {
             const SPEC: ::saga_core::__private::FieldSpec = ::saga_core::__private::FieldSpec::new(
-                <Self as ::saga_core::__private::Named>::LINK,
-                ::saga_core::__private::Role::Branch(<Self as ::saga_core::Saga>::FIELDS),
+                <Self as ::saga_core::bounds::Named>::LINK,
+                ::saga_core::__private::Role::Branch(<Self as ::saga_core::Saga>::FIELDS, <Self as ::saga_core::Saga>::graph),
             );
 
             fn install(self, blueprint: &mut ::saga_core::__private::Blueprint) {
@@ -98,11 +153,11 @@ fn graph_check(item: &ItemStruct, start: usize) -> TokenStream {
 pub fn fallback(error: Error, target: &Target) -> TokenStream {
     let unknown = item::error_type(error);
     let has_state =
-        target.implement(quote!(::saga_core::__private::HasState), quote!(type State = #unknown;));
+        target.implement(quote!(::saga_core::bounds::HasState), quote!(type State = #unknown;));
     let saga = target.implement(
         quote!(::saga_core::Saga),
         quote! {
-            type State = <Self as ::saga_core::__private::HasState>::State;
+            type State = <Self as ::saga_core::bounds::HasState>::State;
             const NAME: &'static ::core::primitive::str = "";
             const VERSION: ::core::primitive::u32 = 0;
             const FIELDS: &'static [::saga_core::__private::FieldSpec] = &[];
@@ -116,5 +171,15 @@ pub fn fallback(error: Error, target: &Target) -> TokenStream {
             fn install(self, _: &mut ::saga_core::__private::Blueprint) {}
         },
     );
-    [target.broken_part(), has_state, saga].into_iter().collect()
+    let accepts = target.implement_for_any(
+        quote!(::saga_core::Accepts<__Any>),
+        quote! {
+            const SIGNAL: &'static ::core::primitive::str = "";
+            const CODEC: ::saga_core::__private::Codec<__Any> = ::core::unreachable!();
+            const APPLY: fn(__Any, &mut Self::State, &::saga_core::Progress)
+                -> ::core::result::Result<(), ::saga_core::Rejected> = ::core::unreachable!();
+        },
+    );
+    let steps = target.implement_for_any(quote!(::saga_core::HasStep<__Any, ()>), quote!());
+    [target.broken_part(), has_state, saga, accepts, steps].into_iter().collect()
 }

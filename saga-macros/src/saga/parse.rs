@@ -1,8 +1,10 @@
 //! Reads and validates the arguments of `#[saga]`, and finds the `#[start]` field.
 
+use heck::ToKebabCase;
 use proc_macro2::{Span, TokenStream};
-use syn::{Attribute, Error, Expr, ItemStruct, LitInt, Meta, Result};
+use syn::{Attribute, Error, Expr, ItemStruct, LitInt, Meta, Result, Type, ext::IdentExt};
 
+use super::step;
 use crate::{
     args::{self, Policy},
     item,
@@ -16,6 +18,7 @@ const ARGUMENTS: &[&str] = &[
     "deadline = \"2h\"",
     "id = make_id",
     "key = make_key",
+    "signals(ChangeAddress)",
 ];
 
 #[derive(Default)]
@@ -24,19 +27,24 @@ pub struct Saga {
     pub version: u32,
     /// The index of the `#[start]` field.
     pub start: usize,
+    /// For each field, the call that applies its `#[step]`.
+    pub steps: Vec<TokenStream>,
     pub policy: Policy,
     pub deadline: Option<TokenStream>,
     pub id: Option<Expr>,
     pub key: Option<Expr>,
+    /// Each with its stored name.
+    pub signals: Vec<(Type, String)>,
 }
 
 impl Saga {
-    /// Takes `#[start]` off the fields, whether or not it succeeds.
+    /// Takes `#[start]` and `#[step]` off the fields, whether or not it succeeds.
     pub fn parse(args: TokenStream, item: &mut ItemStruct) -> Result<Self> {
-        let mut marks = Vec::new();
+        let (mut marks, mut steps) = (Vec::new(), Vec::new());
         for (index, field) in item.fields.iter_mut().enumerate() {
             let taken = item::take_attributes(&mut field.attrs, "start");
             marks.extend(taken.into_iter().map(|mark| (index, mark)));
+            steps.push(item::take_attributes(&mut field.attrs, "step"));
         }
         let mut saga = Self::default();
         args::parse(args, ARGUMENTS, |name, arg| {
@@ -47,6 +55,7 @@ impl Saga {
                 "timeout" => saga.policy.timeout = Some(arg.duration()?),
                 "deadline" => saga.deadline = Some(arg.duration()?),
                 "id" => saga.id = Some(arg.expression()?),
+                "signals" => saga.signals = signals(arg.types()?)?,
                 _ => saga.key = Some(arg.expression()?),
             }
             Ok(())
@@ -62,9 +71,32 @@ impl Saga {
         } else if saga.version == 0 {
             return missing("version = 1");
         }
-        item::check_generics(&item.generics)?;
-        Ok(Self { start: start(&marks, item)?, ..saga })
+        item::check_generics(&item.generics, None)?;
+        let steps = steps.iter().map(|attributes| step::parse(attributes, &item.fields));
+        Ok(Self { start: start(&marks, item)?, steps: steps.collect::<Result<_>>()?, ..saga })
     }
+}
+
+fn signals(types: Vec<Type>) -> Result<Vec<(Type, String)>> {
+    let mut signals: Vec<(Type, String)> = Vec::new();
+    for signal in types {
+        let mut named = &signal;
+        while let Type::Group(group) = named {
+            named = &group.elem;
+        }
+        let last = if let Type::Path(path) = named { path.path.segments.last() } else { None };
+        let last =
+            last.ok_or_else(|| Error::new_spanned(&signal, "a signal is a struct or an enum"))?;
+        let name = last.ident.unraw().to_string().to_kebab_case();
+        if signals.iter().any(|(_, taken)| *taken == name) {
+            return Err(Error::new_spanned(
+                signal,
+                format!("two signals would be stored as \"{name}\": keep one"),
+            ));
+        }
+        signals.push((signal, name));
+    }
+    Ok(signals)
 }
 
 fn version(literal: &LitInt) -> Result<u32> {

@@ -20,6 +20,14 @@ pub enum BarrierError {
     /// The key was used with another request. Manual.
     #[error("the key was used before, with another request")]
     Conflict,
+    /// One call of a handler used its key twice, so the second work would never run. Manual.
+    #[error(
+        "this call has already used its key with the barrier `{operation}`: put both writes in one `run`, or give the second a barrier with another name"
+    )]
+    UsedTwice {
+        /// The barrier's name.
+        operation: String,
+    },
     /// `undo` got the envelope of a forward call. Manual.
     #[error("the envelope is not a compensation's: it has no `saga-forward-key`")]
     NotACompensation,

@@ -3,6 +3,7 @@
 pub(crate) mod call;
 mod error;
 mod reply;
+pub(crate) mod uses;
 
 use std::{fmt, sync::Arc, time::Duration};
 
@@ -58,6 +59,9 @@ impl Barrier {
     ///
     /// A repeat gets the first result, be it a value or a refusal. If `work` refuses or fails, what
     /// it wrote is rolled back; after a failure, a repeat runs it again.
+    ///
+    /// A handler may use its key once for each operation. Put all its writes in one `work`, or give
+    /// each a barrier with another name.
     pub async fn run<T: Serialize + DeserializeOwned>(
         &self,
         key: &StepKey,
@@ -65,6 +69,7 @@ impl Barrier {
         work: impl AsyncFnOnce(&DatabaseTransaction) -> Result<Reply<T>, BoxError>,
     ) -> Result<T, BarrierError> {
         let call = self.call(key)?.with_request(&Json::new(request)?);
+        let key_use = self.db.key_uses.begin(key, &self.operation)?;
         let stored = match call.begin().await? {
             Claim::Repeat(stored) => stored,
             Claim::First(transaction) => {
@@ -72,6 +77,7 @@ impl Barrier {
                 call.finish(transaction, result).await?
             }
         };
+        key_use.keep();
         match stored.parse()? {
             Reply::Done(value) => Ok(value),
             Reply::Refused(reason) => Err(BarrierError::Refused(reason)),

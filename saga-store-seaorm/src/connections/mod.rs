@@ -51,10 +51,8 @@ pub(crate) trait Connections: Send + Sync {
         statement: Statement,
     ) -> Result<Vec<QueryResult>, DatabaseError>;
 
-    /// Runs and commits one statement by itself.
-    async fn write(&self, role: Role, statement: Statement) -> Result<(), DatabaseError> {
-        self.read(role, statement).await.map(drop)
-    }
+    /// Runs and commits one statement by itself, and returns how many rows it matched.
+    async fn write(&self, role: Role, statement: Statement) -> Result<u64, DatabaseError>;
 
     /// Commits a batch whole or not at all.
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError>;

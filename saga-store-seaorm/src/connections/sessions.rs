@@ -8,7 +8,7 @@ use std::{sync::Arc, time::Duration};
 use parking_lot::Mutex;
 use sea_orm::{QueryResult, Statement, Values};
 use sea_query_sqlx::SqlxValues;
-use sqlx::{AssertSqlSafe, Connection, Database, Executor, IntoArguments, Pool};
+use sqlx::{AssertSqlSafe, Connection, Database, Executor, IntoArguments, Pool, query::Query};
 use tokio::{
     sync::{Semaphore, SemaphorePermit, oneshot},
     time::{Instant, timeout},
@@ -256,6 +256,14 @@ where
     Ok((Open { role, connection, opened_at, used_at: Instant::now() }, !rows.is_empty()))
 }
 
+fn bound<D: Database>(statement: Statement) -> Query<'static, D, SqlxValues>
+where
+    SqlxValues: IntoArguments<D>,
+{
+    let values = SqlxValues(statement.values.unwrap_or(Values(Vec::new())));
+    sqlx::query_with(AssertSqlSafe(statement.sql), values)
+}
+
 fn no_connection() -> DatabaseError {
     DatabaseError::new(Class::Other, "the server accepts no connection")
 }
@@ -278,9 +286,15 @@ where
         SqlxValues: IntoArguments<D>,
         QueryResult: From<D::Row>,
     {
-        let values = SqlxValues(statement.values.unwrap_or(Values(Vec::new())));
-        let query = sqlx::query_with(AssertSqlSafe(statement.sql), values);
-        Ok(query.fetch_all(self.connection()).await?.into_iter().map(QueryResult::from).collect())
+        let rows = bound(statement).fetch_all(self.connection()).await?;
+        Ok(rows.into_iter().map(QueryResult::from).collect())
+    }
+
+    pub async fn execute(&mut self, statement: Statement) -> Result<D::QueryResult, DatabaseError>
+    where
+        SqlxValues: IntoArguments<D>,
+    {
+        Ok(bound(statement).execute(self.connection()).await?)
     }
 
     /// Ends the transaction in which the work that gave `result` ran.

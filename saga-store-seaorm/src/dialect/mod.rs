@@ -162,6 +162,11 @@ pub(crate) trait Dialect: Sync {
         ON record.saga_id = saga.id AND record.seq >= COALESCE(saga.checkpoint, 0)"
     }
 
+    /// Queries for the rows of these distinct queues. The `order` and its limit apply to each by itself.
+    fn each_queue<'a>(&self, db: &'a Db, queues: &[&[u8]], order: &str) -> Vec<Sql<'a>> {
+        value_lists::each_queue(db, queues, order)
+    }
+
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
         Ok(value_lists::plan(db, batch)?.into_iter().map(|sql| sql.into_stage(db)).collect())
     }

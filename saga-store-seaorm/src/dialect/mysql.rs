@@ -145,6 +145,12 @@ impl Connections for Sessions<sqlx::MySql> {
         session.finish(rows)
     }
 
+    async fn write(&self, role: Role, statement: Statement) -> Result<u64, DatabaseError> {
+        let mut session = self.take(role).await?;
+        let done = session.execute(statement).await;
+        session.finish(done.map(|done| done.rows_affected()))
+    }
+
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
         let batch = BoundBatch::<sqlx::MySql>::new(db, value_lists::plan(db, batch)?);
         let mut session = self.take(Role::Commit).await?;

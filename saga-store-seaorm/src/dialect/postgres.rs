@@ -17,7 +17,7 @@ use crate::{
     connections::{Connections, Pools, Role, Session, Sessions, with_release_check},
     error::{Class, DatabaseError, Error},
     options::StoreOptions,
-    schema::tables::JOURNAL,
+    schema::tables::{JOURNAL, QUEUES},
     sql::{Db, Fields, Rows, Sql, Type},
     store::batch::Batch,
 };
@@ -150,6 +150,15 @@ impl Dialect for Postgres {
         WHERE saga_id = saga.id AND seq >= COALESCE(saga.checkpoint, 0) OFFSET 0) AS record"
     }
 
+    fn each_queue<'a>(&self, db: &'a Db, queues: &[&[u8]], order: &str) -> Vec<Sql<'a>> {
+        let sql = db.sql(format!(
+            "SELECT head.* FROM unnest((SELECT ?::bytea[])) AS wanted (name), LATERAL \
+            (SELECT {} FROM {{queues}} WHERE queue = wanted.name {order}) AS head",
+            QUEUES.column_list()
+        ));
+        vec![sql.bind(Vec::from_iter(queues.iter().map(|queue| queue.to_vec())))]
+    }
+
     fn plan(&self, db: &Db, batch: Batch<'_>) -> Result<Vec<Stage>, DatabaseError> {
         let statement = one_statement(db, &batch, "true")?.into_sql().build();
         Ok(vec![Stage { statement, expected: None }])
@@ -224,6 +233,12 @@ impl Connections for PostgresConnections {
         self.end(session, rows).await
     }
 
+    async fn write(&self, role: Role, statement: Statement) -> Result<u64, DatabaseError> {
+        let mut session = self.begin(role).await?;
+        let done = session.execute(statement).await;
+        self.end(session, done.map(|done| done.rows_affected())).await
+    }
+
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {
         // Set for this statement alone, since a pooler would pass a session's setting on to others.
         let millis = LOCK_TIMEOUT.as_millis();
@@ -280,6 +295,36 @@ fn one_statement<'a>(
             holds += " AND EXISTS (SELECT FROM new_journal)";
         }
         sql.push(")");
+    }
+    if !batch.shared_labels.is_empty() {
+        sql.push(", shared_labels AS (").insert(&batch.shared_labels);
+        sql.push(&Batch::unless_labelled(db)).push(")");
+    }
+    if !batch.old_labels.is_empty() {
+        sql.push(
+            ", old_labels AS (DELETE FROM {labels} WHERE saga_id = ANY(?) AND (term, saga_id) IN \
+            (SELECT unnest(?::text[]), unnest(?::text[])) IS TRUE)",
+        );
+        let labels = batch.old_labels.iter();
+        let sagas = || Array::Texts(labels.clone().map(|label| label.saga_id.as_str()).collect());
+        sql.bind(sagas());
+        sql.bind(Array::Texts(labels.clone().map(|label| label.term.as_str()).collect()));
+        sql.bind(sagas());
+    }
+    if !batch.old_places.is_empty() {
+        // Each is looked up by its key. No row of this table is ever updated, so none moves.
+        sql.push(
+            ", old_places AS (DELETE FROM {queues} WHERE ctid = ANY(ARRAY(SELECT \
+            (SELECT ctid FROM {queues} AS place WHERE place.queue = old.queue AND place.ticket = old.ticket \
+            AND place.saga_id = old.saga_id AND place.seq = old.seq) \
+            FROM unnest((SELECT ?::bytea[]), (SELECT ?::text[]), (SELECT ?::text[]), (SELECT ?::bigint[])) \
+            AS old (queue, ticket, saga_id, seq))))",
+        );
+        let places = batch.old_places.iter();
+        sql.bind(Array::Bytes(places.clone().map(|place| place.queue.as_bytes()).collect()));
+        sql.bind(Array::Texts(places.clone().map(|place| place.ticket.as_str()).collect()));
+        sql.bind(Array::Texts(places.clone().map(|place| place.saga_id.as_str()).collect()));
+        sql.bind(Array::Integers(places.map(|place| place.seq.into()).collect()));
     }
     if !batch.consumed.is_empty() {
         sql.push(

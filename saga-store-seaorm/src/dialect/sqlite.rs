@@ -200,8 +200,8 @@ impl Connections for SqliteConnections {
         Ok(self.readers.query_all_raw(statement).await?)
     }
 
-    async fn write(&self, _: Role, statement: Statement) -> Result<(), DatabaseError> {
-        Ok(self.writer.query_all_raw(statement).await.map(drop)?)
+    async fn write(&self, _: Role, statement: Statement) -> Result<u64, DatabaseError> {
+        Ok(self.writer.execute_raw(statement).await?.rows_affected())
     }
 
     async fn commit(&self, db: &Db, batch: Batch<'_>) -> Result<(), DatabaseError> {

@@ -8,11 +8,17 @@ use sea_orm::Value;
 use super::Stage;
 use crate::{
     error::{Class, DatabaseError},
+    schema::tables::QUEUES,
     sql::{Cell, Db, Rows, Sql},
-    store::batch::{Batch, Predecessor},
+    store::{
+        batch::{Batch, Predecessor},
+        rows::{PLACE_IDENTITY, label_row, place_row},
+    },
 };
 
 const MAX_ROWS: usize = 512;
+/// How many queries go into one union.
+const MAX_RANGES: usize = 64;
 
 fn placeholders(count: usize) -> String {
     format!("(?{})", ",?".repeat(count.saturating_sub(1)))
@@ -111,6 +117,14 @@ pub(super) fn plan<'a>(db: &Db, batch: Batch<'a>) -> Result<Vec<ListSql<'a>>, Da
     for rows in batch.inserts {
         statements.extend(insert(db, rows, "")?);
     }
+    statements.extend(insert(db, batch.shared_labels, &Batch::unless_labelled(db))?);
+    statements.extend(batch.old_labels.into_iter().map(|label| {
+        delete_one("{labels} WHERE term = ? AND sharer = ? AND saga_id = ?", &label_row(label))
+    }));
+    statements.extend(batch.old_places.into_iter().map(|place| {
+        let row = "{queues} WHERE queue = ? AND ticket = ? AND saga_id = ? AND seq = ?";
+        delete_one(row, &place_row(place)[..PLACE_IDENTITY])
+    }));
     for messages in batch.consumed.chunks(MAX_ROWS) {
         statements.extend(consume(db, messages));
     }
@@ -119,6 +133,32 @@ pub(super) fn plan<'a>(db: &Db, batch: Batch<'a>) -> Result<Vec<ListSql<'a>>, Da
     statements
         .extend(batch.predecessors.chunks(MAX_ROWS).map(|records| count_records(db, records)));
     Ok(statements)
+}
+
+/// Rows go one at a time, since only a whole key keeps MySQL from locking other sagas' rows.
+fn delete_one<'a>(row: &str, cells: &[Cell<'a>]) -> ListSql<'a> {
+    // The number of rows keeps `joined` from making a text of each number of them.
+    ListSql {
+        template: format!("DELETE FROM {row}"),
+        cells: cells.into(),
+        expected: None,
+        rows: MAX_ROWS,
+    }
+}
+
+/// Reads each queue as a range of its own.
+pub(super) fn each_queue<'a>(db: &'a Db, queues: &[&[u8]], order: &str) -> Vec<Sql<'a>> {
+    let one = format!(
+        "SELECT * FROM (SELECT {} FROM {{queues}} WHERE queue = ? {order}) AS head",
+        QUEUES.column_list()
+    );
+    let union = |queues: &[&[u8]]| {
+        // No queue has an empty name.
+        let mut queues = queues.to_vec();
+        queues.resize(queues.len().next_power_of_two(), b"");
+        db.sql(vec![one.as_str(); queues.len()].join(" UNION ALL ")).bind_all(queues)
+    };
+    queues.chunks(MAX_RANGES).map(union).collect()
 }
 
 /// Joins neighbours into one text, which SQLite runs without a trip to its thread for each.

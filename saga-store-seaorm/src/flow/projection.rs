@@ -24,6 +24,9 @@ use crate::{
     sql::{Db, Fields, Rows, Sql},
 };
 
+/// Each flow is read with one of its events, which may be large.
+const PURGE_BATCH: usize = 256;
+
 /// The flows that [`project`](MessagingBuilder::project) has gathered. Read them through
 /// [`FlowSource`].
 #[derive(Clone)]
@@ -41,15 +44,15 @@ impl SeaOrmStore {
 impl MessagingBuilder {
     /// Gathers the flows of `E` in this service's database, for [`SeaOrmStore::flows`].
     pub fn project<E: Choreography>(self) -> Self {
-        let flows = self.store.flows();
-        self.route(".flows", subject::<E>(), flows)
+        let db = self.store.db.clone();
+        self.route(".flows", subject::<E>(), Projector { db, flow: E::FLOW })
     }
 }
 
 impl Flows {
-    /// Deletes the finished flows that have had no event for `keep`, and returns how many.
+    /// Deletes the finished flows, of any name, that have had no event for `keep`, and returns how many.
     pub async fn purge(&self, keep: Duration) -> Result<u64, DatabaseError> {
-        retention::in_batches(&self.db, move |db| purge_batch(db, keep)).await
+        purge(&self.db, None, keep).await
     }
 
     fn select(&self, condition: &str) -> Sql<'_> {
@@ -94,8 +97,14 @@ impl FlowSource for Flows {
     }
 }
 
+/// Gathers the flows of one name.
+struct Projector {
+    db: Arc<Db>,
+    flow: &'static str,
+}
+
 #[async_trait]
-impl Handler for Flows {
+impl Handler for Projector {
     async fn handle(&self, message: &Message, _: &ConsumerSettings) -> Result<(), HandlerError> {
         let event = Arc::new(read_event(message)?);
         let body = message.payload.clone();
@@ -106,7 +115,7 @@ impl Handler for Flows {
     }
 
     async fn purge(&self, keep: Duration) -> Result<u64, DatabaseError> {
-        Flows::purge(self, keep).await
+        purge(&self.db, Some(self.flow), keep).await
     }
 }
 
@@ -130,17 +139,40 @@ async fn record(db: Arc<Db>, event: Arc<FlowEvent>, body: Bytes) -> Result<(), D
     Ok(transaction.commit().await?)
 }
 
-async fn purge_batch(db: Arc<Db>, keep: Duration) -> Result<u64, DatabaseError> {
-    let before = retention::cutoff(&db, keep).await?;
-    let old =
-        || db.sql("SELECT id FROM {flows} WHERE finished = true AND updated_at < ?").bind(before);
-    let ids: Vec<String> = retention::next_batch(&db, old()).await?;
-    if ids.is_empty() {
-        return Ok(0);
+/// Other applications may gather their flows in the same tables, and only an event has the name.
+async fn purge(db: &Arc<Db>, only: Option<&str>, keep: Duration) -> Result<u64, DatabaseError> {
+    let before = retention::cutoff(db, keep).await?;
+    let (mut purged, mut from, mut after) = (0, 0_i64, String::new());
+    loop {
+        let sql = db.sql(
+            "SELECT (SELECT body FROM {flow_events} WHERE flow_id = flow.id LIMIT 1), updated_at, id \
+            FROM {flows} AS flow WHERE finished = true AND updated_at < ? AND updated_at >= ? \
+            AND (updated_at > ? OR id > ?) ORDER BY updated_at, id",
+        );
+        let rows =
+            db.read(sql.bind_all([before, from, from]).bind(&after).limit(PURGE_BATCH)).await?;
+        let mut ids = Vec::new();
+        for row in &rows {
+            let mut row = Fields::of(row);
+            let name = stored_event(&mut row).ok().map(|event| event.flow);
+            (from, after) = (row.get()?, row.get()?);
+            ids.extend((only.is_none() || name.as_deref() == only).then(|| after.clone()));
+        }
+        if !ids.is_empty() {
+            purged += db.detached(move |db| delete(db, ids.clone(), before)).await?;
+        }
+        if rows.len() < PURGE_BATCH {
+            return Ok(purged);
+        }
     }
+}
+
+async fn delete(db: Arc<Db>, ids: Vec<String>, before: i64) -> Result<u64, DatabaseError> {
+    let old =
+        db.sql("SELECT id FROM {flows} WHERE finished = true AND updated_at < ?").bind(before);
     // Select them again under a lock, in case one has had a new event in the meantime.
     let transaction = db.begin().await?;
-    let lock = old().push(" AND id").any_of(ids).push(db.names.dialect.syntax().for_update);
+    let lock = old.push(" AND id").any_of(ids).push(db.names.dialect.syntax().for_update);
     let rows = lock.query(&transaction).await?;
     let ids: Vec<String> =
         rows.iter().map(|row| Fields::of(row).get()).collect::<Result<_, _>>()?;

@@ -94,11 +94,11 @@ impl<S: Subscriber> Handler for SubscriberHandler<S> {
                 format!("{name} has reached the limit of {limit} hops: is the flow a loop?");
             return Err(HandlerError::Permanent(cause));
         }
-        let event = S::Event::from_stored(&origin.event).ok_or_else(|| {
-            HandlerError::Permanent(format!(
-                "{name} does not fit any of the events that this service knows"
-            ))
-        })?;
+        // A newer process of this service may be running, or be deployed before the tries are spent.
+        let unreadable = |why| HandlerError::Transient(format!("this process cannot read {why}"));
+        let Some(event) = S::Event::from_stored_whole(&origin.event).map_err(unreadable)? else {
+            return Ok(());
+        };
         let call = self.consumed.call(&origin.id)?;
         if let Claim::First(transaction) = call.begin().await? {
             let published = self.react(&transaction, &origin, event).await;

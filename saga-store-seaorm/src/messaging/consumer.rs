@@ -13,6 +13,7 @@ use std::{
 use futures_util::{FutureExt, StreamExt, stream};
 use saga_core::{
     Message, Printable,
+    operate::format::without_values,
     transport::{Incoming, Subscription, Transport},
 };
 use tokio::{
@@ -169,7 +170,7 @@ impl Consumer {
                     }
                     delay => {
                         let id = Printable(&message.id);
-                        let cause = Printable(&cause);
+                        let cause = without_values(&cause, &message.payload);
                         tracing::warn!(%id, subject = self.route.subject.as_str(), %cause, "a message will be tried again");
                         count("retried");
                         delay

@@ -25,7 +25,8 @@ use crate::{
 pub trait Participant: Send + Sync + 'static {
     /// Where the step and its `revert` send, such as `stock.reserve`. It also names the barrier.
     const SUBJECT: &'static str;
-    /// The newest version of the request that this understands. A later one is set aside.
+    /// The newest version of the request that this understands. A later one is tried again, until
+    /// a newer process takes it or its tries are spent.
     const VERSION: u32 = 1;
     /// What the step sends.
     type Request: DeserializeOwned + Send;
@@ -76,7 +77,7 @@ impl<P: Participant> ParticipantHandler<P> {
         if version > known {
             let cause =
                 format!("the request has version {version}, and the newest known is {known}");
-            return Err(HandlerError::Permanent(cause));
+            return Err(HandlerError::Transient(cause));
         }
         let malformed =
             |error| HandlerError::permanent("the request does not fit the participant", error);

@@ -92,7 +92,9 @@ impl Handler for ReplyHandler {
             .map_err(|error| HandlerError::permanent("the reply is not JSON", error))?;
         // A participant always gives the same reply for a key, so its subject serves as the
         // delivery id, and a repeated reply is dropped as a duplicate.
-        match self.0.resume_json(&token, payload).delivery_id(header(IN_REPLY_TO)?).await {
+        let reply = self.0.resume_json(&token, payload).delivery_id(header(IN_REPLY_TO)?);
+        // A saga that has given the step up undoes it through the same barrier.
+        match reply.harmless_when_late().await {
             Ok(Delivery::Unknown) => {
                 Err(HandlerError::Permanent("no saga here issued the reply's token".to_owned()))
             }
@@ -103,6 +105,8 @@ impl Handler for ReplyHandler {
                 | Error::Contended
                 | Error::ShutDown
                 | Error::TooNew(_)
+                // A newer process may be able to read it.
+                | Error::BadPayload(_)
                 | Error::TooManyCallbacks),
             ) => Err(HandlerError::Transient(error.to_string())),
             Err(error) => Err(HandlerError::Permanent(error.to_string())),

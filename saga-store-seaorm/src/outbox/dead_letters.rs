@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use saga_core::{Message, Printable, Subject, Timestamp};
+use saga_core::{Message, Printable, Subject, Timestamp, operate::format::without_values};
 use sea_orm::QueryResult;
 
 use super::{MESSAGE, StoredMessage, commit_with, read_message, read_text};
@@ -119,7 +119,8 @@ fn clipped(cause: &str) -> &str {
 
 fn report(message: &Message, cause: &str) {
     let (id, subject) = (Printable(&message.id), Printable(&message.subject));
-    tracing::error!(%id, %subject, cause = %Printable(clipped(cause)), "a message was set aside");
+    let cause = without_values(cause, &message.payload);
+    tracing::error!(%id, %subject, cause = %clipped(&cause), "a message was set aside");
     count("set_aside");
 }
 

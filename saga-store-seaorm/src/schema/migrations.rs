@@ -2,7 +2,7 @@
 
 use super::{
     step::Step::{self, *},
-    tables::{BRANCH_MESSAGES, NAMES, PURGES},
+    tables::{BRANCH_MESSAGES, LABELS, NAMES, PURGES, QUEUES, SERVICES},
 };
 use crate::sql::{Column, Index, Type};
 
@@ -19,6 +19,9 @@ const TO_FORMAT_2: &[Step] = &[
     CreateTable(&NAMES),
     CreateTable(&BRANCH_MESSAGES),
     CreateTable(&PURGES),
+    CreateTable(&LABELS),
+    CreateTable(&QUEUES),
+    CreateTable(&SERVICES),
     // A release checks the format only as it connects. These renames fence out one that is still
     // running: it can no longer append, purge, send a message or renew its lease. The first keeps
     // it from setting aside the good messages that it then fails to handle.

@@ -20,6 +20,9 @@ pub(super) const ALL: &[&Table] = &[
     &INSTANCES,
     &JOURNAL,
     &NAMES,
+    &LABELS,
+    &QUEUES,
+    &SERVICES,
     &BRANCH_MESSAGES,
     &NODES,
     &GRAPHS,
@@ -105,6 +108,51 @@ pub(crate) const NAMES: Table = Table {
     ],
     primary_key: "value, kind, scope, sharer",
     is_mostly_key: true,
+    indexes: &[],
+};
+
+/// Unlike a business key, a label is not in its saga's row, so a purge needs the second index. A table
+/// of their own spares that index to the sagas that have none.
+pub(crate) const LABELS: Table = Table {
+    name: "labels",
+    columns: &[
+        Column::new("term", Type::Name(32)),
+        // Empty for an exclusive term. Otherwise it is the saga's id.
+        Column::new("sharer", SAGA_ID),
+        Column::new("saga_id", SAGA_ID),
+    ],
+    primary_key: "term, sharer",
+    is_mostly_key: true,
+    indexes: &[Index::new("saga", "saga_id")],
+};
+
+/// Has a row for each saga that waits for its turn, and for each lock that is held.
+pub(crate) const QUEUES: Table = Table {
+    name: "queues",
+    columns: &[
+        Column::new("queue", Type::Key(512)),
+        // Empty for a lock's holder, so that it has only one.
+        Column::new("ticket", Type::Name(96)),
+        Column::new("saga_id", SAGA_ID),
+        Column::new("seq", Type::Integer),
+        Column::new("since", Type::Integer),
+        Column::new("label", NAME),
+    ],
+    primary_key: "queue, ticket",
+    is_mostly_key: true,
+    indexes: &[],
+};
+
+/// Has a row for each service's rate and for each pause, and one for the names of secret fields.
+pub(crate) const SERVICES: Table = Table {
+    name: "services",
+    columns: &[
+        Column::new("name", NAME),
+        Column::new("version", Type::Integer),
+        Column::new("body", Type::Bytes),
+    ],
+    primary_key: "name",
+    is_mostly_key: false,
     indexes: &[],
 };
 

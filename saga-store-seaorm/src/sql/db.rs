@@ -14,6 +14,7 @@ use tokio::sync::Notify;
 
 use super::{Fields, Rows, Sql, TableNames};
 use crate::{
+    barrier::uses::KeyUses,
     connections::{Pools, Role},
     dialect::{IDLE_TRANSACTION_TIMEOUT, ServerSettings},
     error::{DatabaseError, Error},
@@ -27,6 +28,7 @@ pub(crate) struct Db {
     pub server: ServerSettings,
     /// Notified when this process has put a message in the outbox.
     pub outbox_filled: Notify,
+    pub key_uses: KeyUses,
     pub(super) pools: Pools,
     transaction_pooler: bool,
     /// Lets one transaction at a time queue for a connection. On SQLite the engine is in the same
@@ -66,6 +68,7 @@ impl Db {
             names,
             server,
             outbox_filled: Notify::new(),
+            key_uses: KeyUses::default(),
             pools,
             transaction_pooler,
             pool_queue: tokio::sync::Mutex::default(),
@@ -150,7 +153,12 @@ impl Db {
     }
 
     pub async fn write_as(&self, role: Role, statement: Statement) -> Result<(), DatabaseError> {
-        self.pools.own.write(role, statement).await
+        self.pools.own.write(role, statement).await.map(drop)
+    }
+
+    /// Runs and commits one statement for the engine, and returns how many rows it matched.
+    pub async fn count_changed(&self, sql: Sql<'_>) -> Result<u64, DatabaseError> {
+        self.pools.own.write(Role::Engine, sql.build()).await
     }
 
     /// The database's clock, in milliseconds. Every node asks for it at each heartbeat.

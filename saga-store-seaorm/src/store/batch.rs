@@ -1,14 +1,16 @@
 //! Writes for distinct sagas, gathered into rows for each table.
 
 use foldhash::HashSet;
-use saga_core::store::{Append, QueuedBranchMessage, Write};
+use saga_core::store::{Append, Label, Place, QueuedBranchMessage, Write};
 use sea_orm::{ConnectionTrait, DatabaseTransaction};
 
-use super::rows::{business_key_row, instance_row, journal_row, outbox_rows};
+use super::rows::{business_key_row, instance_row, journal_row, label_row, outbox_rows, place_row};
 use crate::{
     dialect::Stage,
     error::{Class, DatabaseError},
-    schema::tables::{BRANCH_MESSAGES, IDENTITY_COLUMNS, INSTANCES, JOURNAL, NAMES},
+    schema::tables::{
+        BRANCH_MESSAGES, IDENTITY_COLUMNS, INSTANCES, JOURNAL, LABELS, NAMES, QUEUES,
+    },
     sql::{Db, Fields, Rows},
 };
 
@@ -18,7 +20,11 @@ pub(crate) struct Batch<'a> {
     pub predecessors: Vec<Predecessor<'a>>,
     /// Replace those of existing sagas, by an insert that ends in [`Batch::on_conflict`].
     pub projections: Rows<'a>,
-    pub inserts: [Rows<'a>; 5],
+    pub inserts: [Rows<'a>; 7],
+    /// The labels that are not exclusive, for an insert that ends in [`Batch::unless_labelled`].
+    pub shared_labels: Rows<'a>,
+    pub old_labels: Vec<&'a Label>,
+    pub old_places: Vec<&'a Place>,
     pub consumed: Vec<&'a QueuedBranchMessage>,
     pub bytes: usize,
 }
@@ -72,10 +78,22 @@ impl<'a> Batch<'a> {
         let outbox = outbox_rows(writes.iter().flat_map(|write| &write.messages), queued_at);
         let mut consumed: Vec<_> = writes.iter().flat_map(|write| &write.consumed).collect();
         consumed.sort_unstable_by_key(|message| message.id);
+        let (mut exclusive_labels, mut shared_labels) = (Rows::new(&LABELS), Rows::new(&LABELS));
+        for label in sorted(writes, |write| &write.labels) {
+            if label.is_exclusive { &mut exclusive_labels } else { &mut shared_labels }
+                .push(label_row(label));
+        }
+        let mut places = Rows::new(&QUEUES);
+        for place in sorted(writes, |write| &write.places) {
+            places.push(place_row(place));
+        }
         Self {
+            shared_labels,
+            old_labels: sorted(writes, |write| &write.old_labels),
+            old_places: sorted(writes, |write| &write.old_places),
             predecessors,
             projections,
-            inserts: [names, instances, journal, branch_messages, outbox],
+            inserts: [names, instances, journal, exclusive_labels, places, branch_messages, outbox],
             consumed,
             bytes: writes.iter().map(|write| write.size()).sum(),
         }
@@ -86,6 +104,10 @@ impl<'a> Batch<'a> {
         db.names.dialect.on_conflict("id", &changing.collect::<Vec<_>>())
     }
 
+    pub fn unless_labelled(db: &Db) -> String {
+        db.names.dialect.on_conflict(LABELS.primary_key, &["saga_id"])
+    }
+
     /// Runs it in the transaction or savepoint that `begin` opens, and ends that.
     pub async fn commit_in(
         self,
@@ -94,6 +116,12 @@ impl<'a> Batch<'a> {
     ) -> Result<(), DatabaseError> {
         run(db.names.dialect.plan(db, self)?, begin.await?).await
     }
+}
+
+fn sorted<'a, T: Ord>(writes: &[&'a Write], part: fn(&'a Write) -> &'a Vec<T>) -> Vec<&'a T> {
+    let mut all: Vec<_> = writes.iter().copied().flat_map(part).collect();
+    all.sort_unstable();
+    all
 }
 
 async fn run(stages: Vec<Stage>, transaction: DatabaseTransaction) -> Result<(), DatabaseError> {
@@ -123,11 +151,12 @@ pub(crate) fn check_count(found: i64, expected: usize) -> Result<(), DatabaseErr
     (found == expected as i64).then_some(()).ok_or_else(missing)
 }
 
-/// Picks writes that can share a batch: no two for one saga, key or message, and not too many bytes.
+/// Picks writes that can share a batch: no two for one saga, key, lock or message, and not too many bytes.
 #[derive(Default)]
 pub(super) struct Packer<'a> {
     sagas: HashSet<&'a str>,
     keys: HashSet<(&'a str, &'a str)>,
+    locks: HashSet<&'a str>,
     consumed: HashSet<i64>,
     bytes: usize,
 }
@@ -147,7 +176,9 @@ impl<'a> Packer<'a> {
         self.sagas.extend(write.appends.iter().map(|append| append.saga_id.as_str()));
         self.keys.extend(write.appends.iter().filter_map(key));
         let repeats = write.consumed.iter().filter(|one| !self.consumed.insert(one.id)).count();
-        let admitted = !overlaps && repeats == 0 && self.bytes < Self::BYTES;
+        let taken = write.places.iter().filter(|place| place.holds());
+        let rivals = taken.filter(|place| !self.locks.insert(&place.queue)).count();
+        let admitted = !overlaps && repeats + rivals == 0 && self.bytes < Self::BYTES;
         self.bytes += if admitted { write.size() } else { 0 };
         admitted
     }

@@ -42,8 +42,7 @@ pub(super) async fn commit(
             Err(error) => return Err(error),
         };
         if error.class == Class::Conflict {
-            let appends = open.iter().flat_map(|at| &writes[*at].appends);
-            let stored = Stored::read(db, appends.collect()).await?;
+            let stored = Stored::read(db, open.iter().map(|at| &*writes[*at]).collect()).await?;
             for &at in &open {
                 // The predecessor of a write that is not in this batch may be in it.
                 let needs_predecessor = packed.binary_search(&at).is_ok();

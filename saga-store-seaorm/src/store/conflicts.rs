@@ -2,7 +2,7 @@
 
 use std::collections::{HashMap, HashSet};
 
-use saga_core::store::{Append, CommitOutcome, Write};
+use saga_core::store::{Append, CommitOutcome, Place, Write};
 
 use super::{journal::by_position, rows::BUSINESS_KEYS};
 use crate::{
@@ -29,13 +29,24 @@ pub(super) struct Stored {
     record_ids: HashMap<(String, u32), i64>,
     /// Sagas' names with their business keys.
     keys: HashSet<(String, Vec<u8>)>,
+    /// The queues of locks that are held.
+    held: HashSet<Vec<u8>>,
 }
 
 impl Stored {
-    /// Keys are read before records. An earlier send of a start may commit between the two reads,
-    /// and in the other order it would seem to be a rival that holds the key.
-    pub async fn read(db: &Db, appends: Vec<&Append>) -> Result<Self, DatabaseError> {
+    /// Keys and locks are read before records. An earlier send of a write may commit between the
+    /// reads, and in the other order it would seem to be a rival that holds them.
+    pub async fn read(db: &Db, writes: Vec<&Write>) -> Result<Self, DatabaseError> {
         let mut stored = Self::default();
+        let places = writes.iter().flat_map(|write| &write.places);
+        let locks: Vec<_> = places.filter(|it| it.holds()).map(|it| it.queue.as_bytes()).collect();
+        for locks in locks.chunks(MAX_LIST) {
+            let sql = db.sql("SELECT queue FROM {queues} WHERE ticket = '' AND queue");
+            for row in db.read_as(Role::Engine, sql.any_of(locks.iter().copied())).await? {
+                stored.held.insert(Fields::of(&row).get()?);
+            }
+        }
+        let appends: Vec<_> = writes.iter().flat_map(|write| &write.appends).collect();
         let new_sagas = appends.iter().filter_map(|append| append.identity.as_ref());
         let roots = new_sagas.filter(|saga| saga.root.is_none());
         let keys: Vec<_> = roots.map(|saga| saga.business_key.as_bytes()).collect();
@@ -66,7 +77,7 @@ impl Stored {
     /// `None` if nothing that is stored stands in the write's way.
     pub fn outcome(&self, write: &Write, needs_predecessor: bool) -> Option<CommitOutcome> {
         let mut sagas = HashSet::new();
-        write.appends.iter().find_map(
+        let of_records = write.appends.iter().find_map(
             |Append { saga_id, record, predecessor, identity, .. }| {
                 let id_at = |seq| self.record_ids.get(&(saga_id.to_string(), seq)).copied();
                 let is_first_of_saga = sagas.insert(saga_id);
@@ -86,6 +97,8 @@ impl Stored {
                 };
                 conflicts.then_some(CommitOutcome::Conflict)
             },
-        )
+        );
+        let is_taken = |place: &Place| place.holds() && self.held.contains(place.queue.as_bytes());
+        of_records.or_else(|| write.places.iter().any(is_taken).then_some(CommitOutcome::Conflict))
     }
 }

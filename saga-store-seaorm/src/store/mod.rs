@@ -5,6 +5,7 @@ mod commit;
 mod conflicts;
 mod journal;
 mod purge;
+mod queues;
 pub(crate) mod rows;
 mod search;
 mod start;
@@ -16,8 +17,9 @@ use bytes::Bytes;
 use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
     store::{
-        Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query, QueuedBranchMessage,
-        ReadFrom, Record, Row, Store, StoreError, Write,
+        Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Name, Place, Query, QueueEnd,
+        QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row, ServiceRecord, Store,
+        StoreError, Write,
     },
 };
 use sea_orm::DatabaseConnection;
@@ -135,6 +137,49 @@ impl Store for SeaOrmStore {
         .await
     }
 
+    async fn places(
+        &self,
+        queues: &[Name],
+        from: QueueEnd,
+        limit: usize,
+    ) -> Result<Vec<Vec<Place>>, StoreError> {
+        queues::places(&self.db, queues, from, limit).await
+    }
+
+    async fn queues(
+        &self,
+        which: QueueScope,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<QueueSummary>, StoreError> {
+        queues::summaries(&self.db, which, after, limit).await
+    }
+
+    async fn services(&self) -> Result<Vec<ServiceRecord>, StoreError> {
+        let sql = self.db.sql("SELECT name, version, body FROM {services}");
+        self.read_all(Role::Engine, sql, |mut row| {
+            let name = row.get::<String>()?.into();
+            Ok(ServiceRecord::new(name, row.get()?, row.get::<Vec<u8>>()?.into()))
+        })
+        .await
+    }
+
+    async fn put_service(
+        &self,
+        record: &ServiceRecord,
+        replaces: Option<i64>,
+    ) -> Result<bool, StoreError> {
+        let sql = self.db.sql(match replaces {
+            Some(_) => "UPDATE {services} SET version = ?, body = ? WHERE name = ? AND version = ?",
+            None => "INSERT INTO {services} (version, body, name) VALUES (?, ?, ?)",
+        });
+        let sql = sql.bind(record.version).bind(record.body.to_vec()).bind(record.name.as_str());
+        match self.db.count_changed(sql.bind_all(replaces)).await {
+            Err(error) if matches!(error.class, Class::Conflict | Class::Contention) => Ok(false),
+            rows => Ok(rows? == 1),
+        }
+    }
+
     async fn now(&self) -> Result<Timestamp, StoreError> {
         Ok(self.db.now().await?.into())
     }
@@ -194,13 +239,18 @@ impl Store for SeaOrmStore {
         Ok(stored.into_iter().filter_map(parse).collect())
     }
 
-    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
-        Ok(self
-            .db
-            .detached_with_grace(PURGE_GRACE, move |db| async move {
-                purge::purge(&db, before, limit).await
-            })
-            .await?)
+    async fn purge(
+        &self,
+        names: &[Name],
+        before: Timestamp,
+        limit: usize,
+    ) -> Result<u64, StoreError> {
+        let names = names.to_vec();
+        let purge = move |db: Arc<Db>| {
+            let names = names.clone();
+            async move { purge::purge(&db, &names, before, limit).await }
+        };
+        Ok(self.db.detached_with_grace(PURGE_GRACE, purge).await?)
     }
 
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, HashMap, HashSet};
 
-use saga_core::{Status, Timestamp};
+use saga_core::{Status, Timestamp, store::Name};
 
 use super::{rows::BUSINESS_KEYS, search::statuses};
 use crate::{
@@ -15,16 +15,27 @@ const MAX_ROWS: i64 = 32_768;
 /// What a journal is taken to have after its last checkpoint.
 const ROWS_PAST_CHECKPOINT: i64 = 8;
 
-pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64, DatabaseError> {
+pub(super) async fn purge(
+    db: &Db,
+    names: &[Name],
+    before: Timestamp,
+    most: usize,
+) -> Result<u64, DatabaseError> {
+    if names.is_empty() {
+        return Ok(0);
+    }
     let syntax = db.names.dialect.syntax();
     let before = before.as_millis();
     let candidates = db.sql(format!(
         "SELECT id, checkpoint FROM {{instances}} AS saga WHERE owner = 0 AND status IN {} \
         AND created_at < ? AND updated_at < ? AND purgeable AND root IS NULL AND NOT EXISTS \
-        (SELECT 1 FROM {{instances}} AS branch WHERE branch.root = saga.id AND NOT branch.purgeable)",
+        (SELECT 1 FROM {{instances}} AS branch WHERE branch.root = saga.id AND NOT branch.purgeable) \
+        AND name",
         statuses(Status::is_finished),
     ));
-    let rows = db.read(candidates.bind(before).bind(before).limit(most)).await?;
+    let rows = db
+        .read(candidates.bind_all([before; 2]).any_of(names.iter().map(Name::as_str)).limit(most))
+        .await?;
     let read = |mut row: Fields| Ok((row.get()?, row.get()?));
     let found = rows.iter().map(Fields::of).map(read).collect::<Result<_, DatabaseError>>()?;
     let roots = within_row_limit(db, found).await?;
@@ -60,6 +71,17 @@ pub(super) async fn purge(db: &Db, before: Timestamp, most: usize) -> Result<u64
     for ids in Vec::from_iter(to_delete).chunks(MAX_LIST) {
         for delete in ["DELETE FROM {journal} WHERE saga_id", "DELETE FROM {instances} WHERE id"] {
             db.sql(delete).any_of(ids.iter().copied()).execute(&transaction).await?;
+        }
+        // Read first, since on MySQL a delete that finds nothing locks a gap that new labels go into.
+        let labelled = db.sql("SELECT DISTINCT saga_id FROM {labels} WHERE saga_id");
+        let labelled = labelled.any_of(ids.iter().copied()).query(&transaction).await?;
+        let labelled =
+            labelled.iter().map(|row| Fields::of(row).get()).collect::<Result<Vec<String>, _>>()?;
+        if !labelled.is_empty() {
+            db.sql("DELETE FROM {labels} WHERE saga_id")
+                .any_of(labelled)
+                .execute(&transaction)
+                .await?;
         }
     }
     let purged: Vec<_> = roots.iter().filter(|id| !kept.contains(id)).collect();

@@ -2,7 +2,7 @@
 
 use saga_core::{
     GraphId, Message, NodeId, SagaId, Timestamp,
-    store::{Identity, Projection, Record, Row},
+    store::{Identity, Label, Need, Place, Projection, Record, Row},
 };
 use sea_orm::QueryResult;
 
@@ -14,6 +14,9 @@ use crate::{
 
 /// In the `owner` column. It is not NULL, so that one index range holds all that is due.
 const NOBODY: i64 = 0;
+/// Also in the `owner` column, so that declined sagas are a range of an index that exists anyway.
+pub(super) const NEEDS_CODE: i64 = -1;
+const NEEDS_LISTENER: i64 = -2;
 
 /// After `FROM {names}`: the rows that are business keys.
 pub(super) const BUSINESS_KEYS: &str = "WHERE kind = 'key' AND sharer = ''";
@@ -23,12 +26,47 @@ pub(super) fn business_key_row<'a>(id: &'a SagaId, saga: &'a Identity) -> [Cell<
     [key, "key".into(), saga.name.as_str().into(), "".into(), id.as_str().into()]
 }
 
+pub(crate) fn label_row(label: &Label) -> [Cell<'_>; 3] {
+    let sharer = if label.is_exclusive { "" } else { label.saga_id.as_str() };
+    [label.term.as_str().into(), sharer.into(), label.saga_id.as_str().into()]
+}
+
+/// How many of the first cells of a [`place_row`] tell it from any other.
+pub(crate) const PLACE_IDENTITY: usize = 4;
+
+pub(crate) fn place_row(place: &Place) -> [Cell<'_>; 6] {
+    [
+        place.queue.as_bytes().into(),
+        place.ticket.as_str().into(),
+        place.saga_id.as_str().into(),
+        i64::from(place.seq).into(),
+        place.since.as_millis().into(),
+        place.label.as_str().into(),
+    ]
+}
+
+/// Reads every column of `queues`.
+pub(super) fn read_place(row: &QueryResult) -> Result<Place, DatabaseError> {
+    let mut row = Fields::of(row);
+    let queue = String::from_utf8_lossy(&row.get::<Vec<u8>>()?).into();
+    let holds = row.get::<String>()?.is_empty();
+    let saga_id = row.parse("saga id")?;
+    let seq = row.get::<i64>()?.try_into().map_err(|_| DatabaseError::damaged("position"))?;
+    let since = row.get::<i64>()?.into();
+    Ok(Place::new(queue, saga_id, seq, since, holds, row.get::<String>()?.into()))
+}
+
 /// Without an `identity`, the row is only good for replacing the projection of one that exists.
 pub(super) fn instance_row<'a>(
     id: &'a SagaId,
     identity: Option<&'a Identity>,
     projection: &'a Projection,
 ) -> [Cell<'a>; 15] {
+    let unowned = match projection.needs {
+        None => NOBODY,
+        Some(Need::Code) => NEEDS_CODE,
+        Some(Need::Listener) => NEEDS_LISTENER,
+    };
     [
         id.as_str().into(),
         identity.map_or("", |known| &known.name).into(),
@@ -39,7 +77,7 @@ pub(super) fn instance_row<'a>(
         projection.status.as_str().into(),
         Cell::Text(projection.step.as_deref()),
         Cell::Boolean(projection.waiting),
-        projection.owner.map_or(NOBODY, |owner| owner.0).into(),
+        projection.owner.map_or(unowned, |owner| owner.0).into(),
         Cell::Integer(projection.due_at.map(Timestamp::as_millis)),
         Cell::Boolean(projection.flagged),
         Cell::Boolean(projection.settled),
@@ -60,7 +98,13 @@ pub(super) fn read_instance(row: &QueryResult) -> Result<Row, DatabaseError> {
         Projection::new(GraphId(row.get()?), row.parse("status")?, Timestamp::EPOCH);
     projection.step = row.get::<Option<String>>()?.map(Into::into);
     projection.waiting = row.get()?;
-    projection.owner = owner(row.get()?);
+    let stored_owner = row.get()?;
+    projection.owner = owner(stored_owner);
+    projection.needs = match stored_owner {
+        NEEDS_CODE => Some(Need::Code),
+        NEEDS_LISTENER => Some(Need::Listener),
+        _ => None,
+    };
     projection.due_at = row.get::<Option<i64>>()?.map(Into::into);
     projection.flagged = row.get()?;
     projection.settled = row.get()?;
@@ -70,7 +114,7 @@ pub(super) fn read_instance(row: &QueryResult) -> Result<Row, DatabaseError> {
 }
 
 pub(super) fn owner(stored: i64) -> Option<NodeId> {
-    (stored != NOBODY).then_some(NodeId(stored))
+    (stored > NOBODY).then_some(NodeId(stored))
 }
 
 pub(super) fn journal_row<'a>(id: &'a SagaId, record: &'a Record) -> [Cell<'a>; 6] {

@@ -1,12 +1,12 @@
 //! Finding sagas by their projections.
 
 use saga_core::{
-    GraphId, Status,
-    store::{Claim, Claimable, Condition, Count, CountScope, Query, Row, StoreError},
+    GraphId, SagaId, Status,
+    store::{Claim, Claimable, Condition, Count, CountScope, Query, Row, StoreError, Stranded},
 };
 use sea_orm::Value;
 
-use super::rows::{BUSINESS_KEYS, owner, read_instance};
+use super::rows::{BUSINESS_KEYS, NEEDS_CODE, owner, read_instance};
 use crate::{
     connections::Role,
     error::DatabaseError,
@@ -22,6 +22,28 @@ pub(super) fn statuses(test: impl Fn(Status) -> bool) -> String {
 
 /// The sagas that have an owner, as a range of the `work` index.
 const OWNED: &str = "owner > 0 AND due_at IS NOT NULL";
+/// The sagas that a node has declined, and the other unowned ones with a due time, likewise.
+const DECLINED: &str = "owner < 0 AND due_at IS NOT NULL";
+const SCHEDULED: &str = "owner = 0 AND due_at IS NOT NULL";
+
+/// A node's graphs never change, so as literals they make one statement with one plan.
+fn graph_is_in(graphs: &[GraphId]) -> String {
+    let graphs: Vec<_> = graphs.iter().map(|graph| graph.0.to_string()).collect();
+    format!("graph IN ({})", graphs.join(", "))
+}
+
+/// Its one parameter is `declined_before`.
+fn is_stranded(Stranded { graphs, .. }: &Stranded) -> String {
+    let mut ranges = vec![format!("owner = {NEEDS_CODE} AND due_at < ?")];
+    if !graphs.is_empty() {
+        let active = format!("owner = 0 AND status IN {}", statuses(Status::is_active));
+        let graphs = graph_is_in(graphs);
+        ranges.extend([&active, SCHEDULED, DECLINED, OWNED].map(|it| format!("{it} AND {graphs}")));
+    }
+    let ids = ranges.iter().map(|range| format!("SELECT id FROM {{instances}} WHERE {range}"));
+    // Without the derived table, MySQL runs the union once for each saga.
+    format!("id IN (SELECT id FROM ({}) AS stranded)", Vec::from_iter(ids).join(" UNION "))
+}
 
 pub(super) async fn list(db: &Db, query: &Query) -> Result<Vec<Row>, StoreError> {
     let Some(search) = Search::new(query)? else { return Ok(Vec::new()) };
@@ -36,7 +58,8 @@ pub(super) async fn list(db: &Db, query: &Query) -> Result<Vec<Row>, StoreError>
         // One page from each range of an index, merged.
         let unowned =
             search.statuses.iter().map(|status| format!("owner = 0 AND status = '{status}'"));
-        let ranges = unowned.chain([format!("{OWNED} AND status NOT IN {others}")]);
+        let ranges =
+            unowned.chain([OWNED, DECLINED].map(|it| format!("{it} AND status NOT IN {others}")));
         let mut sql = db.sql("");
         for (arm, range) in ranges.enumerate() {
             sql = sql.push(if arm == 0 { "" } else { " UNION ALL " });
@@ -82,7 +105,16 @@ impl Search {
                     );
                     search.indexed(&test, [key.as_bytes()]);
                 }
+                Condition::Label(term) => {
+                    search.indexed(
+                        "id IN (SELECT saga_id FROM {labels} WHERE term = ?)",
+                        [term.as_str()],
+                    );
+                }
                 Condition::Flagged => search.indexed("flagged = true", None::<bool>),
+                Condition::Stranded(stranded) => {
+                    search.indexed(&is_stranded(stranded), [stranded.declined_before.as_millis()]);
+                }
                 Condition::Name(name) => search.and("name = ?", [name]),
                 Condition::Version(version) => search.and(
                     "graph IN (SELECT id FROM {graphs} WHERE version = ?)",
@@ -129,15 +161,21 @@ pub(super) async fn count(db: &Db, which: CountScope) -> Result<Vec<Count>, Stor
         CountScope::All => "{instances}".to_owned(),
         CountScope::Live => {
             let unfinished = statuses(|status| !status.is_finished());
+            let finished = statuses(Status::is_finished);
             let select = "SELECT id, graph, status FROM {instances} WHERE";
             let ids = "SELECT id FROM {instances} WHERE";
             format!(
                 "({select} owner = 0 AND status IN {unfinished} \
-                UNION {select} owner = 0 AND due_at IS NOT NULL \
+                UNION {select} {SCHEDULED} \
+                UNION {select} {DECLINED} \
                 UNION {select} {OWNED} \
                 UNION {select} flagged = true \
+                UNION {select} root IS NOT NULL AND root IN (SELECT COALESCE(root, id) \
+                    FROM {{instances}} WHERE {SCHEDULED} AND status IN {finished}) \
                 UNION {select} root IS NOT NULL \
                     AND root IN ({ids} owner = 0 AND status IN {unfinished}) \
+                UNION {select} root IS NOT NULL \
+                    AND root IN ({ids} {DECLINED} AND status IN {unfinished}) \
                 UNION {select} root IS NOT NULL \
                     AND root IN ({ids} {OWNED} AND status IN {unfinished})) AS live"
             )
@@ -162,12 +200,8 @@ pub(super) async fn claimable(
     if graphs.is_empty() {
         return Ok(Vec::new());
     }
-    // A node's graphs never change, so as literals they make one statement with one plan.
-    let graphs: Vec<_> = graphs.iter().map(|graph| graph.0.to_string()).collect();
-    let sql = db.sql(format!(
-        "SELECT id, owner, due_at FROM {{instances}} WHERE graph IN ({}) AND ",
-        graphs.join(", ")
-    ));
+    let graphs = graph_is_in(graphs);
+    let sql = db.sql(format!("SELECT id, owner, due_at FROM {{instances}} WHERE {graphs} AND "));
     let sql = match which {
         Claimable::DueBy(at) => {
             sql.push("owner = 0 AND due_at <= ? ORDER BY due_at").bind(at.as_millis())
@@ -180,6 +214,10 @@ pub(super) async fn claimable(
             ORDER BY owner, due_at",
         ),
         Claimable::OwnedBy(node) => sql.push("owner = ? AND due_at IS NOT NULL").bind(node.0),
+        Claimable::Declined { from, after } => sql
+            .push("owner < 0 AND due_at >= ? AND (due_at > ? OR id > ?) ORDER BY due_at, id")
+            .bind_all([from.as_millis(); 2])
+            .bind(after.as_ref().map_or("", SagaId::as_str)),
         _ => return Err(StoreError::unsupported("claim")),
     };
     let read = |mut row: Fields| -> Result<_, DatabaseError> {

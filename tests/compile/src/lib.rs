@@ -52,3 +52,8 @@ macro_rules! stubs {
         }
     };
 }
+
+/// Names a lock.
+pub fn notes(order: &Order) -> impl Iterator<Item = &String> {
+    order.notes.iter()
+}

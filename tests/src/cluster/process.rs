@@ -35,6 +35,8 @@ pub struct NodeSettings {
     pub concurrency: Option<u32>,
     /// How many of them may be at the first step.
     pub stock_limit: Option<u32>,
+    /// How many attempts of that step all nodes make in a second.
+    pub stock_rate: Option<u32>,
 }
 
 #[derive(Serialize, Deserialize)]
@@ -197,6 +199,9 @@ async fn boot(
     if let Some(attempts) = settings.stock_limit {
         engine = engine.service_limit("stock", attempts);
     }
+    if let Some(per_second) = settings.stock_rate {
+        engine = engine.service_rate("stock", per_second);
+    }
     Ok((engine.build().await?, store))
 }
 
@@ -209,7 +214,7 @@ async fn obey(
             json!(engine.start::<PlaceOrder>(number.to_string(), Order::new(number)).await?.id())
         }
         Instruction::Resume(token, receipt) => {
-            json!(engine.resume::<Charge>(&token, receipt).await?)
+            json!(engine.resume::<Charge>(&token, receipt).harmless_when_late().await?)
         }
         Instruction::Cancel(saga) => match engine.cancel(&saga, "the customer left").await {
             Err(Error::Refused(Refusal::Finished(_) | Refusal::PastPivot)) => {

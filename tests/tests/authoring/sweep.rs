@@ -140,7 +140,7 @@ async fn a_pause_with_no_time_out_is_listed_and_needs_an_answer() {
     let patient = Bill { patience: None, ..BILL };
     let report = answered(patient.clone()).await;
     assert!(report.findings.is_empty(), "{report}");
-    let stuck = ["missing-callback@pay", "lost-callback@pay"];
+    let stuck = ["missing-callback@pay", "lost-callback@pay", "late-callback@pay"];
     assert_eq!(Vec::from_iter(report.unfinished.values()), [&stuck]);
     let unanswered = bills(patient).run(paid_if_succeeded).await;
     assert!(unanswered.findings[0].message().contains("give the sweep an `answer`"));

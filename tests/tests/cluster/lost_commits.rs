@@ -13,6 +13,7 @@ on_every_database!(
     purged_saga_is_not_taken_for_a_lost_one,
     lost_graph_is_stored_again,
     journal_with_a_hole_can_be_shown_and_closed,
+    saga_that_its_node_drops_as_damaged_is_parked,
 );
 
 const TABLES: [&str; 4] = ["saga_instances", "saga_journal", "saga_names", "saga_graphs"];
@@ -164,4 +165,21 @@ async fn journal_with_a_hole_can_be_shown_and_closed(db: TestDb) {
     eventually("the listener's notices", is_settled).await;
     settles(&node, Status::Resolved, 1).await;
     assert_eq!(desk.count(Stage::Reserve), 1);
+}
+
+async fn saga_that_its_node_drops_as_damaged_is_parked(db: TestDb) {
+    let desk = Desk::agreeable();
+    let engine = desk.boot(1, db.sql_store().await).await;
+    desk.hold(Stage::Charge);
+    start(&engine, 0).await;
+    desk.reached(Stage::Charge, 1).await;
+    let node = engine.health().node;
+    let append_damage = "INSERT INTO saga_journal (saga_id, seq, record_id, entry) \
+        SELECT saga_id, 2, 1, state FROM saga_journal WHERE seq = 0";
+    execute(db.url(), append_damage).await;
+
+    desk.hold(None);
+
+    settles(&engine, Status::FailedManual, 1).await;
+    assert_eq!(engine.health().node, node);
 }

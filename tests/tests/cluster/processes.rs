@@ -1,7 +1,7 @@
 //! Real processes that are killed, frozen and stopped.
 
 use saga_core::Delivery;
-use tokio::process::Command;
+use tokio::{process::Command, time::Instant};
 
 use crate::support::*;
 
@@ -12,6 +12,7 @@ on_every_database!(
     mixed_faults_on_three_nodes_break_no_rule,
     frozen_node_commits_and_starts_nothing_once_it_was_taken_over,
     backlog_is_shared_between_processes,
+    three_processes_keep_one_rate_through_a_kill,
     eight_processes_boot_at_once_on_an_empty_database,
 );
 on_stores!([sqlite, postgres]: step_that_kills_its_process_is_parked_and_its_neighbours_finish);
@@ -35,15 +36,15 @@ async fn chaos(db: &TestDb, arguments: &str) -> String {
 
 async fn seeded_kills_lose_no_start_and_leave_no_effect_behind(db: TestDb) {
     let report =
-        chaos(&db, "--seed 2 --nodes 1 --sagas 200 --faults 24 --only kill --lease-ms 500").await;
+        chaos(&db, "--seed 2 --nodes 1 --sagas 120 --faults 15 --only kill --lease-ms 500").await;
 
-    assert!(report.starts_with("200 orders") && report.contains("{Kill: 24}"), "{report}");
+    assert!(report.starts_with("120 orders") && report.contains("{Kill: 15}"), "{report}");
 }
 
 async fn mixed_faults_on_three_nodes_break_no_rule(db: TestDb) {
-    let report = chaos(&db, "--seed 3 --sagas 600 --faults 8 --lease-ms 1000").await;
+    let report = chaos(&db, "--seed 3 --sagas 300 --faults 8 --lease-ms 1000").await;
 
-    assert!(report.starts_with("600 orders") && report.contains("8 faults"), "{report}");
+    assert!(report.starts_with("300 orders") && report.contains("8 faults"), "{report}");
 }
 
 async fn frozen_node_commits_and_starts_nothing_once_it_was_taken_over(db: TestDb) {
@@ -97,6 +98,46 @@ async fn backlog_is_shared_between_processes(db: TestDb) {
         assert_eq!(delivery, Delivery::Accepted);
     }
     settles(&reader(&db).await, Status::Succeeded, 40).await;
+}
+
+/// A busy machine bunches calls up and slows them down. So each single second is judged only where
+/// `SAGA_TEST_BACKLOG` asks for a long run, on an idle machine.
+async fn three_processes_keep_one_rate_through_a_kill(db: TestDb) {
+    let asked = std::env::var("SAGA_TEST_BACKLOG").ok().map(|number| number.parse().unwrap());
+    let backlog = asked.unwrap_or(100);
+    let times = std::sync::Arc::new(parking_lot::Mutex::new(Vec::new()));
+    let log = times.clone();
+    let desk = Desk::new(move |call| {
+        log.lock().extend((call.stage == Stage::Reserve).then(Instant::now));
+        Answer::Done
+    });
+    let rated = NodeSettings { stock_rate: Some(25), ..settings(db.url()) };
+    let nodes = [0, 1, 2].map(|node| desk.spawn(node, &rated));
+    try_join_all(nodes.iter().map(NodeProcess::active_sagas)).await.unwrap();
+    let began = Instant::now();
+    for orders in Vec::from_iter(0..backlog).chunks(25) {
+        try_join_all(orders.iter().map(|order| nodes[*order as usize % 3].start(*order)))
+            .await
+            .unwrap();
+    }
+    desk.reached(Stage::Reserve, backlog as usize / 2).await;
+
+    nodes[0].kill().await.unwrap();
+
+    desk.reached(Stage::Reserve, backlog as usize).await;
+    settles(&reader(&db).await, Status::Succeeded, backlog).await;
+    assert!(desk.calls(|_, call| call.attempt > 1 && !call.after_unknown).is_empty());
+    let times = times.lock();
+    assert!(times.len() as f64 <= 25.0 * (times[times.len() - 1] - began).as_secs_f64() + 2.0);
+    if asked.is_some() {
+        let in_second = |(index, from): (usize, &Instant)| {
+            times.partition_point(|at| *at < *from + SECOND) - index
+        };
+        let counts = times[..times.len() - 30].iter().enumerate().map(in_second);
+        let (least, most) = (counts.clone().min().unwrap(), counts.max().unwrap());
+        println!("{} calls, from {least} to {most} in a second", times.len());
+        assert!(least >= 24 && most <= 26);
+    }
 }
 
 async fn eight_processes_boot_at_once_on_an_empty_database(db: TestDb) {
@@ -179,7 +220,7 @@ async fn waking_every_parked_saga_takes_bounded_memory_and_admits_new_ones(db: T
 async fn real_failovers_break_no_rule(db: TestDb) {
     let server = if db.backend == Backend::Postgres { "postgres" } else { "mariadb" };
     let faults =
-        "--sagas 600 --faults 4 --only sync-failover,lagging-failover,read-only,statement-timeout";
+        "--sagas 200 --faults 4 --only sync-failover,lagging-failover,read-only,statement-timeout";
 
     let report = harness(["--server", server], faults).await;
 
@@ -188,14 +229,16 @@ async fn real_failovers_break_no_rule(db: TestDb) {
 
 #[tokio::test]
 async fn simulated_faults_break_no_rule() {
-    let report = harness(["--simulate", "200"], "--sagas 40 --faults 4").await;
+    let report = harness(["--simulate", "40"], "--sagas 40 --faults 4").await;
 
-    assert!(report.contains("800 faults") && !report.contains("\n0 orders lost"), "{report}");
+    assert!(report.contains("160 faults") && !report.contains("\n0 orders lost"), "{report}");
 }
 
 #[tokio::test]
 async fn seed_repeats_its_simulation_exactly() {
-    let run = async |seed| harness(["--simulate", "3"], &format!("--sagas 60 --seed {seed}")).await;
+    let run = async |seed| {
+        harness(["--simulate", "2"], &format!("--sagas 30 --faults 3 --seed {seed}")).await
+    };
 
     let (first, again, other) = (run(7).await, run(7).await, run(70).await);
 

@@ -111,11 +111,13 @@ async fn slow_service_does_not_starve_other_sagas(db: TestDb) {
 
 async fn settings_out_of_range_are_refused(db: TestDb) {
     type Mistake = fn(EngineBuilder) -> EngineBuilder;
-    let mistakes: [(Mistake, _); 5] = [
+    let mistakes: [(Mistake, _); 7] = [
         (|engine| engine.concurrency(0), "`concurrency`"),
         (|engine| engine.lease(Duration::ZERO), "`lease`"),
         (|engine| engine.poll_interval(Duration::MAX), "`poll_interval`"),
         (|engine| engine.service_limit("stok", 1), "`stok`"),
+        (|engine| engine.service_breaker("stok"), "`stok`"),
+        (|engine| engine.service_rate("stock", 0), "`service_rate`"),
         (|engine| engine.saga(Shop::new(&World::default())), "registered twice"),
     ];
     for (mistake, cause) in mistakes {

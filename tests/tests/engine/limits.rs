@@ -11,6 +11,8 @@ on_every_store!(
     state_at_the_limit_is_stored,
 );
 on_stores!([memory]:
+    confirm_fetches_a_result_that_could_not_be_stored,
+    undo_of_a_step_that_a_person_marked_knows_that_it_lacks_the_result,
     input_past_a_limit_is_refused_before_anything_is_stored,
     step_whose_state_cannot_be_stored_stops_and_still_counts_for_compensation,
     endless_loop_stops_at_the_step_limit,
@@ -103,7 +105,35 @@ async fn step_whose_state_cannot_be_stored_stops_and_still_counts_for_compensati
 
         assert_eq!(rig.outcome().await.status(), Status::Compensated);
         assert_eq!(rig.calls(), ["create", "wire", "undo wire", "undo create"]);
+        assert!(rig.only("undo wire").in_doubt && !rig.only("undo create").in_doubt);
     }
+}
+
+async fn confirm_fetches_a_result_that_could_not_be_stored(db: TestDb) {
+    let rig = Rig::new(db).await;
+    rig.always("book", Act::Write(|order| order.weight = f64::INFINITY));
+    assert_eq!(rig.run(&["book"]).await.status(), Status::FailedManual);
+
+    rig.cancel().await.unwrap();
+
+    assert_eq!(rig.outcome().await.status(), Status::Compensated);
+    let undo = rig.only("undo book");
+    assert!(!undo.in_doubt && undo.state.trail.ends_with(&["confirm book".into()]));
+}
+
+async fn undo_of_a_step_that_a_person_marked_knows_that_it_lacks_the_result(db: TestDb) {
+    let rig = Rig::new(db).await;
+    rig.always("pay", Act::Manual);
+    rig.always("look", Act::Fatal);
+    let id = rig.run(&["pay"]).await.id().clone();
+    let operator = rig.engine.operator("ops");
+    let token = operator.hold(&id, "a look").await.unwrap();
+
+    let applied = saga_core::operate::HoldExit::MarkApplied { next: Some("look".into()) };
+    operator.end_hold(&id, &token, applied, "the bank has it").await.unwrap();
+
+    assert_eq!(rig.outcome().await.status(), Status::Compensated);
+    assert!(rig.only("undo pay").in_doubt);
 }
 
 async fn endless_loop_stops_at_the_step_limit(db: TestDb) {

@@ -2,7 +2,7 @@
 
 use std::assert_matches;
 
-use saga_core::{Json, ResumeToken, SagaId};
+use saga_core::{Json, Resume, ResumeToken, SagaId};
 
 use crate::support::*;
 
@@ -53,11 +53,15 @@ async fn callback_after_a_restart_runs_the_step_again_with_its_paused_state(db: 
     assert_eq!(rig.wakes("look"), [Wake::First]);
 }
 
-/// Makes `step` send its own callback, twice, before it returns `pause`.
-fn call_back_from_inside(rig: &Rig, step: &str, pause: Act) {
+/// Makes `pay` send a callback, twice, before it returns `pause`.
+fn call_back_from_inside(
+    rig: &Rig,
+    resume: fn(&Engine, &ResumeToken, Reply) -> Resume,
+    pause: Act,
+) {
     let engine = rig.engine.clone();
-    rig.on(step, move |call| {
-        let send = || engine.resume::<Pay>(&call.resume_token, Reply::Paid);
+    rig.on("pay", move |call| {
+        let send = || resume(&engine, &call.resume_token, Reply::Paid);
         let (first, second) = (send(), send());
         async move {
             if call.wake != Wake::First {
@@ -72,7 +76,7 @@ fn call_back_from_inside(rig: &Rig, step: &str, pause: Act) {
 
 async fn callback_before_pause_commit_is_delivered_once(db: TestDb) {
     let rig = Rig::new(db).await;
-    call_back_from_inside(&rig, "pay", Act::Pause(None));
+    call_back_from_inside(&rig, Engine::resume::<Pay>, Act::Pause(None));
 
     assert_eq!(rig.run(&["pay"]).await.status(), Status::Succeeded);
 
@@ -81,7 +85,7 @@ async fn callback_before_pause_commit_is_delivered_once(db: TestDb) {
 
 async fn early_callback_reaches_the_successor_of_pause_then(db: TestDb) {
     let rig = Rig::new(db).await;
-    call_back_from_inside(&rig, "pay", Act::PauseThen(None));
+    call_back_from_inside(&rig, Engine::resume::<Look>, Act::PauseThen(None));
 
     assert_eq!(rig.run(&["pay", "look"]).await.status(), Status::Succeeded);
 

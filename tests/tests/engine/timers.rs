@@ -4,7 +4,7 @@ use std::assert_matches;
 
 use crate::support::*;
 
-on_every_store!(time_out_after_a_restart_rewinds_the_state);
+on_every_store!(time_out_after_a_restart_sees_the_paused_state);
 on_stores!([memory]:
     sleep_ends_on_time_across_a_restart,
     endless_durations_are_endless,
@@ -15,7 +15,7 @@ on_stores!([memory]:
     wait_idle_returns_at_each_pause_and_not_at_a_backoff,
 );
 
-async fn time_out_after_a_restart_rewinds_the_state(db: TestDb) {
+async fn time_out_after_a_restart_sees_the_paused_state(db: TestDb) {
     let mut rig = Rig::new(db).await;
     rig.script("pay", [Act::Pause(Some(SECOND / 10)), Act::Hang]);
     rig.start(&["pay"]).await;
@@ -23,10 +23,10 @@ async fn time_out_after_a_restart_rewinds_the_state(db: TestDb) {
 
     rig.restart().await;
 
-    assert_eq!(rig.outcome().await.state().trail, ["create", "pay"]);
+    assert_eq!(rig.outcome().await.state().trail, ["create", "pay", "pay"]);
     assert_eq!(rig.wakes("pay"), [Wake::First, Wake::TimedOut, Wake::TimedOut]);
     for call in rig.calls_of("pay").split_off(1) {
-        assert_eq!(call.state.trail, ["create"]);
+        assert_eq!(call.state.trail, ["create", "pay"]);
         assert_eq!(call.other_state.unwrap().trail, ["create", "pay"]);
     }
 }

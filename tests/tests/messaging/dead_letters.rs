@@ -2,7 +2,7 @@ use std::{sync::atomic::Ordering::SeqCst, time::Duration};
 
 use saga_core::{BoxError, Envelope, Message, RetryPolicy, Status};
 use saga_store_seaorm::{Participant, Reply, Transport};
-use saga_tests::{TestDb, broker::Broker, on_every_database};
+use saga_tests::{Log, TestDb, broker::Broker, on_every_database, on_stores};
 use sea_orm::DatabaseTransaction;
 use tokio::sync::mpsc;
 
@@ -16,6 +16,7 @@ on_every_database!(
     a_message_that_kills_its_process_is_set_aside_and_its_neighbour_is_not,
     a_malformed_message_is_kept_whole_with_its_cause,
 );
+on_stores!([sqlite]: a_logged_cause_has_no_value_of_its_message);
 
 async fn a_message_that_cannot_be_handled_waits_aside_until_it_is_requeued(db: TestDb) {
     let shop = Shop::closed(db, Broker::default()).await;
@@ -71,8 +72,9 @@ async fn a_malformed_message_is_kept_whole_with_its_cause(db: TestDb) {
         (to_stock(b"\0\xff", &[]), "does not fit"),
         (to_stock(b"4242", &[]), "expected a string"),
         (to_stock(book, &[("saga-id", "no id")]), "`saga-id` has a malformed value"),
-        (to_stock(book, &[("saga-request-version", "2")]), "the newest known is 1"),
         (to_stock(book, &[("saga-reply-to", "carrier.ship")]), "a subject of replies"),
+        // It first waits for a newer process.
+        (to_stock(book, &[("saga-request-version", "2")]), "tries: the request has version 2"),
     ];
     let replies = [
         (request("replies.orders", b"{", &[]), "not JSON"),
@@ -96,7 +98,7 @@ async fn a_malformed_message_is_kept_whole_with_its_cause(db: TestDb) {
     assert_eq!(ledger(&shop.warehouse).await, NOTHING);
 }
 
-/// Reports each call, and never returns from one for a `bomb`.
+/// Reports each call, never returns from one for a `bomb`, and fails one for an `account`.
 struct Fragile(mpsc::UnboundedSender<String>);
 
 impl Participant for Fragile {
@@ -111,7 +113,11 @@ impl Participant for Fragile {
         item: String,
     ) -> Result<Reply<()>, BoxError> {
         self.0.send(item.clone()).ok();
-        if item == "bomb" { std::future::pending().await } else { Ok(Reply::Done(())) }
+        match item.as_str() {
+            "bomb" => std::future::pending().await,
+            _ if item.starts_with("account") => Err(format!("{item} is closed").into()),
+            _ => Ok(Reply::Done(())),
+        }
     }
 
     async fn undo(&self, _: &DatabaseTransaction, _: &Envelope, (): ()) -> Result<(), BoxError> {
@@ -146,4 +152,18 @@ async fn a_message_that_kills_its_process_is_set_aside_and_its_neighbour_is_not(
     let [letter] = store.dead_letters(0, 10).await.unwrap().try_into().unwrap();
     assert_eq!(letter.message.payload, "\"bomb\"");
     assert!(letter.cause.contains("its process ended"), "{}", letter.cause);
+}
+
+async fn a_logged_cause_has_no_value_of_its_message(db: TestDb) {
+    let (store, broker, log) = (open(&db).await, Broker::default(), Log::capture());
+    let twice = RetryPolicy::attempts(2).first_delay(Duration::from_millis(2));
+    let process = messaging("warehouse", &store, &broker).retry(twice);
+    let _process = process.serve(Fragile(mpsc::unbounded_channel().0)).start().await.unwrap();
+
+    broker.publish(&request("stock.reserve", b"\"account DE8937\"", &[])).await.unwrap();
+    broker.until_consumed().await;
+
+    let log = log.text();
+    assert_eq!(log.matches("[secret] is closed").count(), 2, "{log}");
+    assert!(!log.contains("DE8937"));
 }

@@ -30,6 +30,8 @@ on_every_database!(
     a_quiet_flow_is_found_and_can_go_on,
     an_event_that_was_set_aside_goes_back_to_its_consumer,
     retention_forgets_finished_flows_and_consumed_marks,
+    events_that_an_old_process_cannot_read_wait_for_a_new_one,
+    retention_keeps_the_flows_of_other_applications,
 );
 
 const HOUR: Duration = Duration::from_secs(3600);
@@ -254,4 +256,86 @@ async fn retention_forgets_finished_flows_and_consumed_marks(db: TestDb) {
     };
     eventually("only the unfinished flow is left", async || left().await == [0, 1, 1]).await;
     assert_eq!(town.stalled(Duration::ZERO).await, unfinished);
+}
+
+/// [`Event`] as a later release has it.
+#[derive(SagaEvent)]
+enum NewEvent {
+    Placed { item: String, gift: bool },
+    Returned,
+}
+
+impl Choreography for NewEvent {
+    const FLOW: &str = "order";
+
+    fn ends_flow(&self) -> bool {
+        false
+    }
+}
+
+struct NewStock;
+
+impl Subscriber for NewStock {
+    type Event = NewEvent;
+
+    async fn handle(
+        &self,
+        transaction: &DatabaseTransaction,
+        _: &FlowEvent,
+        _: NewEvent,
+    ) -> Result<Vec<NewEvent>, BoxError> {
+        write(transaction, "new").await?;
+        Ok(vec![])
+    }
+}
+
+async fn events_that_an_old_process_cannot_read_wait_for_a_new_one(db: TestDb) {
+    let (store, broker) = (open(&db).await, Broker::default());
+    let quickly = saga_core::RetryPolicy::default().max_delay(Duration::from_millis(500));
+    let process = || messaging("stock", &store, &broker).retry(quickly);
+    let old = process().subscribe(Stock::default()).start().await.unwrap();
+    let transaction = store.begin().await.unwrap();
+    for number in 0..20 {
+        for event in [NewEvent::Returned, NewEvent::Placed { item: "book".into(), gift: true }] {
+            old.begin_flow(&transaction, &number.to_string(), event).await.unwrap();
+        }
+    }
+    transaction.commit().await.unwrap();
+    until_sent(&store).await;
+
+    process().subscribe(NewStock).start().await.unwrap();
+
+    broker.until_consumed().await;
+    assert_eq!(ledger(&store).await, ["new"; 40]);
+}
+
+#[derive(SagaEvent)]
+enum Refund {
+    Paid,
+}
+
+impl Choreography for Refund {
+    const FLOW: &str = "refund";
+
+    fn ends_flow(&self) -> bool {
+        true
+    }
+}
+
+async fn retention_keeps_the_flows_of_other_applications(db: TestDb) {
+    let town = Town::open(&db, |service| service).await;
+    let order = town.begin("a", placed("book")).await;
+    town.until_timeline(&order, 3).await;
+    let refunds = || messaging("refunds", &town.store, &town.broker).project::<Refund>();
+    let transaction = town.store.begin().await.unwrap();
+    let refund = town.orders.begin_flow(&transaction, "a", Refund::Paid).await.unwrap();
+    transaction.commit().await.unwrap();
+    refunds().start().await.unwrap();
+    town.until_timeline(&refund, 1).await;
+
+    refunds().retention(Duration::from_millis(1)).start().await.unwrap();
+
+    let events = async |id| town.store.flows().timeline(id, 9).await.unwrap().len();
+    eventually("a purge", async || events(&refund).await == 0).await;
+    assert_eq!(events(&order).await, 3);
 }

@@ -5,6 +5,7 @@ mod barrier_races;
 mod callers;
 mod dead_letters;
 mod flows;
+mod http;
 mod nats;
 mod outbox;
 mod remote;

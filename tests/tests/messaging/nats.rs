@@ -7,7 +7,11 @@ use saga_store_seaorm::{Incoming, Subscription, Transport, TransportError};
 use saga_tests::{
     PATIENCE, TestDb, cluster::free_ports, eventually, on_every_database, server_url,
 };
-use tokio::time::{sleep, timeout};
+use tokio::{
+    io::{AsyncReadExt, AsyncWriteExt},
+    net::TcpListener,
+    time::{sleep, timeout},
+};
 
 use crate::{
     service::ledger,
@@ -181,4 +185,24 @@ async fn new_streams_on_a_cluster_have_three_replicas() {
 
     let stream = nats.jetstream().get_stream("saga-queue").await.unwrap();
     assert_eq!(stream.cached_info().config.num_replicas, 3);
+}
+
+#[tokio::test]
+async fn tls_begins_where_rustls_has_no_provider_of_its_own_choice() {
+    #[allow(deprecated, reason = "`async-nats` calls it, unless it is given a configuration")]
+    let left_to_choose = std::panic::catch_unwind(rustls::ClientConfig::builder);
+    assert!(left_to_choose.is_err());
+    let server = TcpListener::bind("127.0.0.1:0").await.unwrap();
+    let url = format!("tls://{}", server.local_addr().unwrap());
+    let first_byte = async move {
+        let (mut client, _) = server.accept().await.unwrap();
+        client.write_all(b"INFO {\"tls_required\":true}\r\n").await.unwrap();
+        client.read_u8().await.unwrap()
+    };
+
+    let (connected, first_byte) = tokio::join!(Nats::connect(url), first_byte);
+
+    const HANDSHAKE: u8 = 22;
+    assert_eq!(first_byte, HANDSHAKE);
+    assert_matches!(connected, Err(TransportError::Unavailable(_)));
 }

@@ -1,9 +1,8 @@
 //! Searching and acting through the JSON API.
 
 use reqwest::{Method, StatusCode};
-use saga_core::{Status, StoredEvent, operate::FlowEvent};
-use saga_tests::{TestDb, eventually, kiosk::Fate, on_every_database, on_stores};
-use sea_orm::ConnectionTrait;
+use saga_core::Status;
+use saga_tests::{TestDb, eventually, kiosk::Fate, leaky, on_every_database, on_stores};
 use serde_json::{Value, json};
 
 use crate::site::{OPERATOR, Site, VIEWER, send};
@@ -109,19 +108,13 @@ async fn overview_counts_outcomes_and_nodes(db: TestDb) {
 
 async fn flow_has_a_timeline(db: TestDb) {
     let (site, _kiosk) = Site::with_console(&db).await;
-    let fields = saga_core::Json::new(&json!({ "address": "1 Private Lane" })).unwrap();
-    let event = FlowEvent::first("order", "<b>7", "shop", StoredEvent::new("PLACED", Some(fields)));
-    let (id, body) = (&event.saga_id, serde_json::to_string(&event).unwrap());
-    let rows = format!(
-        "INSERT INTO saga_flows VALUES ('{id}', CAST('<b>7' AS BLOB), 0, 0); \
-        INSERT INTO saga_flow_events VALUES ('{id}', 0, 0, x'01', CAST('{body}' AS BLOB))"
-    );
-    db.connection().await.execute_unprepared(&rows).await.unwrap();
+    let id = leaky::store_flow(&db).await;
 
     assert_eq!(site.json("/api/flows").await["items"][0]["last"]["saga_id"], id.as_str());
     for (caller, sees_fields) in [(OPERATOR, true), (VIEWER, false)] {
         let page = site.text(caller, &format!("/flows/{id}")).await;
         assert!(page.contains("PLACED") && page.contains("&lt;b&gt;7"));
         assert_eq!(page.contains("Private Lane"), sees_fields);
+        leaky::assert_hidden("a flow", &(page + &site.text(caller, "/api/flows").await));
     }
 }

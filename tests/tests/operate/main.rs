@@ -3,9 +3,12 @@
 mod access;
 mod actions;
 mod api;
+mod branches;
 mod browser;
 mod retention;
 mod search;
+mod secrets;
 mod site;
 mod telemetry;
+mod waiting;
 mod webhook;

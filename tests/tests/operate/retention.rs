@@ -44,7 +44,8 @@ async fn purge_under_load_and_through_kills_levels_off_with_no_orphans(db: TestD
     ];
 
     for round in 1..=6 {
-        let purger = db.engine().await.retention(Duration::ZERO).build().await.unwrap();
+        let purger = with_orders(db.engine().await, participants.clone()).client_only();
+        let purger = purger.retention(Duration::ZERO).build().await.unwrap();
         let place = async |order: u64| {
             worker.start::<PlaceOrder>(order.to_string(), Order::new(order)).await.unwrap()
         };
@@ -59,7 +60,11 @@ async fn purge_under_load_and_through_kills_levels_off_with_no_orphans(db: TestD
         for rows in orphans {
             assert_eq!(count(&connection, rows).await, 0, "{rows}");
         }
-        let purger = db.engine().await.retention(Duration::ZERO).build().await.unwrap();
+        let purger = with_orders(db.engine().await, participants.clone())
+            .retention(Duration::ZERO)
+            .build()
+            .await
+            .unwrap();
         for table in ["saga_instances", "saga_journal", "saga_names", "saga_branch_messages"] {
             eventually(table, async || count(&connection, table).await == 0).await;
         }
@@ -86,7 +91,7 @@ async fn retention_is_off_by_default_and_spares_what_is_unfinished(db: TestDb) {
     kiosk.buy("new", Fate::Delivered).await;
     assert_eq!(stored().await.len(), 4);
 
-    let _purger = db.engine().await.retention(10 * MINUTE).build().await.unwrap();
+    let _purger = Kiosk::open(db.engine().await.retention(10 * MINUTE)).await;
     tokio::time::sleep(5 * MINUTE).await;
 
     assert_eq!(stored().await, ["new", "paused", "stuck"]);

@@ -23,6 +23,7 @@ use tracing_subscriber::{fmt, layer::SubscriberExt, registry};
 
 on_stores!([memory]:
     metrics_count_outcomes_retries_and_interventions_under_bounded_labels,
+    gauge_counts_the_sagas_that_no_node_can_run,
     one_trace_survives_a_pause_and_a_restart_and_no_log_shows_a_secret,
 );
 
@@ -102,4 +103,35 @@ async fn one_trace_survives_a_pause_and_a_restart_and_no_log_shows_a_secret(db: 
     log.rewind().and_then(|()| log.read_to_string(&mut text)).unwrap();
     assert!(text.contains("a saga needs a person") && text.contains("after its step was over"));
     assert!(!text.contains(CARD) && !text.contains(&token.to_string()) && !text.contains('\u{1b}'));
+}
+
+async fn gauge_counts_the_sagas_that_no_node_can_run(db: TestDb) {
+    use saga_tests::releases::{
+        Bank,
+        changed::{renamed_field, second_version, unchanged},
+    };
+    let recorder = PrometheusBuilder::new().build_recorder();
+    let _recording = metrics::set_default_local_recorder(&recorder);
+    let has_line = |line: &str| recorder.handle().render().lines().any(|it| it == line);
+    let bank = Bank::default();
+    let both =
+        async || db.engine().await.saga(unchanged::saga(&bank)).saga(second_version::saga(&bank));
+    let first = both().await.start_on::<unchanged::Purchase>().build().await.unwrap();
+    let second = db.engine().await.saga(second_version::saga(&bank)).build().await.unwrap();
+    let renamed = first.start::<unchanged::Purchase>("a", Default::default()).await.unwrap();
+    let dropped = second.start::<second_version::Purchase>("b", Default::default()).await.unwrap();
+    tokio::try_join!(renamed.wait_idle(), dropped.wait_idle()).unwrap();
+    tokio::join!(first.shutdown(PATIENCE), second.shutdown(PATIENCE));
+
+    let bad = db.engine().await.saga(renamed_field::saga(&bank)).build().await.unwrap();
+    bad.cancel(renamed.id(), "changed my mind").await.unwrap();
+
+    tokio::time::sleep(PATIENCE).await;
+    assert!(
+        has_line("saga_stranded 2")
+            && has_line(r#"saga_declined_total{saga="purchase",version="1"} 1"#)
+    );
+    let _good = both().await.build().await.unwrap();
+    tokio::time::sleep(PATIENCE).await;
+    assert!(has_line("saga_stranded 0"));
 }

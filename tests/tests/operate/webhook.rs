@@ -2,16 +2,20 @@
 
 use reqwest::Method;
 use saga_console::{Callback, WebhookRequest, webhook};
-use saga_core::{Json, Status};
+use saga_core::{Address, Json, Status};
 use saga_tests::{
     TestDb,
+    delivery::{Authorize, Deliver, Depot, Parcel, Review},
     kiosk::{Fate, Kiosk},
     on_stores,
 };
 
 use crate::site::{Site, send};
 
-on_stores!([sqlite]: only_a_verified_and_well_typed_callback_resumes_and_each_caller_is_told_so);
+on_stores!([sqlite]:
+    only_a_verified_and_well_typed_callback_resumes_and_each_caller_is_told_so,
+    callback_is_addressed_by_a_providers_id_or_a_business_key,
+);
 
 async fn only_a_verified_and_well_typed_callback_resumes_and_each_caller_is_told_so(db: TestDb) {
     let kiosk = Kiosk::open(db.engine().await).await;
@@ -44,4 +48,37 @@ async fn only_a_verified_and_well_typed_callback_resumes_and_each_caller_is_told
     }
 
     assert_eq!(kiosk.outcome("order").await, Status::Succeeded);
+}
+
+async fn callback_is_addressed_by_a_providers_id_or_a_business_key(db: TestDb) {
+    let engine = Depot::default().register(db.engine().await).build().await.unwrap();
+    let verify = async |request: WebhookRequest| {
+        let header = |name| request.headers.get(name).and_then(|value| value.to_str().ok());
+        let by_id = header("payment").map(Address::correlation::<Authorize>);
+        let by_key = header("order").map(Address::business_key::<Deliver, Review>);
+        let address = by_id.or(by_key).ok_or("it has no address")?;
+        Ok(Some(Callback::new(address, Json::from_slice(&request.body)?)))
+    };
+    let site = Site::serve(webhook(&engine, verify)).await;
+    let run = engine.start::<Deliver>("order-1", Parcel::new("pi-1")).await.unwrap();
+    run.wait_idle().await.unwrap();
+    let (verdict, long) = (r#"{"approved": true, "note": "ok"}"#, "x".repeat(256));
+    let calls = [
+        ("order", "order-2", verdict, 404, "unknown"),
+        ("order", "order-1", "true", 422, "does not fit"),
+        ("payment", "pi-2", "true", 422, "does not fit"),
+        ("payment", &long, verdict, 413, "correlation id"),
+        ("payment", "pi-2", verdict, 200, "kept"),
+        ("order", "order-1", verdict, 200, "kept"),
+        ("payment", "pi-1", verdict, 200, "accepted"),
+        ("payment", "pi-1", verdict, 200, "duplicate"),
+    ];
+
+    for (header, value, body, code, word) in calls {
+        let request = site.request(Method::POST, "").header(header, value).body(body);
+        let (status, text) = send(request).await;
+        assert!(status == code && text.contains(word), "{word}: {status} {text}");
+    }
+
+    assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use saga_core::{Json, ResumeToken, StepKey};
+use saga_core::{Json, StepKey};
 use serde::{Deserialize, Serialize, de::DeserializeOwned};
 
 pub const SIGNATURE_HEADER: &str = "gateway-signature";
@@ -12,12 +12,12 @@ pub struct ChargeRequest {
     pub order_id: String,
     pub card: String,
     pub cents: u32,
-    /// The gateway sends this back in its webhook.
-    pub notify: ResumeToken,
 }
 
 #[derive(Serialize, Deserialize)]
 pub struct Session {
+    /// The gateway's own id, which is all that its webhooks say of whose charge it is.
+    pub charge_id: String,
     pub page: String,
     pub expires_in: Duration,
 }
@@ -33,14 +33,24 @@ pub enum ChargeResult {
 #[derive(Clone, Serialize, Deserialize)]
 pub struct Refund {
     pub reference: String,
+    /// If not, a webhook with the same reference is yet to come.
+    pub is_paid_out: bool,
 }
 
-/// The body of a webhook. Its `data` is a [`ChargeResult`] or a [`Refund`].
+/// The body of a webhook.
 #[derive(Serialize, Deserialize)]
 pub struct Event {
     pub id: String,
-    pub notify: ResumeToken,
+    pub subject: Subject,
+    /// A [`ChargeResult`] or a [`Refund`].
     pub data: Json,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub enum Subject {
+    Charge(String),
+    Refund(String),
 }
 
 /// The secret that the gateway signs its webhooks with.
@@ -79,13 +89,9 @@ impl Gateway {
         self.post("closures", charge, &()).await
     }
 
-    /// Refunds a charge once. While this returns `None`, the refund is yet to come by webhook.
-    pub async fn refund(
-        &self,
-        charge: &StepKey,
-        notify: &ResumeToken,
-    ) -> reqwest::Result<Option<Refund>> {
-        self.post("refunds", charge, notify).await
+    /// Refunds a charge once.
+    pub async fn refund(&self, charge: &StepKey) -> reqwest::Result<Refund> {
+        self.post("refunds", charge, &()).await
     }
 
     async fn post<T: DeserializeOwned>(

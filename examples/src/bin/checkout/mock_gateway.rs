@@ -9,12 +9,12 @@ use axum::{
     routing::post,
 };
 use parking_lot::Mutex;
-use saga_core::{ResumeToken, StepKey};
+use saga_core::StepKey;
 use serde::Serialize;
 use tokio::net::TcpListener;
 
 use crate::gateway::{
-    ChargeRequest, ChargeResult, Event, Refund, SIGNATURE_HEADER, Session, SigningKey,
+    ChargeRequest, ChargeResult, Event, Refund, SIGNATURE_HEADER, Session, SigningKey, Subject,
 };
 
 pub const GOOD_CARD: &str = "card-4242";
@@ -37,10 +37,9 @@ struct Books {
 #[derive(Default)]
 struct Charge {
     request: Option<ChargeRequest>,
-    /// Names its payment page. A customer who had the key could forge a resume token.
-    page: u64,
+    /// Names the charge, its payment page and its refund.
+    number: u64,
     result: Option<ChargeResult>,
-    refund_notifies: Option<ResumeToken>,
     refund: Option<Refund>,
 }
 
@@ -87,12 +86,12 @@ impl MockGateway {
     /// The customer authorizes the charge, and their bank decides.
     pub fn authorize(&self, key: &StepKey) -> Option<ChargeResult> {
         let Books { charges, unsent } = &mut *self.books.lock();
-        let Charge { request, result, .. } = charges.get_mut(key)?;
+        let Charge { request, number, result, .. } = charges.get_mut(key)?;
         let request = request.as_ref()?;
         Some(*result.get_or_insert_with(|| {
             let is_good = request.card == GOOD_CARD;
             let result = if is_good { ChargeResult::Approved } else { ChargeResult::Declined };
-            unsent.push(event(&request.notify, &result));
+            unsent.push(event(Subject::Charge(format!("ch-{number}")), &result));
             result
         }))
     }
@@ -100,21 +99,18 @@ impl MockGateway {
     /// Finishes the charge's refund, if one was requested.
     pub fn pay_out_refund(&self, key: &StepKey) -> Option<Refund> {
         let Books { charges, unsent } = &mut *self.books.lock();
-        let Charge { refund_notifies, refund, .. } = charges.get_mut(key)?;
-        let notify = refund_notifies.as_ref()?;
-        let pay_out = || {
-            let refund = Refund { reference: format!("re-{}", rand::random::<u32>()) };
-            unsent.push(event(notify, &refund));
-            refund
-        };
-        Some(refund.get_or_insert_with(pay_out).clone())
+        let refund = charges.get_mut(key)?.refund.as_mut()?;
+        if !std::mem::replace(&mut refund.is_paid_out, true) {
+            unsent.push(event(Subject::Refund(refund.reference.clone()), refund));
+        }
+        Some(refund.clone())
     }
 
     /// What was charged for an order and not refunded.
     pub fn cents_kept(&self, order_id: &str) -> u32 {
         let books = self.books.lock();
-        let kept =
-            books.charges.values().filter(|charge| charge.is_paid() && charge.refund.is_none());
+        let is_refunded = |charge: &Charge| charge.refund.as_ref().is_some_and(|it| it.is_paid_out);
+        let kept = books.charges.values().filter(|charge| charge.is_paid() && !is_refunded(charge));
         let requests = kept.filter_map(|charge| charge.request.as_ref());
         requests.filter(|request| request.order_id == order_id).map(|request| request.cents).sum()
     }
@@ -131,9 +127,9 @@ impl Charge {
     }
 }
 
-fn event(notify: &ResumeToken, data: &impl Serialize) -> Event {
+fn event(subject: Subject, data: &impl Serialize) -> Event {
     let data = saga_core::Json::new(data).expect("a result is JSON");
-    Event { id: format!("evt-{}", rand::random::<u64>()), notify: notify.clone(), data }
+    Event { id: format!("evt-{}", rand::random::<u64>()), subject, data }
 }
 
 async fn open_charge(
@@ -142,9 +138,10 @@ async fn open_charge(
     Json(request): Json<ChargeRequest>,
 ) -> Json<Session> {
     let expires_in = Duration::from_millis(if request.card == SILENT_CARD { 300 } else { 900_000 });
-    let new = Charge { request: Some(request), page: rand::random(), ..Charge::default() };
-    let page = mock.books.lock().charges.entry(key).or_insert(new).page;
-    Json(Session { page: format!("{}/pay/{page}", mock.url), expires_in })
+    let new = Charge { request: Some(request), number: rand::random(), ..Charge::default() };
+    let number = mock.books.lock().charges.entry(key).or_insert(new).number;
+    let (charge_id, page) = (format!("ch-{number}"), format!("{}/pay/{number}", mock.url));
+    Json(Session { charge_id, page, expires_in })
 }
 
 /// An unknown key is closed too, so that a request that is still on its way opens nothing.
@@ -159,13 +156,12 @@ async fn close_charge(
 async fn request_refund(
     State(mock): State<MockGateway>,
     Path(key): Path<StepKey>,
-    Json(notify): Json<ResumeToken>,
-) -> Result<Json<Option<Refund>>, StatusCode> {
+) -> Result<Json<Refund>, StatusCode> {
     let mut books = mock.books.lock();
     let charge = books.charges.get_mut(&key).filter(|charge| charge.is_paid());
     let charge = charge.ok_or(StatusCode::NOT_FOUND)?;
-    charge.refund_notifies = Some(notify);
-    Ok(Json(charge.refund.clone()))
+    let new = Refund { reference: format!("re-{}", charge.number), is_paid_out: false };
+    Ok(Json(charge.refund.get_or_insert(new).clone()))
 }
 
 async fn visit_payment_page(
@@ -174,7 +170,7 @@ async fn visit_payment_page(
 ) -> Result<Json<ChargeResult>, StatusCode> {
     let key = {
         let books = mock.books.lock();
-        books.charges.iter().find(|(_, charge)| charge.page == page).map(|(key, _)| key.clone())
+        books.charges.iter().find(|(_, charge)| charge.number == page).map(|(key, _)| key.clone())
     };
     key.and_then(|key| mock.authorize(&key)).map(Json).ok_or(StatusCode::NOT_FOUND)
 }

@@ -17,6 +17,7 @@ const REFUND_PATIENCE: Duration = Duration::from_secs(3600);
 #[derive(Default, Serialize, Deserialize, SagaState)]
 #[saga_state(event = CheckoutEvent)]
 pub struct Checkout {
+    #[saga_state(index)]
     pub order_id: String,
     #[saga_state(secret)]
     pub card: String,
@@ -99,9 +100,9 @@ impl Command for ChargeCard {
                     order_id: checkout.order_id.clone(),
                     card: checkout.card.clone(),
                     cents: checkout.cents,
-                    notify: step.resume_token(),
                 };
                 let session = self.0.charge(step.key(), &request).await.unknown()?;
+                step.correlate(session.charge_id);
                 checkout.pay_at = Some(session.page);
                 return Ok(step.pause(CheckoutEvent::RequestedPayment, session.expires_in));
             }
@@ -119,15 +120,14 @@ impl Command for ChargeCard {
 
     async fn revert(&self, _: &Checkout, step: Revert<Self>) -> RevertResult<Self> {
         let refund = match step.wake() {
-            Wake::Resumed(refund) => Some(refund.clone()),
+            Wake::Resumed(refund) => refund.clone(),
             // Asking again is safe, and tells whether a webhook was lost.
-            Wake::First | Wake::TimedOut => {
-                self.0.refund(step.forward_key(), &step.resume_token()).await.unknown()?
-            }
+            Wake::First | Wake::TimedOut => self.0.refund(step.forward_key()).await.unknown()?,
         };
-        let Some(refund) = refund else {
+        if !refund.is_paid_out {
+            step.correlate(refund.reference);
             return Ok(step.pause(CheckoutEvent::RequestedRefund, REFUND_PATIENCE));
-        };
+        }
         step.hints().set("refund", refund.reference);
         Ok(step.done(CheckoutEvent::Refunded))
     }

@@ -8,14 +8,14 @@ use axum::{
     routing::{get, post},
 };
 use saga_console::{Callback, WebhookRequest, webhook};
-use saga_core::{BoxError, Engine, Status};
+use saga_core::{Address, BoxError, Engine, Status};
 use sea_orm::DbErr;
 use serde::{Deserialize, Serialize};
 
 use crate::{
-    gateway::{Event, SIGNATURE_HEADER, SigningKey},
+    gateway::{Event, SIGNATURE_HEADER, SigningKey, Subject},
     orders::Orders,
-    saga::{CheckOut, Checkout},
+    saga::{ChargeCard, CheckOut, Checkout},
 };
 
 #[derive(Clone)]
@@ -87,8 +87,13 @@ fn verify(request: &WebhookRequest, signing_key: SigningKey) -> Result<Callback,
     if blake3::Hash::from_hex(signature)? != signing_key.sign(&request.body) {
         return Err("its signature is wrong".into());
     }
-    let Event { id, notify, data } = serde_json::from_slice(&request.body)?;
-    Ok(Callback::new(notify, data).delivery_id(id))
+    let Event { id, subject, data } = serde_json::from_slice(&request.body)?;
+    let address = match subject {
+        Subject::Charge(id) => Address::correlation::<ChargeCard>(id),
+        Subject::Refund(id) => Address::revert_correlation::<ChargeCard>(id),
+    };
+    // A step that stops waiting asks the gateway, so a late webhook tells nobody anything new.
+    Ok(Callback::new(address, data).delivery_id(id).harmless_when_late())
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -6,7 +6,7 @@ use tokio::net::TcpListener;
 
 use crate::{
     PRICE,
-    gateway::{ChargeResult, Event, Gateway, SIGNATURE_HEADER, SigningKey},
+    gateway::{ChargeResult, Event, Gateway, SIGNATURE_HEADER, SigningKey, Subject},
     mailer::Mailer,
     mock_gateway::{DECLINED_CARD, GOOD_CARD, MockGateway},
     orders::Orders,
@@ -100,11 +100,12 @@ async fn only_a_signed_webhook_resumes_a_checkout() {
     tokio::spawn(axum::serve(listener, shop.router(signing_key)).into_future());
 
     let run = engine.start::<CheckOut>("first", checkout(GOOD_CARD)).await.unwrap();
-    run.wait_idle().await.unwrap();
-    let notify = engine.inspector().report(run.id()).await.unwrap().resume_token.unwrap();
+    let page = run.wait_idle().await.unwrap().into_state().pay_at.unwrap();
+    let charge_id = format!("ch-{}", page.rsplit('/').next().unwrap());
     let send = async |result: ChargeResult, key: SigningKey| {
         let data = Json::new(&result).unwrap();
-        let event = Event { id: format!("{result:?}"), notify: notify.clone(), data };
+        let event =
+            Event { id: format!("{result:?}"), subject: Subject::Charge(charge_id.clone()), data };
         let body = serde_json::to_vec(&event).unwrap();
         let request = reqwest::Client::builder().no_proxy().build().unwrap().post(&url);
         let request = request.header(SIGNATURE_HEADER, key.sign(&body).to_string());

@@ -13,7 +13,7 @@ struct Far {
 
 #[tokio::test]
 async fn stock_stays_reserved_only_for_a_parcel_that_has_left() {
-    let reply = |booked: Result<_, saga_examples::Refusal>| {
+    let reply = |booked: Result<_, saga_examples::SupplierError>| {
         booked.map_or_else(|refusal| Reply::refused(refusal.to_string()), |_| Reply::Done(()))
     };
     let desk = Order { item: "desk".to_owned() };

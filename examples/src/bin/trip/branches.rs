@@ -1,7 +1,7 @@
 //! The child sagas. Each has its own state, and may have as many steps as any saga.
 
 use saga_core::prelude::*;
-use saga_examples::Supplier;
+use saga_examples::{Supplier, SupplierError};
 use serde::{Deserialize, Serialize};
 
 #[derive(Serialize, Deserialize, SagaState)]
@@ -24,7 +24,8 @@ struct ReserveRoom(Supplier);
 
 impl Command for ReserveRoom {
     async fn process(&self, stay: &mut Stay, step: Step<Self>) -> StepResult<Self> {
-        stay.booking = Some(self.0.book(step.key(), &stay.city).await.fatal()?);
+        stay.booking =
+            Some(self.0.book(step.key(), &stay.city).await.classify(SupplierError::class)?);
         Ok(step.complete("RESERVED_ROOM"))
     }
 
@@ -54,7 +55,8 @@ struct ReserveSeats(Supplier);
 
 impl Command for ReserveSeats {
     async fn process(&self, flight: &mut Flight, step: Step<Self>) -> StepResult<Self> {
-        flight.booking = Some(self.0.book(step.key(), &flight.to).await.fatal()?);
+        flight.booking =
+            Some(self.0.book(step.key(), &flight.to).await.classify(SupplierError::class)?);
         Ok(step.complete("RESERVED_SEATS"))
     }
 

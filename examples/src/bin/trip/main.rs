@@ -1,5 +1,6 @@
 //! Books two trips. A hotel and a flight are booked side by side, the trip is paid, and each
-//! traveller gets a ticket. The second trip's flight is sold out, so its hotel is cancelled.
+//! traveller gets a ticket, although the payment provider is busy and then loses an answer.
+//! The second trip's flight is sold out, so its hotel is cancelled.
 
 mod branches;
 mod saga;
@@ -17,7 +18,11 @@ use crate::saga::{BookTrip, Suppliers, Trip};
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let (store, _folder) = scratch_store().await?;
-    let suppliers = Suppliers { flights: Supplier::without("Tromsø"), ..Suppliers::default() };
+    let suppliers = Suppliers {
+        flights: Supplier::without("Tromsø"),
+        payments: Supplier::flaky(),
+        ..Suppliers::default()
+    };
     let engine = Engine::builder(store).saga(BookTrip::new(&suppliers)).build().await?;
 
     let trip = Trip::new("Lisbon", &["Ada", "Alan", "Grace"]);

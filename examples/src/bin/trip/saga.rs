@@ -1,7 +1,7 @@
 //! The parent saga: a fork of two kinds, the pivot, then a fork for each traveller.
 
 use saga_core::prelude::*;
-use saga_examples::Supplier;
+use saga_examples::{Supplier, SupplierError};
 use serde::{Deserialize, Serialize};
 
 use crate::branches::{BookFlight, BookHotel, Flight, IssueTicket, Stay, Ticket};
@@ -92,7 +92,7 @@ struct Pay(Supplier);
 
 impl Pivot for Pay {
     async fn process(&self, trip: &mut Trip, step: Step<Self>) -> StepResult<Self> {
-        self.0.book(step.key(), &trip.city).await.fatal()?;
+        self.0.book(step.key(), &trip.city).await.classify(SupplierError::class)?;
         Ok(step.fork_each(trip.blank_tickets(), "PAID"))
     }
 }

@@ -1,21 +1,22 @@
-//! Deploys version 2 of a saga while two orders are paused on version 1.
+//! Deploys a release that changes a field's type and adds a step, while two orders are paused.
 //!
 //! One of them finishes on version 1, the other is moved to version 2, and a new order starts there.
 
+mod first;
+mod second;
+mod services;
 #[cfg(test)]
 mod tests;
-mod v1;
-mod v2;
 
 use std::time::Duration;
 
 use anyhow::{Context, ensure};
 use saga_core::{Engine, Saga, Status};
-use saga_examples::{Supplier, print_timeline, scratch_store};
+use saga_examples::{print_timeline, scratch_store};
 
 use crate::{
-    v1::{Approval, AwaitApproval, Order, Purchase, Services},
-    v2::PurchaseV2,
+    second::{AwaitApproval, Money, Order, Purchase, PurchaseV2},
+    services::{Approval, Services},
 };
 
 const GRACE: Duration = Duration::from_secs(10);
@@ -23,25 +24,34 @@ const GRACE: Duration = Duration::from_secs(10);
 #[tokio::main]
 async fn main() -> anyhow::Result<()> {
     let (store, _folder) = scratch_store().await?;
-    let (services, mail) = (Services::default(), Supplier::default());
+    let services = Services::default();
 
-    let first_release =
-        Engine::builder(store.clone()).saga(Purchase::new(&services)).build().await?;
-    for item in ["desk", "lamp"] {
-        first_release.start::<Purchase>(item, Order::new(item)).await?.wait_idle().await?;
+    let old = Engine::builder(store.clone()).saga(first::Purchase::new(&services)).build().await?;
+    for (item, price) in [("desk", 249.99), ("lamp", 19.95)] {
+        let order = first::Order { item: item.to_owned(), price };
+        old.start::<first::Purchase>(item, order).await?.wait_idle().await?;
     }
-    first_release.shutdown(GRACE).await;
+    old.shutdown(GRACE).await;
 
-    // The next release registers both versions. New sagas start on the higher.
-    let engine = Engine::builder(store)
-        .saga(Purchase::new(&services))
-        .saga(PurchaseV2::new(&services, &mail))
-        .build()
-        .await?;
-    engine.start::<PurchaseV2>("chair", Order::new("chair")).await?.wait_idle().await?;
+    // A release without version 1 would strand those two, and a preflight says so.
+    let hasty = Engine::builder(store.clone()).saga(PurchaseV2::new(&services));
+    let found = hasty.preflight().await?;
+    println!("Without version 1, {found}");
+    ensure!(found.blocked.len() == 2, "the preflight should list two orders");
+
+    // So the next release registers both versions. New sagas start on the higher.
+    let release = || {
+        Engine::builder(store.clone())
+            .saga(Purchase::new(&services))
+            .saga(PurchaseV2::new(&services))
+    };
+    ensure!(release().preflight().await?.blocked.is_empty(), "every order should be able to go on");
+    let engine = release().build().await?;
+    let chair = Order { item: "chair".to_owned(), price: Money { cents: 8_950 } };
+    engine.start::<PurchaseV2>("chair", chair).await?.wait_idle().await?;
     ensure!(unfinished_on_v1(&engine).await? == 2, "two orders should wait on version 1");
 
-    // Nothing moves unless it is told to. Both versions have one state type, so none is converted.
+    // Nothing moves unless it is told to. Both versions read the state as today's type.
     let lamp = engine.find::<Purchase>("lamp").await?.context("the lamp's order is lost")?;
     engine.migrate::<Purchase, PurchaseV2>(lamp.id(), |order| order).await?;
 
@@ -58,11 +68,8 @@ async fn main() -> anyhow::Result<()> {
         let ended = (done.status(), done.version());
         ensure!(ended == (Status::Succeeded, version), "the {item}'s order ended as {ended:?}");
     }
-    for supplier in [&services.stock, &services.payments] {
-        let booked = supplier.booked();
-        ensure!(booked == ["chair", "desk", "lamp"], "a participant holds {booked:?}");
-    }
-    ensure!(mail.booked() == ["chair", "lamp"], "only version 2 should send receipts");
+    let charged = services.payments.booked();
+    ensure!(charged == ["chair for 89.50", "desk for 249.99", "lamp for 19.95"], "{charged:?}");
 
     ensure!(unfinished_on_v1(&engine).await? == 0, "version 1 should have no orders left");
     println!("Nothing is unfinished on version 1, so the next release can drop it.");

@@ -37,7 +37,13 @@ pub(crate) fn page(ctx: &RequestContext, title: &str, body: Markup) -> Html<Stri
 
 fn header(ctx: &RequestContext) -> Markup {
     let section = ctx.path_and_query.split(['/', '?']).nth(1).unwrap_or_default();
-    let mut tabs = vec![("", "Overview"), ("sagas", "Sagas"), ("versions", "Versions")];
+    let mut tabs = vec![
+        ("", "Overview"),
+        ("sagas", "Sagas"),
+        ("services", "Services"),
+        ("locks", "Locks"),
+        ("versions", "Versions"),
+    ];
     if ctx.flows.is_some() {
         tabs.push(("flows", "Flows"));
     }

@@ -86,7 +86,10 @@ fn button(report: &Report, action: ActionKind) -> Markup {
             html! { "You have seen to the undoing at " (step) " yourself. It is not tried again." },
         ),
         ActionKind::Resolve => ("Resolve", explain_resolve(&report.standing_effects)),
-        ActionKind::Dismiss => ("Dismiss", html! { "Takes the mismatch out of the queue." }),
+        ActionKind::Dismiss => (
+            "Dismiss",
+            html! { "Takes the mismatch, and the callbacks that no step took, out of the queue." },
+        ),
         _ => return html! {},
     };
     let is_final = matches!(action, ActionKind::Cancel | ActionKind::Resolve);

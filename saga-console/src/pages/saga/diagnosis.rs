@@ -8,6 +8,7 @@ use saga_core::{
 
 use crate::{
     context::RequestContext,
+    format::capitalize,
     pages::components::widgets::{lines, pairs},
 };
 
@@ -39,6 +40,12 @@ pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
             div.notice.(if retrying { "warn" } else { "busy" }) {
                 h2 { "Waiting" (step) " for " (format::waiting(waiting, ctx.now)) }
                 @if retrying && let Some(why) = last_failure { (error(why)) }
+                @if let Some(service) = report.awaited_service() {
+                    p { "The service is " a href=(ctx.url("/services")) { (Printable(service)) } "." }
+                }
+                @for lock in &report.locks { @if let Some(other) = &lock.behind {
+                    p { code { (Printable(&lock.name)) } " goes first to " a href=(ctx.saga_url(other)) { code { (other) } } "." }
+                } }
                 (turned_back(report))
             }
         } @else if let Some(why) = &report.failure {
@@ -51,11 +58,24 @@ pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
                 (error(why))
             }
         }
+        @if let Some(reason) = &report.stranded {
+            div.notice.bad {
+                h2 { "No live node can run it" }
+                p { (lines(reason)) }
+                p.muted { "Its data is intact. It goes on by itself once a node that can run it is deployed." }
+            }
+        }
         @if let Some(error) = &report.listener_error {
             div.notice.bad { h2 { "Its listener is parked, so the application has not heard" } p { (lines(error)) } }
         }
         @if let Some(error) = &report.store_error {
             div.notice.bad { h2 { "The database keeps failing for this saga, and its node goes on trying" } p { (lines(error)) } }
+        }
+        @if let Some(last) = report.unanswered.last() {
+            div.notice.bad {
+                h2 { "No step took a callback, and money may have moved" }
+                p { (Printable(&capitalize(last))) @if report.unanswered.len() > 1 { ", and " (report.unanswered.len() - 1) " more before it" } "." }
+            }
         }
         @if let Some(mismatch) = &report.mismatch {
             div.notice.bad { h2 { "Reconciliation found a mismatch" } p { (lines(mismatch)) } }

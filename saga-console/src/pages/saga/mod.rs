@@ -145,8 +145,8 @@ fn refresh_seconds(report: &Report) -> Option<u32> {
     let live = report.summary.status.is_active() && report.history.entries.len() < MAX_LIVE_ENTRIES;
     live.then_some(match report.waiting {
         None => 1,
-        Some(Waiting::Branches | Waiting::Retry { .. }) => 5,
-        Some(_) => 15,
+        Some(Waiting::Callback { .. } | Waiting::Sleep { .. }) => 15,
+        Some(_) => 5,
     })
 }
 
@@ -165,6 +165,11 @@ fn facts(ctx: &RequestContext, report: &Report) -> Markup {
             div { dt { "Last change" } dd { (relative_time(ctx, saga.updated_at)) } }
             @if let Some(deadline) = report.deadline && !saga.status.is_finished() {
                 div { dt { "Deadline" } dd { (relative_time(ctx, deadline)) } }
+            }
+            @if report.locks.iter().any(|lock| lock.held) {
+                div { dt { "Holds" } dd { @for lock in &report.locks {
+                    a href=(ctx.url("/locks")) { code { (Printable(&lock.name)) } } " "
+                } } }
             }
             @if let Some(node) = saga.owner { div { dt { "Node" } dd { code { (node) } } } }
         }

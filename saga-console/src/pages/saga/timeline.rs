@@ -121,6 +121,11 @@ fn headline(entry: &HistoryEntry) -> (&'static str, String) {
         Happening::Stopped { .. } => ("bad", "Stopped"),
         Happening::Callback { stale: false, .. } => ("busy", "Callback"),
         Happening::Callback { .. } => ("warn", "Stale callback"),
+        Happening::SignalSent { .. } => return ("busy", capitalize(&entry.what.to_string())),
+        Happening::SignalAnswered { rejected: None, .. } => {
+            return ("good", capitalize(&entry.what.to_string()));
+        }
+        Happening::Declined { .. } => ("warn", "Left to another node"),
         Happening::ListenerFailed { retry_at: Some(_), .. } => ("warn", "Listener failed"),
         Happening::ListenerFailed { .. } => ("bad", "Listener parked"),
         Happening::Operated { action: ActionKind::Flag, .. } => ("bad", "Mismatch found"),
@@ -148,8 +153,8 @@ fn detail(entry: &HistoryEntry) -> Markup {
         @match &entry.what {
             Happening::Failed { failure, retry_at } => { (error(failure)) (after("Next attempt", retry_at)) },
             Happening::Paused { until, .. } => (after("Times out", until)),
-            Happening::Stopped { reason: text } | Happening::ListenerFailed { error: text, .. } => p { (lines(text)) },
-            Happening::Callback { payload: json, .. } => (payload("payload", json)),
+            Happening::Stopped { reason: text } | Happening::Declined { reason: text } | Happening::ListenerFailed { error: text, .. } => p { (lines(text)) },
+            Happening::Callback { payload: json, .. } | Happening::SignalSent { payload: json, .. } => (payload("payload", json)),
             Happening::Operated { reason, abandoned, .. } => {
                 p { (lines(reason)) }
                 @if !abandoned.is_empty() { p.muted { "Left in place: " (Printable(&truncate(&abandoned.join(", "), MAX_STEP_LIST))) } }

@@ -1,33 +1,48 @@
 //! Limits on what one node runs at once.
 //!
-//! A saga needs a [`RunPermit`] to be in this node's memory, and a slot in that permit to run a step.
+//! A saga needs a [`RunPermit`] to be in this node's memory. To announce an attempt it needs a slot
+//! in that permit and, if its step has a service, a permit of that. One that lacks either joins a
+//! stored queue and leaves memory. Each [`Gate`] has a task that takes sagas from its queues as room
+//! comes free.
 
 mod active;
+mod backlog;
+mod breaker;
+mod gate;
 mod memory;
 mod permit;
 mod quarantine;
+mod rate;
 mod service;
+mod slots;
 
-use std::sync::Arc;
+use std::{sync::Arc, time::Duration};
 
-use tokio::sync::{OwnedSemaphorePermit, Semaphore};
+use tokio::{sync::Semaphore, time::timeout};
 
 pub(super) use self::{
     active::{ActiveGuard, ActiveSagas},
+    backlog::Backlog,
+    gate::{Gate, Pass},
     memory::{ByteBudget, Reservation, SMALL},
-    permit::{RunPermit, Slot},
+    permit::RunPermit,
     quarantine::{Isolation, Quarantine},
-    service::Service,
+    rate::has_stepped_back,
+    service::{Service, ServicePermit},
+    slots::Slot,
 };
+use self::{gate::SagaRoom, slots::Slots};
 use super::settings::Settings;
+use crate::model::Name;
+
+/// Queued sagas of one name may wait in memory for up to this part of the slots.
+const CLAIMS_PART: usize = 8;
 
 pub(crate) struct Admission {
     pub active: Arc<ActiveSagas>,
-    concurrency: u32,
-    /// One for each saga that may run a step.
-    slots: Arc<Semaphore>,
-    /// One for each saga that stays in memory only until its listener has caught up.
-    listener_slots: Arc<Semaphore>,
+    slots: Slots,
+    /// By saga name. The last has no name, and serves any other.
+    rooms: Vec<(Name, Arc<SagaRoom>)>,
     quarantine: Arc<Semaphore>,
     /// For the states of the sagas that it runs.
     pub running_bytes: Arc<ByteBudget>,
@@ -37,14 +52,23 @@ pub(crate) struct Admission {
 }
 
 impl Admission {
-    pub fn new(settings: &Settings) -> Self {
+    /// `names` are the application's sagas that this node runs.
+    pub fn new(settings: &Settings, names: Vec<Name>) -> Self {
         let Settings { concurrency, memory_limit, limits, .. } = *settings;
-        let slots = || Arc::new(Semaphore::new(concurrency as usize));
+        let concurrency = concurrency as usize;
+        let [slots, listener_slots] = [(); 2].map(|()| Slots::new(concurrency, names.len()));
+        let room = |number| SagaRoom {
+            slots: slots.share(number),
+            slot_backlog: Default::default(),
+            claims: Arc::new(Semaphore::new(concurrency.div_ceil(CLAIMS_PART))),
+            listener_slots: listener_slots.share(number),
+            listener_backlog: Default::default(),
+        };
+        let names = names.into_iter().chain([Name::default()]);
         Self {
             active: Arc::default(),
-            concurrency,
-            slots: slots(),
-            listener_slots: slots(),
+            rooms: names.zip((0..).map(room).map(Arc::new)).collect(),
+            slots,
             quarantine: Arc::new(Semaphore::new(quarantine::PLACES as usize)),
             running_bytes: ByteBudget::new(memory_limit),
             incoming_bytes: ByteBudget::new(memory_limit / 4),
@@ -52,25 +76,30 @@ impl Admission {
         }
     }
 
+    pub fn room(&self, saga: &str) -> &Arc<SagaRoom> {
+        let own = self.rooms.iter().position(|(name, _)| name == saga);
+        &self.rooms[own.unwrap_or(self.rooms.len() - 1)].1
+    }
+
+    /// The gates of every saga name.
+    pub fn gates(&self) -> impl Iterator<Item = Gate> {
+        self.rooms
+            .iter()
+            .flat_map(|(_, room)| [Gate::Slots(room.clone()), Gate::Listener(room.clone())])
+    }
+
     pub fn add_slots(&self, slots: usize) {
-        self.slots.add_permits(slots);
+        self.slots.shared.add_permits(slots);
     }
 
-    pub fn try_slot(&self) -> Option<Slot> {
-        self.slots.clone().try_acquire_owned().ok()
-    }
-
-    pub async fn slot(&self) -> Slot {
-        self.slots.clone().acquire_owned().await.expect("the semaphore is never closed")
+    /// Waits for a free slot, and does away with it.
+    pub async fn remove_slot(&self) {
+        slots::acquire(&self.slots.shared).await.forget();
     }
 
     /// What to reserve for a saga's state, which is a guess until that has been read.
-    pub fn room_for(&self, state_size: Option<usize>) -> usize {
+    pub fn bytes_for(&self, state_size: Option<usize>) -> usize {
         state_size.unwrap_or(self.unread_state_bytes)
-    }
-
-    pub fn try_listener_slot(&self) -> Option<OwnedSemaphorePermit> {
-        self.listener_slots.clone().try_acquire_owned().ok()
     }
 
     /// Waits for the quarantine, and then for a slot to run in.
@@ -78,16 +107,19 @@ impl Admission {
     /// To run [`Alone`](Isolation::Alone), it also waits up to `patience` for every other slot.
     pub async fn quarantine(
         &self,
+        saga: &str,
         isolation: Isolation,
-        patience: std::time::Duration,
+        patience: Duration,
     ) -> (Quarantine, Slot) {
         let places =
             if let Isolation::Suspect(places) = isolation { places } else { quarantine::PLACES };
         let places = self.quarantine.clone().acquire_many_owned(places).await;
         let places = places.expect("the semaphore is never closed");
-        let slot = self.slot().await;
-        let others = if isolation == Isolation::Alone { self.concurrency - 1 } else { 0 };
-        let others = tokio::time::timeout(patience, self.slots.clone().acquire_many_owned(others));
-        (Quarantine::new(places, others.await.ok().and_then(Result::ok)), slot)
+        let slot = self.room(saga).slots.take().await;
+        let mut others = Vec::new();
+        if isolation == Isolation::Alone {
+            others = timeout(patience, self.slots.all_but(&slot)).await.unwrap_or_default();
+        }
+        (Quarantine { _places: places, _other_slots: others }, slot)
     }
 }

@@ -2,6 +2,8 @@
 
 use tokio::sync::OwnedSemaphorePermit;
 
+use crate::machine::instance::Instance;
+
 /// How many places the quarantine has.
 pub(super) const PLACES: u32 = 128;
 
@@ -20,8 +22,9 @@ pub(crate) enum Isolation {
 
 impl Isolation {
     /// Only those that were running at a crash move up, so few ever wait for the small groups.
-    pub fn after(crashes_in_a_row: u32) -> Self {
-        match crashes_in_a_row {
+    pub fn of(saga: &Instance) -> Self {
+        // An attempt that is still running when its saga is claimed has been cut short too.
+        match saga.recoveries + u32::from(saga.running) {
             0..2 => Self::None,
             2 => Self::Suspect(1),
             3 => Self::Suspect(PLACES / 8),
@@ -33,20 +36,6 @@ impl Isolation {
 
 /// Holds a suspect's places until it is dropped.
 pub(crate) struct Quarantine {
-    _places: OwnedSemaphorePermit,
-    other_slots: Option<OwnedSemaphorePermit>,
-}
-
-impl Quarantine {
-    pub(super) fn new(
-        places: OwnedSemaphorePermit,
-        other_slots: Option<OwnedSemaphorePermit>,
-    ) -> Self {
-        Self { _places: places, other_slots }
-    }
-
-    /// Lets sagas that are not suspects run again.
-    pub fn release_slots(&mut self) {
-        self.other_slots = None;
-    }
+    pub(super) _places: OwnedSemaphorePermit,
+    pub(super) _other_slots: Vec<OwnedSemaphorePermit>,
 }

@@ -2,7 +2,9 @@
 
 use std::{any::TypeId, collections::HashMap, fmt, sync::Arc, time::Duration};
 
-use super::{engine::Engine, graphs};
+use futures_util::future::BoxFuture;
+
+use super::{engine::Engine, graphs, unclaimed};
 use crate::{
     definition::{
         listener::{self, Listener},
@@ -10,8 +12,8 @@ use crate::{
     },
     engine::{
         background::{
-            branch_messages, dispatcher, heartbeat, lost_graphs, report, retention, running_age,
-            spare_slots,
+            branch_messages, declined, dispatcher, heartbeat, locks, lost_graphs, queue_survey,
+            queues, report, retention, running_age, spare_slots, stranded,
         },
         catalog::{Catalog, RegisteredListener},
         error::Error,
@@ -112,16 +114,39 @@ impl EngineBuilder {
 
     /// How many sagas this node runs at once. 2,048 by default. Waiting sagas do not count.
     ///
-    /// At the limit, [`Engine::start`] waits up to a second, then stores the saga for later.
+    /// At the limit, [`Engine::start`] waits up to a second, then stores the saga for later. Where the
+    /// node runs several saga names, a quarter of the limit is divided between them, so that no
+    /// backlog takes it all.
     pub fn concurrency(mut self, sagas: u32) -> Self {
         self.settings.concurrency = sagas;
         self
     }
 
     /// How many attempts this node runs at once against one `service`. By default, half of
-    /// [`concurrency`](Self::concurrency). Sagas that wait their turn leave room for others.
+    /// [`concurrency`](Self::concurrency).
+    ///
+    /// A saga that waits for its turn at a service does so in the store. It takes no slot, spends no
+    /// attempt and writes nothing meanwhile. Compensations go first.
     pub fn service_limit(mut self, service: impl Into<String>, attempts: u32) -> Self {
-        self.settings.service_limits.insert(service.into(), attempts);
+        self.settings.services.entry(service.into()).or_default().limit = Some(attempts);
+        self
+    }
+
+    /// How many attempts a second all nodes together make against one `service`. Give every node the
+    /// same rate.
+    ///
+    /// Attempts are evenly spaced. Any one second may have 3% more, rounded up.
+    pub fn service_rate(mut self, service: impl Into<String>, per_second: u32) -> Self {
+        self.settings.services.entry(service.into()).or_default().rate = Some(per_second);
+        self
+    }
+
+    /// Once a `service` has failed for ten sagas in a row, this node sends it only probes, up to 30 s
+    /// apart. The other sagas wait, and return gradually after a probe has got through.
+    ///
+    /// A probe is a saga's real attempt. If it fails, it takes nothing from that saga's retry policy.
+    pub fn service_breaker(mut self, service: impl Into<String>) -> Self {
+        self.settings.services.entry(service.into()).or_default().has_breaker = true;
         self
     }
 
@@ -159,6 +184,8 @@ impl EngineBuilder {
     }
 
     /// Purges sagas this long after they ended. Off by default. A purged business key is free again.
+    ///
+    /// It purges only the names that were given to [`saga`](Self::saga), in any version.
     pub fn retention(mut self, keep: Duration) -> Self {
         self.settings.retention = Some(keep);
         self
@@ -167,7 +194,48 @@ impl EngineBuilder {
     /// Checks the sagas against the stored graphs, takes a lease, and begins to recover and run.
     ///
     /// Install a `metrics` recorder first: the engine binds its metrics here.
-    pub async fn build(mut self) -> Result<Engine, Error> {
+    pub async fn build(self) -> Result<Engine, Error> {
+        let (node, lanes) = self.into_node()?;
+        graphs::register(&node).await?;
+        node.call_store(node.clock.sync(&*node.store)).await?;
+        let runs_sagas = !node.catalog.runnable.is_empty();
+        if runs_sagas {
+            node.call_store(heartbeat::take_first_lease(&node)).await?;
+        }
+        node.tasks.spawn_background(heartbeat::run(node.clone(), runs_sagas));
+        // If this fails, or its caller stops waiting, the heartbeat must not go on.
+        let unless_built = HaltOnDrop(Some(&node));
+        report::introduce(&node).await?;
+        if runs_sagas {
+            node.refresh_services().await?;
+        }
+        unless_built.disarm();
+        if runs_sagas {
+            node.tasks.spawn_background(unclaimed::run(node.clone()));
+            node.tasks.spawn_background(declined::run(node.clone()));
+            node.tasks.spawn_background(dispatcher::run_due(node.clone()));
+            node.tasks.spawn_background(dispatcher::run_orphaned(node.clone()));
+            node.tasks.spawn_background(dispatcher::run_owned(node.clone()));
+            node.gates()
+                .for_each(|gate| node.tasks.spawn_background(queues::run(node.clone(), gate)));
+            node.tasks.spawn_background(queue_survey::run(node.clone()));
+            node.tasks.spawn_background(locks::run(node.clone()));
+            node.tasks.spawn_background(spare_slots::run(node.clone()));
+            node.tasks.spawn_background(stranded::run(node.clone()));
+            node.tasks.spawn_background(running_age::run(node.clone()));
+        }
+        lanes.into_iter().for_each(|lane| node.tasks.spawn_background(lane));
+        node.tasks.spawn_background(branch_messages::run(node.clone(), runs_sagas));
+        node.tasks.spawn_background(report::run(node.clone()));
+        node.tasks.spawn_background(lost_graphs::run(node.clone()));
+        if let Some(keep) = node.settings.retention {
+            node.tasks.spawn_background(retention::run(node.clone(), keep));
+        }
+        Ok(Engine { node })
+    }
+
+    /// Checks the settings. It also returns the loops of the node's batchers, and starts nothing.
+    pub(crate) fn into_node(mut self) -> Result<(Arc<Node>, Vec<BoxFuture<'static, ()>>), Error> {
         self.settings.check()?;
         let revision = self.store.contract_revision();
         if revision < CONTRACT_REVISION {
@@ -176,32 +244,38 @@ impl EngineBuilder {
                  {CONTRACT_REVISION}: upgrade the store"
             )));
         }
+        let slot = unclaimed::NodeSlot::default();
+        if self.blueprints.iter().any(|blueprint| blueprint.runs) {
+            self.blueprints.push(unclaimed::blueprint(slot.clone()));
+        } else {
+            self.blueprints.push(unclaimed::declared());
+        }
         if self.client_only {
             self.blueprints.iter_mut().for_each(Blueprint::disable_running);
         }
         let catalog =
             Catalog::new(self.blueprints, &self.listeners, self.start_on, &self.settings)?;
+        if self.settings.retention.is_some() && catalog.own_names().is_empty() {
+            let problem = "`retention` purges only the sagas that are given to `saga`, and none is";
+            return Err(Error::Misconfigured(problem.to_owned()));
+        }
         let (node, lanes) = Node::new(self.store, self.settings, catalog);
-        graphs::register(&node).await?;
-        node.call_store(node.clock.sync(&*node.store)).await?;
-        let runs_sagas = !node.catalog.runnable.is_empty();
-        if runs_sagas {
-            node.call_store(heartbeat::take_first_lease(&node)).await?;
-            node.tasks.spawn_background(dispatcher::run_due(node.clone()));
-            node.tasks.spawn_background(dispatcher::run_orphaned(node.clone()));
-            node.tasks.spawn_background(dispatcher::run_owned(node.clone()));
-            node.tasks.spawn_background(spare_slots::run(node.clone()));
-            node.tasks.spawn_background(report::run(node.clone()));
-            node.tasks.spawn_background(running_age::run(node.clone()));
-        }
-        lanes.into_iter().for_each(|lane| node.tasks.spawn_background(lane));
-        node.tasks.spawn_background(heartbeat::run(node.clone(), runs_sagas));
-        node.tasks.spawn_background(branch_messages::run(node.clone(), runs_sagas));
-        node.tasks.spawn_background(lost_graphs::run(node.clone()));
-        if let Some(keep) = node.settings.retention {
-            node.tasks.spawn_background(retention::run(node.clone(), keep));
-        }
-        Ok(Engine { node })
+        slot.get_or_init(|| Arc::downgrade(&node));
+        Ok((node, lanes))
+    }
+}
+
+struct HaltOnDrop<'a>(Option<&'a Node>);
+
+impl HaltOnDrop<'_> {
+    fn disarm(mut self) {
+        self.0 = None;
+    }
+}
+
+impl Drop for HaltOnDrop<'_> {
+    fn drop(&mut self) {
+        self.0.inspect(|node| node.tasks.halt());
     }
 }
 

@@ -2,15 +2,14 @@
 
 use crate::{
     engine::{catalog::Definition, error::Error, node::Node},
-    model::graph::Graph,
+    model::{graph::Graph, secrets::SecretNames},
     store::CountScope,
 };
 
 /// Fails, storing nothing, if a graph has changed under a version that unfinished sagas use.
 pub(super) async fn register(node: &Node) -> Result<(), Error> {
     let stored = node.call_store(node.store.graphs()).await?;
-    let definitions = node.catalog.definitions();
-    for Definition { id, graph, .. } in definitions {
+    for Definition { id, graph, .. } in node.catalog.registered() {
         let has_changed = |old: &&Graph| {
             (&old.name, old.version) == (&graph.name, graph.version) && old.id() != *id
         };
@@ -27,8 +26,22 @@ pub(super) async fn register(node: &Node) -> Result<(), Error> {
             }
         }
     }
-    for new in definitions.iter().filter(|known| !stored.contains(&known.graph)) {
-        node.call_store(node.store.put_graph(&new.graph)).await?;
+    node.store_secret_names(&SecretNames::known(&stored)).await?;
+    for known in node.catalog.registered() {
+        let old = stored.iter().find(|old| old.id() == known.id);
+        let mut graph = (*known.graph).clone();
+        // Stored states may still have a field that this build has dropped, or does not have yet.
+        if let Some(old) = old {
+            graph.secrets = union(&old.secrets, &graph.secrets);
+            graph.indexed = union(&old.indexed, &graph.indexed);
+        }
+        if old != Some(&graph) {
+            node.call_store(node.store.put_graph(&graph)).await?;
+        }
     }
     Ok(())
+}
+
+fn union(old: &[String], new: &[String]) -> Vec<String> {
+    old.iter().chain(new.iter().filter(|name| !old.contains(name))).cloned().collect()
 }

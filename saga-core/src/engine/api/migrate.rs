@@ -6,14 +6,14 @@ use tokio::time::{Instant, sleep};
 
 use super::{engine::Engine, run::Run};
 use crate::{
-    definition::{saga::Saga, state::SagaState},
+    definition::{saga::Saga, state},
     engine::{
         append::PendingWrite,
         error::Error,
         journal::{Draft, Journal},
     },
     machine::refusal::Refusal,
-    model::{entry::Change, ids::SagaId},
+    model::{entry::Change, ids::SagaId, label::Labels, loss::Reading},
     store::Write,
 };
 
@@ -30,7 +30,8 @@ impl Engine {
     ) -> Result<Run<New>, Error> {
         let node = &self.node;
         let began = Instant::now();
-        let target = node.catalog.exactly::<New>()?.id;
+        let definition = node.catalog.exactly::<New>()?;
+        let target = definition.id;
         while began.elapsed() < node.settings.store_timeout {
             let mut journal = node.with_store_timeout(node.journals.load(id)).await?;
             let saga = &journal.instance;
@@ -44,14 +45,22 @@ impl Engine {
                 sleep(node.settings.poll.min(node.settings.store_timeout) / 10).await;
                 continue;
             }
+            for signal in saga.signals.queued() {
+                definition.signal_type(signal).map_err(Refusal::Incompatible)?;
+            }
             let mut drafts = Vec::new();
             for of in Arc::make_mut(&mut journal).instance.states_in_use() {
                 let old = node.with_store_timeout(node.journals.state(&journal, of)).await?;
-                let new = convert(Old::State::CODEC.load(&old).map_err(Error::BadState)?);
+                let new = convert(state::read(&old, Reading::Whole).map_err(Error::BadState)?);
                 let (state, _) =
-                    New::State::CODEC.store(&new, old.len()).map_err(Error::BadState)?;
+                    state::store::<New::State>(&new, old.len()).map_err(Error::BadState)?;
                 Error::check_size("state", state.len(), node.settings.limits.state_bytes)?;
-                drafts.push(Draft { change: Change::Restated { of }, state: Some(state) });
+                let mut labels = Labels::default();
+                if of == journal.instance.state {
+                    labels.indexed =
+                        definition.state.index(&state, None).map_err(Error::BadIndex)?;
+                }
+                drafts.push(Draft { change: Change::Restated { of }, state: Some(state), labels });
             }
             drafts.push(Change::Migrated { graph: target }.into());
             let write = self.append_all(Arc::make_mut(&mut journal), drafts)?;
@@ -66,14 +75,18 @@ impl Engine {
         let now = self.node.clock.now();
         let graphs = self.node.journals.graphs();
         let mut all = Write::default();
+        let old_places = journal.instance.places();
         for draft in drafts {
             let write = journal.append(draft, now, &graphs, |_| None)?;
             if let Some(earlier) = all.appends.last_mut() {
                 earlier.projection = None;
             }
             all.appends.extend(write.appends);
+            all.labels.extend(write.labels);
+            all.old_labels.extend(write.old_labels);
             all.branch_messages.extend(write.branch_messages);
         }
+        all.move_places(old_places, journal.instance.places());
         Ok(all)
     }
 }

@@ -7,8 +7,9 @@ use std::{
 
 use crate::{
     definition::{
+        event::SagaEvent,
         saga::Saga,
-        state::{SagaEvent, SagaState},
+        state::{self, SagaState},
     },
     engine::{error::Error, journal::Journal, node::Node},
     machine::{history::History, schedule::Waiting},
@@ -27,7 +28,7 @@ impl<S: Saga> Outcome<S> {
     pub(crate) async fn load(node: &Arc<Node>, journal: Arc<Journal>) -> Result<Self, Error> {
         let journal = node.journals.with_history(journal).await?;
         let bytes = node.journals.state(&journal, journal.instance.state).await?;
-        let state = S::State::CODEC.load(&bytes).map_err(Error::BadState)?;
+        let state = state::load::<S::State>(&bytes).map_err(Error::BadState)?;
         Ok(Self { node: node.clone(), journal, state, history: OnceLock::new() })
     }
 

@@ -5,9 +5,9 @@ use std::{fmt, marker::PhantomData, sync::Arc};
 use futures_util::Stream;
 use tokio::time::timeout;
 
-use super::{outcome::Outcome, polling::PollBackoff, watch::watch};
+use super::{outcome::Outcome, polling::PollBackoff, signal::SendSignal, watch::watch};
 use crate::{
-    definition::{listener::Notice, saga::Saga},
+    definition::{listener::Notice, saga::Saga, signal::Accepts},
     engine::{
         error::Error,
         journal::Journal,
@@ -22,7 +22,7 @@ use crate::{
 
 /// A handle on one saga. Dropping it, or a future of it, does nothing to the saga.
 pub struct Run<S> {
-    node: Arc<Node>,
+    pub(super) node: Arc<Node>,
     pub(super) subscription: Arc<Subscription>,
     /// Whether the subscription is older than the saga, and so has missed none of this node's commits.
     from_start: bool,
@@ -45,13 +45,15 @@ impl<S: Saga> Run<S> {
     }
 
     /// Waits until the saga has ended or needs a person, on whichever node it runs.
+    ///
+    /// It goes on waiting while no live node can run the saga, since the next deploy may.
     pub async fn wait(&self) -> Result<Outcome<S>, Error> {
-        self.until(|saga| !saga.status().is_active()).await
+        self.outcome(self.until(|saga| !saga.status().is_active()).await?).await
     }
 
     /// Like [`wait`](Self::wait), but also returns when the saga pauses or sleeps.
     pub async fn wait_idle(&self) -> Result<Outcome<S>, Error> {
-        self.until(is_idle).await
+        self.outcome(self.until(is_idle).await?).await
     }
 
     /// The saga as it stands now.
@@ -63,13 +65,41 @@ impl<S: Saga> Run<S> {
             .await
     }
 
-    async fn until(&self, reached: fn(&Instance) -> bool) -> Result<Outcome<S>, Error> {
+    /// Asks the saga to apply a signal that it declares, and waits for the answer.
+    ///
+    /// That comes once no attempt runs and nobody holds the saga. A rejection is
+    /// [`Error::SignalRejected`], and a saga that has ended refuses it. A stored signal is applied even
+    /// if the future is dropped.
+    pub fn signal<T>(&self, signal: T) -> SendSignal<S>
+    where
+        S: Accepts<T>,
+    {
+        SendSignal::new(self.clone(), &signal)
+    }
+
+    /// The branches of the child saga `Child`, in input order, in the latest fork that has any.
+    pub async fn branches<Child: Saga>(&self) -> Result<Vec<Run<Child>>, Error> {
+        let journal = self.node.with_store_timeout(self.node.journals.load(self.id())).await?;
+        let ids = journal.instance.branches_named(Child::NAME).unwrap_or_default();
+        Ok(ids.iter().map(|id| Run::found(&self.node, id)).collect())
+    }
+
+    /// Like [`until`](Self::until), for what may come true while the saga keeps running.
+    pub(super) async fn until_any_commit(
+        &self,
+        reached: impl Fn(&Instance) -> bool,
+    ) -> Result<Arc<Journal>, Error> {
+        let _counted = (self.node.waiters.stream(), self.subscription.eager.clone());
+        Self { from_start: false, ..self.clone() }.until(reached).await
+    }
+
+    async fn until(&self, reached: impl Fn(&Instance) -> bool) -> Result<Arc<Journal>, Error> {
         let node = &self.node;
         let id = self.id();
         let mut known = self.subscription.latest();
         let is_final = |saga: &Instance| saga.status().is_finished() && saga.start.parent.is_none();
         if let Some(journal) = known.take_if(|known| self.from_start && is_final(&known.instance)) {
-            return self.outcome(journal).await;
+            return Ok(journal);
         }
         // What this node published before the call may be out of date, as another may have appended.
         let mut seen_head = known.as_ref().map(|journal| journal.instance.head);
@@ -87,14 +117,14 @@ impl<S: Saga> Run<S> {
                 known = Some(Box::pin(node.journals.reload(id, known)).await?);
             }
             if let Some(journal) = known.take_if(|known| is_current && reached(&known.instance)) {
-                return self.outcome(journal).await;
+                return Ok(journal);
             }
             let timed_out = timeout(backoff.next(node), changed).await.is_err();
             must_read = timed_out && !node.admission.active.runs(id);
         }
     }
 
-    async fn outcome(&self, journal: Arc<Journal>) -> Result<Outcome<S>, Error> {
+    pub(super) async fn outcome(&self, journal: Arc<Journal>) -> Result<Outcome<S>, Error> {
         Outcome::load(&self.node, journal).await
     }
 

@@ -7,18 +7,18 @@ use tokio::time::timeout;
 
 use super::{engine::Engine, run::Run};
 use crate::{
-    definition::{saga::Saga, state::SagaState},
+    definition::{saga::Saga, state},
     engine::{
         admission::{RunPermit, SMALL},
         append::PendingWrite,
         catalog::Definition,
         error::Error,
-        journal::Journal,
+        journal::{FirstState, Journal},
         node::Node,
         telemetry::{metrics, trace},
     },
-    model::{ids::SagaId, json::Json},
-    store::{Query, Write, filter::Filter},
+    model::{ids::SagaId, revision},
+    store::{Write, filter::Filter},
 };
 
 /// How long a start waits for a slot before its saga joins the backlog.
@@ -35,7 +35,7 @@ struct StartRequest<'a> {
     definition: &'a Definition,
     id: SagaId,
     business_key: &'a str,
-    input: Bytes,
+    input: FirstState,
 }
 
 impl<'a> StartRequest<'a> {
@@ -49,8 +49,10 @@ impl<'a> StartRequest<'a> {
         let limits = node.settings.limits;
         Error::check_text("business key", business_key, limits.key_bytes)?;
         let (input, loaded) =
-            S::State::CODEC.store(input, STATE_SIZE_HINT).map_err(Error::BadState)?;
+            state::store::<S::State>(input, STATE_SIZE_HINT).map_err(Error::BadState)?;
         Error::check_size("state", input.len(), limits.state_bytes)?;
+        let indexed = definition.state.index(&input, Some(&loaded)).map_err(Error::BadIndex)?;
+        let input = FirstState { state: input, indexed };
         let id = match definition.options.id {
             Some(format) => format(business_key).parse().map_err(Error::InvalidId)?,
             None => SagaId::generate(),
@@ -58,16 +60,17 @@ impl<'a> StartRequest<'a> {
         Ok((Self { node, definition, id, business_key, input }, loaded))
     }
 
-    /// Waits a while for room to run the saga here. Without a permit it is stored for any node.
+    /// Waits a while for a slot. Without one the saga is queued, and without a permit it is left for any node.
     async fn admit(&self) -> Option<RunPermit> {
         let admission = &self.node.admission;
         if !self.definition.runs || self.node.tasks.draining.is_set() {
             return None;
         }
-        let memory = admission.running_bytes.try_reserve(self.input.len())?;
-        let slot = match admission.try_slot() {
-            Some(free) => free,
-            None => timeout(BACK_PRESSURE, admission.slot()).await.ok()?,
+        let memory = admission.running_bytes.try_reserve(self.input.state.len())?;
+        let slots = &admission.room(&self.definition.graph.name).slots;
+        let slot = match slots.try_take() {
+            Some(free) => Some(free),
+            None => Box::pin(timeout(BACK_PRESSURE, slots.take())).await.ok(),
         };
         Some(RunPermit::new(admission.active.insert(&self.id)?, slot, memory))
     }
@@ -77,31 +80,42 @@ impl<'a> StartRequest<'a> {
         let now = node.clock.now();
         let mut start = self.definition.start(self.business_key.into(), now);
         start.traceparent = trace::begin(&self.definition.graph, &self.id);
-        let owner = node.lease.current().zip(permit);
+        let mut owner = node.lease.current().zip(permit);
         let custody =
-            |saga: &_| owner.as_ref().map(|(me, permit)| node.custody(*me, permit, saga, 0));
+            |saga: &_| owner.as_mut().map(|(me, permit)| node.custody(*me, permit, saga, 0));
         let graphs = &node.catalog.graphs;
-        let (journal, append) =
-            Journal::begin(self.id.clone(), start, self.input.clone(), now, graphs, custody)?;
-        let write = Write { appends: vec![append], ..Write::default() };
+        let mut write = Write::default();
+        let journal = Journal::begin(
+            self.id.clone(),
+            start,
+            self.input.clone(),
+            &mut write,
+            now,
+            graphs,
+            custody,
+        )?;
         let permit = owner.map(|(_, permit)| permit);
         Ok(PendingWrite { permit, ..PendingWrite::new(Arc::new(journal), write) })
     }
 }
 
-/// Compares in a way that ignores the order of maps, and fields that were added with defaults since.
+/// Compares after conversion to `S`'s state, which fills in the fields that were added since.
 fn check_same_input<S: Saga>(
     existing: &SagaId,
     stored: &Bytes,
     input: &Bytes,
 ) -> Result<(), Error> {
-    let digest = |bytes: &[u8]| Json::from_slice(bytes).map(|json| json.digest()).ok();
-    let codec = S::State::CODEC;
-    let normal = |bytes: &[u8]| digest(&codec.store(&codec.load(bytes).ok()?, bytes.len()).ok()?.0);
-    let same = |how: &dyn Fn(&[u8]) -> Option<String>| {
-        how(stored).is_some_and(|old| Some(old) == how(input))
+    let digest =
+        |bytes: &[u8]| Some((revision::split(bytes).0, revision::json_of(bytes)?.digest()));
+    let converted = |bytes: &[u8]| {
+        let (converted, _) = state::store(&state::load::<S::State>(bytes)?, bytes.len())?;
+        Ok(digest(&converted))
     };
-    if stored == input || same(&digest) || same(&normal) {
+    if stored == input
+        || digest(stored) == digest(input)
+        || converted(stored).map_err(Error::BadState)?
+            == converted(input).map_err(Error::BadState)?
+    {
         Ok(())
     } else {
         Err(Error::KeyConflict { existing: existing.clone() })
@@ -123,7 +137,7 @@ impl Engine {
         let (request, loaded) = StartRequest::new::<S>(node, business_key, &input)?;
         drop(input);
         // A large start may have to wait, and should hold its state only once meanwhile.
-        let mut loaded = (request.input.len() <= SMALL).then(move || Box::new(loaded) as _);
+        let mut loaded = (request.input.state.len() <= SMALL).then(move || Box::new(loaded) as _);
         for _ in 0..TRIES {
             let run = Run::new(node, &request.id);
             run.subscription.forget();
@@ -138,7 +152,7 @@ impl Engine {
                 .await?;
             if !stored.is_empty() {
                 metrics::count_duplicate("start");
-                return check_same_input::<S>(existing.id(), &stored, &request.input)
+                return check_same_input::<S>(existing.id(), &stored, &request.input.state)
                     .map(|()| existing);
             }
         }
@@ -159,8 +173,7 @@ impl Engine {
     }
 
     async fn find_by<S: Saga>(&self, filter: Filter) -> Result<Option<Run<S>>, Error> {
-        let rows =
-            self.node.call_store(self.node.store.list(&Query::from(&filter.saga(S::NAME)))).await?;
+        let rows = self.node.list(&filter.saga(S::NAME)).await?;
         Ok(rows.first().map(|row| Run::found(&self.node, &row.id)))
     }
 
@@ -175,8 +188,32 @@ impl Engine {
         let PendingWrite { write, .. } = request.first_write(None)?;
         let node = self.node.clone();
         let id = request.id;
-        let input = request.input;
+        let input = request.input.state;
         Ok(PreparedStart { write, node, id, input, saga: PhantomData })
+    }
+}
+
+#[cfg(feature = "testing")]
+impl Engine {
+    /// Starts a saga as another release did: on its graph, with its keys and its bytes.
+    pub(crate) async fn start_stored(
+        &self,
+        graph: crate::GraphId,
+        id: SagaId,
+        business_key: &str,
+        seed: crate::model::keys::Seed,
+        input: Bytes,
+    ) -> Result<(), Error> {
+        let node = &self.node;
+        let definition =
+            node.catalog.definition(graph).ok_or(crate::Refusal::UnknownGraph(graph))?;
+        let now = node.clock.now();
+        let mut start = definition.start(business_key.into(), now);
+        start.seed = seed;
+        let (input, mut write) = (FirstState { state: input, indexed: None }, Write::default());
+        let journal =
+            Journal::begin(id, start, input, &mut write, now, &node.catalog.graphs, |_| None)?;
+        PendingWrite::new(Arc::new(journal), write).commit(node).await.map(drop)
     }
 }
 

@@ -9,7 +9,7 @@ use futures_util::FutureExt;
 use tokio::time::{sleep, timeout};
 
 use super::{
-    claim::claim_and_run,
+    claim::claim_due,
     open_claims::{OpenClaims, PAGE},
 };
 use crate::{
@@ -75,22 +75,33 @@ pub(crate) async fn run_owned(node: Arc<Node>) {
     }
 }
 
-struct Poller {
+pub(super) struct Poller {
     node: Arc<Node>,
     outage: Arc<Outage>,
     open_claims: OpenClaims,
+    /// Whether it has checked that this node can run the declined sagas that it claims.
+    takes_declined: bool,
 }
 
 impl Poller {
     fn new(node: Arc<Node>) -> Self {
-        Self { outage: node.outages.add(), node, open_claims: OpenClaims::new() }
+        Self {
+            outage: node.outages.add(),
+            node,
+            open_claims: OpenClaims::new(),
+            takes_declined: false,
+        }
+    }
+
+    pub fn of_declined(node: Arc<Node>) -> Self {
+        Self { takes_declined: true, ..Self::new(node) }
     }
 
     async fn fetch(&self, which: impl Fn() -> Claimable) -> Vec<Claim> {
         self.fetch_up_to(self.open_claims.page_size(), which).await
     }
 
-    async fn fetch_up_to(&self, size: usize, which: impl Fn() -> Claimable) -> Vec<Claim> {
+    pub async fn fetch_up_to(&self, size: usize, which: impl Fn() -> Claimable) -> Vec<Claim> {
         let node = &self.node;
         node.retry(&self.outage, || node.store.claimable(&node.catalog.runnable, which(), size))
             .await
@@ -104,14 +115,22 @@ impl Poller {
     }
 
     /// Returns whether the next page may differ. It waits for the claims, or that would list them again.
-    async fn claim_all(&self, page: Vec<Claim>) -> bool {
+    pub async fn claim_all(&self, page: Vec<Claim>) -> bool {
         let node = &self.node;
         let progressed = Arc::new(AtomicBool::new(false));
         for claim in page {
             let Some(active) = node.admission.active.insert_candidate(&claim.id) else { continue };
             let open = self.open_claims.open().await;
             node.tasks.spawn(
-                claim_and_run(node.clone(), claim, active, open, progressed.clone()).map(drop),
+                claim_due(
+                    node.clone(),
+                    claim,
+                    self.takes_declined,
+                    active,
+                    open,
+                    progressed.clone(),
+                )
+                .map(drop),
             );
         }
         self.open_claims.settled().await;

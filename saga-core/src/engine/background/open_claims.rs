@@ -19,7 +19,8 @@ pub(super) struct OpenClaims {
     set_aside: Arc<()>,
 }
 
-/// One claim, until it is committed or given up.
+/// One claim, until it is committed or given up. No poller waits for the default one.
+#[derive(Default)]
 pub(super) struct OpenClaim {
     awaited: Option<OwnedSemaphorePermit>,
     counter: std::sync::Weak<()>,

@@ -7,7 +7,7 @@ use tokio::time::sleep;
 use crate::{
     engine::{error::Error, node::Node, telemetry::metrics},
     model::status::Status,
-    store::{CountScope, Query, Row, filter::Filter},
+    store::{CountScope, Row, filter::Filter},
 };
 
 /// The most sagas that one measurement reads.
@@ -30,8 +30,7 @@ pub(crate) async fn measure(node: &Node) -> Result<RunningAge, Error> {
     let oldest_twentieth = (active / 20 + 1).min(MAX_READ) as usize;
     let mut filter = Filter::default().status(Status::Running).status(Status::Compensating);
     filter.oldest_first = true;
-    let oldest =
-        node.call_store(node.store.list(&Query::from(&filter.limit(oldest_twentieth)))).await?;
+    let oldest = node.list(&filter.limit(oldest_twentieth)).await?;
     let age = |row: Option<&Row>| {
         row.map_or(Duration::ZERO, |row| node.clock.now().since(row.identity.created_at))
     };

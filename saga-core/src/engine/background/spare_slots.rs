@@ -19,10 +19,7 @@ pub(crate) async fn run(node: Arc<Node>) {
             node.admission.add_slots(wanted - spare);
             spare = wanted;
         }
-        while spare > wanted
-            && let Ok(slot) = timeout(interval, node.admission.slot()).await
-        {
-            slot.forget();
+        while spare > wanted && timeout(interval, node.admission.remove_slot()).await.is_ok() {
             spare -= 1;
         }
     }

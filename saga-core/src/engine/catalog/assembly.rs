@@ -1,6 +1,10 @@
 //! Turns what the builder was given into definitions, and refuses contradictions.
 
-use std::{any::TypeId, collections::HashMap, sync::Arc};
+use std::{
+    any::TypeId,
+    collections::{BTreeMap, HashMap},
+    sync::Arc,
+};
 
 use super::definition::{Definition, ReadyStep};
 use crate::{
@@ -30,9 +34,9 @@ pub(super) fn assemble(
     listeners: &[RegisteredListener],
     start_on: &HashMap<&'static str, u32>,
     settings: &Settings,
-) -> Result<Vec<Definition>, Error> {
+) -> Result<(Vec<Definition>, Vec<Arc<Service>>), Error> {
     let mut assembly =
-        Assembly { definitions: Vec::new(), services: HashMap::new(), listeners, settings };
+        Assembly { definitions: Vec::new(), services: BTreeMap::new(), listeners, settings };
     for (index, blueprint) in blueprints.iter().enumerate() {
         let Graph { name, version, .. } = &blueprint.graph;
         let same = |other: &Blueprint| (&other.graph.name, &other.graph.version) == (name, version);
@@ -44,7 +48,19 @@ pub(super) fn assemble(
         assembly.add(blueprint)?;
     }
     assembly.check_references(start_on)?;
-    Ok(assembly.definitions)
+    share_signals(&mut assembly.definitions);
+    Ok((assembly.definitions, assembly.services.into_values().collect()))
+}
+
+/// A signal that one version declares also reaches the sagas of others with the same state type.
+fn share_signals(definitions: &mut [Definition]) {
+    let declared =
+        definitions.iter().map(|it| (it.graph.name.clone(), it.state.id, it.signals.clone()));
+    for (name, state, signals) in Vec::from_iter(declared) {
+        let versions =
+            definitions.iter_mut().filter(|it| (&it.graph.name, it.state.id) == (&name, state));
+        versions.for_each(|version| version.signals.extend(&signals));
+    }
 }
 
 fn misconfigured<T>(saga: &str, version: u32, problem: &str) -> Result<T, Error> {
@@ -53,14 +69,14 @@ fn misconfigured<T>(saga: &str, version: u32, problem: &str) -> Result<T, Error>
 
 struct Assembly<'a> {
     definitions: Vec<Definition>,
-    services: HashMap<&'static str, Arc<Service>>,
+    services: BTreeMap<&'static str, Arc<Service>>,
     listeners: &'a [RegisteredListener],
     settings: &'a Settings,
 }
 
 impl Assembly<'_> {
     fn add(&mut self, blueprint: Blueprint) -> Result<GraphId, Error> {
-        let Blueprint { graph, state, options, runs, steps, children } = blueprint;
+        let Blueprint { graph, state, options, signals, runs, steps, children } = blueprint;
         let id = graph.id();
         let named = |child: Blueprint| Ok((child.graph.name.clone(), self.add(child)?));
         let children = children.into_iter().map(named).collect::<Result<_, Error>>()?;
@@ -70,7 +86,7 @@ impl Assembly<'_> {
         // Two parents, or two versions of one, may hold the same child.
         if let Some(index) = self.definitions.iter().position(same_version) {
             let known = &self.definitions[index];
-            if (known.id, known.state) != (id, state) {
+            if (known.id, known.state.id) != (id, state.id) {
                 return misconfigured(&graph.name, graph.version, "names two different sagas");
             } else if known.runs || !runs {
                 return Ok(id);
@@ -78,7 +94,7 @@ impl Assembly<'_> {
             self.definitions.remove(index);
         }
         let steps = steps.into_iter().map(|step| self.ready(step, &graph, &options)).collect();
-        let fits = |one: &&RegisteredListener| one.saga == graph.name && one.state == state;
+        let fits = |one: &&RegisteredListener| one.saga == graph.name && one.state == state.id;
         let listener =
             self.listeners.iter().filter(fits).max_by_key(|one| one.version == graph.version);
         if listener.is_none() && runs && self.listeners.iter().any(|one| one.saga == graph.name) {
@@ -89,8 +105,18 @@ impl Assembly<'_> {
         let listener = listener.map(|one| one.listener.clone());
         let meters = SagaMeters::new(&graph);
         let graph = Arc::new(graph);
-        let definition =
-            Definition { id, graph, state, options, runs, steps, children, listener, meters };
+        let definition = Definition {
+            id,
+            graph,
+            state,
+            options,
+            signals,
+            runs,
+            steps,
+            children,
+            listener,
+            meters,
+        };
         self.definitions.push(definition);
         Ok(id)
     }
@@ -99,20 +125,15 @@ impl Assembly<'_> {
         let settings = self.settings;
         let policy = bound.policy.or(options.policy);
         let service = bound.service.map(|name| {
-            let limit = settings.service_limits.get(name).copied();
-            let new = || {
-                Service::new(
-                    limit.unwrap_or(settings.concurrency.div_ceil(2)),
-                    settings.concurrency,
-                )
-            };
+            let own = settings.services.get(name).copied().unwrap_or_default();
+            let new = || Service::new(name, own, settings.concurrency.div_ceil(2));
             self.services.entry(name).or_insert_with(|| Arc::new(new())).clone()
         });
         ReadyStep {
             retry: policy.or(settings.policy).retry.unwrap_or_default(),
             timeout: settings.timeout_under(policy),
             service,
-            meters: StepMeters::new(graph, bound.name),
+            meters: StepMeters::new(graph, bound.placement.name),
             bound,
         }
     }
@@ -136,14 +157,12 @@ impl Assembly<'_> {
                 );
             }
         }
-        match self
-            .settings
-            .service_limits
-            .keys()
-            .find(|name| !self.services.contains_key(name.as_str()))
+        match self.settings.services.keys().find(|name| !self.services.contains_key(name.as_str()))
         {
             Some(name) => Err(Error::Misconfigured(format!(
-                "`service_limit` names `{name}`, which no executor has as its `service`"
+                "a `service_limit`, `service_rate` or `service_breaker` names `{name}`, which no \
+                executor has as its `service`; there are: [{}]",
+                Vec::from_iter(self.services.keys().copied()).join(", ")
             ))),
             None => Ok(()),
         }

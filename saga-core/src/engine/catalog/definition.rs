@@ -1,13 +1,17 @@
 //! One registered version of a saga, with its executors and their settings.
 
-use std::{any::TypeId, collections::HashMap, sync::Arc, time::Duration};
+use std::{collections::HashMap, sync::Arc, time::Duration};
 
 use crate::{
-    definition::{binding::BoundStep, listener::AnyListener, saga::SagaOptions},
+    definition::{
+        binding::BoundStep, listener::AnyListener, saga::SagaOptions, signal::SignalType,
+        state::StateType,
+    },
     engine::{
         admission::Service,
         telemetry::metrics::{SagaMeters, StepMeters},
     },
+    machine::instance::{Task, Visit},
     model::{
         Name, entry::Start, graph::Graph, ids::GraphId, keys::Seed, retry::RetryPolicy,
         time::Timestamp,
@@ -18,8 +22,9 @@ use crate::{
 pub(crate) struct Definition {
     pub id: GraphId,
     pub graph: Arc<Graph>,
-    pub state: TypeId,
+    pub state: StateType,
     pub options: SagaOptions,
+    pub signals: Vec<SignalType>,
     /// Whether this node has its executors, and may run them.
     pub runs: bool,
     pub(super) steps: Vec<ReadyStep>,
@@ -50,7 +55,19 @@ impl Definition {
         }
     }
 
+    /// Whether the application gave its executors, and did not only declare it.
+    pub fn is_own(&self) -> bool {
+        !self.steps.is_empty()
+    }
+
+    /// Whether the time-out of this visit's pause gives the state from before the step.
+    pub fn rewinds(&self, visit: &Visit) -> bool {
+        visit.task == Task::Process
+            && visit.paused_itself()
+            && self.step(&visit.step).is_some_and(|step| step.bound.rewinds)
+    }
+
     pub fn step(&self, name: &str) -> Option<&ReadyStep> {
-        self.steps.iter().find(|step| step.bound.name == name)
+        self.steps.iter().find(|step| step.bound.placement.name == name)
     }
 }

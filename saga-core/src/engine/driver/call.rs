@@ -7,7 +7,6 @@ use futures_util::{
     future::{BoxFuture, poll_immediate},
 };
 use tokio::{
-    sync::OwnedSemaphorePermit,
     task::{JoinHandle, spawn_blocking},
     time::timeout_at,
 };
@@ -18,6 +17,7 @@ use crate::{
         attempt::{Attempt, Outcome, Runner},
         error::Fault,
     },
+    engine::admission::ServicePermit,
     model::failure::Cause,
 };
 
@@ -29,7 +29,7 @@ pub(super) fn call(
     runner: &Runner,
     attempt: Attempt,
     span: Span,
-    service_permit: Option<OwnedSemaphorePermit>,
+    service_permit: Option<ServicePermit>,
 ) -> BoxFuture<'static, CallResult> {
     let deadline = attempt.context.times_out_at;
     let timed_out =

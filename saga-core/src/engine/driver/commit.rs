@@ -1,20 +1,21 @@
 //! Committing a driver's entry, and what it does when the store will not take it.
 
-use std::{sync::Arc, time::Duration};
+use std::{pin::pin, sync::Arc, time::Duration};
 
-use bytes::Bytes;
 use tokio::time::sleep;
 
 use super::{
+    correlation::free_correlations,
     fork::AdmittedBranch,
     lost_commits::Known,
+    signal::rejection,
     state::{Driver, Lost, POSTPONEMENT},
 };
 use crate::{
     engine::{
         admission::SMALL,
         error::Error,
-        journal::{Draft, Journal},
+        journal::{Draft, FirstState, Journal},
         node::Node,
     },
     model::{
@@ -33,8 +34,7 @@ const SLOW: Duration = Duration::from_secs(1);
 #[derive(Default)]
 pub(super) struct Attachments {
     pub messages: Vec<Message>,
-    /// The first state of each branch.
-    pub branches: Vec<Bytes>,
+    pub branches: Vec<FirstState>,
 }
 
 impl Driver<'_> {
@@ -55,18 +55,20 @@ impl Driver<'_> {
             let me = node.lease.acquire(None).await;
             let mut locked = Some(append_lock.lock().await);
             let known = Known::of(&self.journal);
-            let outcome = match self.prepare_write(draft.clone(), &attachments, me) {
+            let mut outcome = match self.prepare_write(draft.clone(), &attachments, me) {
                 Err(error) => CommitOutcome::Rejected(error.to_string()),
                 Ok((write, mut branches)) => {
                     let write = Arc::new(write);
                     let outcome = if attachments.branches.is_empty() && write.size() <= SMALL {
-                        node.commit(&self.journal, &write).await?
+                        self.permit.during(pin!(node.commit(&self.journal, &write))).await?
                     } else {
                         let on_slow = || {
                             locked = None;
                             branches.iter_mut().for_each(AdmittedBranch::release_slot);
                         };
-                        Box::pin(commit_large(node, &self.journal, &write, on_slow)).await?
+                        let mut commit =
+                            Box::pin(commit_large(node, &self.journal, &write, on_slow));
+                        self.permit.during(commit.as_mut()).await?
                     };
                     if outcome == CommitOutcome::Committed {
                         self.committed.keep(write);
@@ -79,10 +81,40 @@ impl Driver<'_> {
             };
             let was_restored = Box::pin(self.reload_after(known)).await?;
             drop(locked);
+            // While this node's claim was on its way, another may have run steps and let go again.
+            self.first_own_entry = self.journal.instance.head + 1;
             self.check_kept(owner)?;
             // The reason to stop may have been a state that was missing only until now.
             if was_restored && matches!(draft.change, Change::Stopped { .. }) {
                 return Ok(());
+            }
+            // The lock may have been taken, or the step may not be due any more.
+            if matches!(draft.change, Change::LockRequested { .. }) {
+                if outcome != CommitOutcome::Conflict {
+                    sleep(POSTPONEMENT).await;
+                }
+                return Ok(());
+            }
+            let is_answer =
+                matches!(draft.change, Change::SignalAnswered { .. } | Change::SpareState);
+            // What another writer has added may change a signal's answer.
+            if is_answer
+                && (outcome == CommitOutcome::Conflict
+                    || self.journal.instance.due_signal().is_none())
+            {
+                return Ok(());
+            }
+            if outcome == CommitOutcome::Conflict && !draft.labels.correlated.is_empty() {
+                match Box::pin(free_correlations(
+                    node,
+                    &self.journal.instance,
+                    &draft.labels.correlated,
+                ))
+                .await
+                {
+                    Ok(taken) => outcome = taken.map_or(outcome, CommitOutcome::Rejected),
+                    Err(_) => sleep(POSTPONEMENT).await,
+                }
             }
             if let CommitOutcome::Rejected(reason) = outcome {
                 tracing::error!(reason, "a saga's entry was rejected");
@@ -106,7 +138,7 @@ impl Driver<'_> {
         let journal = Arc::make_mut(&mut self.journal);
         let next_fork = journal.instance.forks.len();
         let mut write = journal.append(draft, node.clock.now(), &node.catalog.graphs, |saga| {
-            Some(node.custody(me, &self.permit, saga, delivered))
+            Some(node.custody(me, &mut self.permit, saga, delivered))
         })?;
         write.messages.clone_from(&attachments.messages);
         let admitted = self.add_branches(next_fork, &attachments.branches, me, &mut write)?;
@@ -151,8 +183,11 @@ fn instead_of(rejected: Change, reason: &str) -> Change {
         Change::Failed { failure, .. } if failure.cause() != Cause::Unstorable => {
             (failure.step().into(), Cause::Manual)
         }
+        Change::SignalAnswered { rejected: None, .. } | Change::SpareState => {
+            return rejection(format!("its result could not be stored: {reason}"));
+        }
         _ => return rejected,
     };
     let failure = Failure::new(&step, cause, format!("its result could not be stored: {reason}"));
-    Change::Failed { failure, retry_at: None, hints: Default::default() }
+    Change::Failed { failure, retry_at: None, hints: Default::default(), excused: false }
 }

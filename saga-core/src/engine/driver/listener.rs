@@ -2,25 +2,22 @@
 
 use tokio::time::sleep;
 
-use super::state::{Driver, Lost, POSTPONEMENT};
+use super::state::{Driver, Lost};
 use crate::model::{entry::Change, ids::NodeId};
 
 impl Driver<'_> {
-    /// With an `error`, the listener failed. Without, this node has no room to wait for it.
+    /// The listener has failed.
     pub(super) async fn delay_listener(
         &mut self,
         delivered: u32,
-        error: Option<String>,
+        error: String,
     ) -> Result<(), Lost> {
         self.listener = None;
         let notices = &self.journal.instance.notices;
         let failures = if delivered == notices.delivered() { notices.failures + 1 } else { 1 };
-        let delay = match &error {
-            Some(_) => self.node.settings.listener_retry.delay_after(failures),
-            None => Some(POSTPONEMENT),
-        };
+        let delay = self.node.settings.listener_retry.delay_after(failures);
         let until = delay.map(|delay| self.node.clock.now() + delay);
-        self.commit(Change::ListenerDelayed { delivered, error, until }).await
+        self.commit(Change::ListenerDelayed { delivered, error: Some(error), until }).await
     }
 
     /// Waits for the listener to catch up. The saga must still wake for callbacks and timers.
@@ -31,28 +28,37 @@ impl Driver<'_> {
             Some(listener) if listener.delivered() < saga.notices.issued() => listener,
             _ => return self.commit(Change::Custody).await,
         };
-        if self.listener_slot.is_none() {
-            self.listener_slot = node.admission.try_listener_slot();
-            if self.listener_slot.is_none() {
-                return self.delay_listener(listener.delivered(), None).await;
-            }
+        let room = node.admission.room(&saga.graph.name);
+        let permit = &mut self.permit;
+        permit.listener_slot =
+            permit.listener_slot.take().or_else(|| room.listener_slots.try_take());
+        if permit.listener_slot.is_none() {
+            let delivered = listener.delivered();
+            self.listener = None;
+            return self.commit(Change::ListenerQueued { delivered }).await;
         }
-        self.permit.slot = None;
+        permit.slot = None;
         self.quarantine = None;
-        let due = if node.tasks.draining.is_set() { None } else { saga.steps_due() };
-        let slot_when_due = async {
-            sleep(node.clock.until(due?)).await;
-            Some(node.admission.slot().await)
+        let may_work = !node.tasks.draining.is_set();
+        let due = saga.steps_due().filter(|_| may_work);
+        // Only a saga that no node has is in the stored queue.
+        let turn = async {
+            let service = match node.catalog.service_at(saga) {
+                Some(service) => Some(service.enter().await),
+                None => None,
+            };
+            (service, room.slots.take().await)
         };
         // Another node may append to a saga that has not ended, or to a branch that has.
         let may_change = !saga.status().is_finished() || saga.start.parent.is_some();
         tokio::select! {
             biased;
             () = listener.caught_up() => return Ok(()),
-            Some(slot) = slot_when_due => {
+            (service, slot) = turn, if may_work && saga.queued.is_some() => {
+                self.permit.service = service;
                 self.permit.slot = Some(slot);
-                self.listener_slot = None;
             }
+            () = sleep(node.clock.until(due.unwrap_or(saga.updated_at))), if due.is_some() => {}
             _ = node.lease.acquire(Some(owner)) => {}
             () = self.permit.active.saga.appended.notified() => return self.refresh(owner).await,
             () = sleep(node.settings.poll), if may_change => return self.refresh(owner).await,

@@ -20,7 +20,12 @@ use crate::{
     },
     engine::{journal::Journal, node::Node},
     machine::instance::Instance,
-    model::{failure::clip, ids::NodeId, notice::IssuedNotice},
+    model::{
+        Seq,
+        failure::clip,
+        ids::{GraphId, NodeId},
+        notice::IssuedNotice,
+    },
 };
 
 /// A listener that lags by more notices than this reads their states from the store.
@@ -28,11 +33,25 @@ const MAX_QUEUED_STATES: u32 = 32;
 
 pub(super) struct ListenerTask {
     /// Boxed, because a channel makes room for 32 at a time.
-    queue: mpsc::UnboundedSender<Box<(RawNotice, Option<Bytes>)>>,
+    queue: mpsc::UnboundedSender<Box<Queued>>,
     /// The sequence number of the last notice in the queue.
     fed: u32,
     shared: Arc<Shared>,
     _task: AbortOnDropHandle<()>,
+}
+
+struct Queued {
+    notice: RawNotice,
+    state: Option<Bytes>,
+    /// The saga's graph, if another build may have written the state or the event.
+    check_as: Option<GraphId>,
+}
+
+#[derive(Clone)]
+pub(super) enum Undelivered {
+    Failed(String),
+    /// The listener was not called, since it would not see all of the notice.
+    Unreadable(String),
 }
 
 struct Shared {
@@ -43,7 +62,7 @@ struct Shared {
 struct Progress {
     owner: NodeId,
     delivered: u32,
-    error: Option<String>,
+    error: Option<Undelivered>,
 }
 
 pub(crate) fn raw_notice(saga: &Instance, issued: &IssuedNotice) -> RawNotice {
@@ -65,11 +84,11 @@ impl ListenerTask {
         let shared = Arc::new(Shared { progress, caught_up: Notify::new() });
         let task_shared = shared.clone();
         let work = async move {
-            while let Some((notice, state)) = notices.recv().await.map(|boxed: Box<_>| *boxed) {
-                match deliver(&node, &*listener, &task_shared, notice, state).await {
+            while let Some(queued) = notices.recv().await.map(|boxed: Box<_>| *boxed) {
+                match deliver(&node, &*listener, &task_shared, queued).await {
                     Ok(()) => task_shared.progress.lock().delivered += 1,
                     Err(error) => {
-                        task_shared.progress.lock().error = Some(clip(error));
+                        task_shared.progress.lock().error = Some(error);
                         break;
                     }
                 }
@@ -84,15 +103,20 @@ impl ListenerTask {
     }
 
     /// Queues the committed notices that it has not had.
-    pub fn feed(&mut self, journal: &Journal, owner: NodeId) {
+    pub fn feed(&mut self, journal: &Journal, owner: NodeId, first_own_entry: Seq) {
         self.shared.progress.lock().owner = owner;
         let saga = &journal.instance;
         let delivered = self.delivered();
         for issued in saga.notices.after(self.fed) {
             let is_near = issued.sequence - delivered <= MAX_QUEUED_STATES;
             let state = is_near.then(|| journal.states.get(issued.state)).flatten();
+            let check_as = (issued.state < first_own_entry).then_some(saga.graph_id);
             // This fails once the listener has. The driver then starts again from `delivered`.
-            let _ = self.queue.send(Box::new((raw_notice(saga, issued), state)));
+            let _ = self.queue.send(Box::new(Queued {
+                notice: raw_notice(saga, issued),
+                state,
+                check_as,
+            }));
         }
         self.fed = saga.notices.issued();
     }
@@ -102,7 +126,7 @@ impl ListenerTask {
     }
 
     /// If the listener failed, how far it had come, and its error.
-    pub fn failure(&self) -> Option<(u32, String)> {
+    pub fn failure(&self) -> Option<(u32, Undelivered)> {
         let progress = self.shared.progress.lock();
         Some((progress.delivered, progress.error.clone()?))
     }
@@ -117,16 +141,19 @@ async fn deliver(
     node: &Node,
     listener: &dyn AnyListener,
     shared: &Shared,
-    notice: RawNotice,
-    state: Option<Bytes>,
-) -> Result<(), String> {
+    Queued { notice, state, check_as }: Queued,
+) -> Result<(), Undelivered> {
+    let failed = |error| Undelivered::Failed(clip(error));
     let state = match state {
         Some(state) => state,
         None => {
             let read = node.journals.stored_state(notice.saga_id.clone(), notice.issued.state);
-            read.await.map_err(|error| error.to_string())?
+            read.await.map_err(|error| failed(error.to_string()))?
         }
     };
+    if let Some(definition) = check_as.and_then(|graph| node.catalog.definition(graph)) {
+        definition.check_notice(&notice.issued, &state).map_err(Undelivered::Unreadable)?;
+    }
     // Without the lease, another node may be delivering later notices, which this one must not follow.
     while node.lease.current() != Some(shared.progress.lock().owner) {
         sleep(Duration::from_millis(50)).await;
@@ -137,4 +164,5 @@ async fn deliver(
         Ok(Err(panic)) => Err(panic_message(&*panic).to_owned()),
         Err(_) => Err("the listener ran past its time-out".to_owned()),
     }
+    .map_err(failed)
 }

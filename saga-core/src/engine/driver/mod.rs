@@ -4,14 +4,23 @@
 
 mod attempt;
 mod call;
+mod cancellation;
 mod commit;
+mod correlation;
 mod fork;
 mod inputs;
 mod listener;
 mod listener_task;
+mod locks;
 mod lost_commits;
 mod result;
 mod run;
+mod signal;
 mod state;
 
-pub(super) use self::{listener_task::raw_notice, state::Driver};
+pub(super) use self::{
+    inputs::Inputs,
+    listener_task::raw_notice,
+    signal::{SignalInputs, outright_rejection},
+    state::Driver,
+};

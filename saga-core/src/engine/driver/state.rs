@@ -2,7 +2,7 @@
 
 use std::{any::Any, sync::Arc, time::Duration};
 
-use tokio::{sync::OwnedSemaphorePermit, task::JoinHandle};
+use tokio::task::JoinHandle;
 
 use super::{listener_task::ListenerTask, lost_commits::CommittedWrites};
 use crate::{
@@ -17,7 +17,7 @@ use crate::{
     model::{Seq, ids::NodeId},
 };
 
-/// How long a saga is put off when this node has no room for it, or the store rejects its entry.
+/// How long a saga is put off when the store rejects its entry.
 pub(super) const POSTPONEMENT: Duration = Duration::from_secs(1);
 
 /// This node no longer has the saga.
@@ -42,13 +42,13 @@ pub(crate) struct Driver<'a> {
     pub(super) was_cut_back: bool,
     /// The state of this entry, already deserialized.
     pub typed_state: Option<(Seq, Box<dyn Any + Send>)>,
+    /// From this entry on, states and events are this build's own, and need no check.
+    pub first_own_entry: Seq,
     /// Held until the next attempt has a result.
     pub quarantine: Option<Quarantine>,
     /// The thread of a blocking attempt that timed out, and has not returned.
     pub(super) overrun_thread: Option<JoinHandle<Outcome>>,
     pub(super) listener: Option<ListenerTask>,
-    /// Held in place of a slot while the saga only waits for its listener.
-    pub(super) listener_slot: Option<OwnedSemaphorePermit>,
 }
 
 impl<'a> Driver<'a> {
@@ -60,6 +60,7 @@ impl<'a> Driver<'a> {
             node,
             definition,
             permit,
+            first_own_entry: journal.instance.head + 1,
             journal,
             committed: CommittedWrites::default(),
             was_cut_back: false,
@@ -67,7 +68,6 @@ impl<'a> Driver<'a> {
             quarantine: None,
             overrun_thread: None,
             listener: None,
-            listener_slot: None,
         })
     }
 
@@ -88,7 +88,7 @@ impl<'a> Driver<'a> {
                 Some(ListenerTask::spawn(self.node.clone(), listener.clone(), saga, owner));
         }
         if let Some(task) = &mut self.listener {
-            task.feed(&self.journal, owner);
+            task.feed(&self.journal, owner, self.first_own_entry);
         }
     }
 }

@@ -3,7 +3,7 @@
 use std::{sync::Arc, time::Duration};
 
 use bytes::Bytes;
-use futures_util::future::BoxFuture;
+use futures_util::future::{BoxFuture, try_join_all};
 use parking_lot::RwLock;
 
 use super::{
@@ -11,7 +11,7 @@ use super::{
     codec::{corrupt, graph_ids, parse},
     loaded::{Head, Journal},
     recent::RecentJournals,
-    requests::{PurgedBefore, Request},
+    requests::{FirstPlace, PurgedBefore, Request},
     salvage::{Unmarked, salvage},
     sender::Sender,
 };
@@ -23,13 +23,13 @@ use crate::{
     },
     machine::{Graphs, instance::Instance},
     model::{
-        Seq,
+        Name, Seq,
         ids::{GraphId, SagaId},
         patch::Patch,
         rules::Rules,
         time::Timestamp,
     },
-    store::{CommitOutcome, ReadFrom, Record, Store, StoreError, Write},
+    store::{CommitOutcome, Place, ReadFrom, Record, Store, StoreError, Write},
 };
 
 pub(crate) struct Journals {
@@ -40,6 +40,7 @@ pub(crate) struct Journals {
     records: Batcher<(SagaId, ReadFrom)>,
     states: Batcher<(SagaId, Seq)>,
     purges: Batcher<PurgedBefore>,
+    first_places: Batcher<FirstPlace>,
     /// This node's own graphs, and the stored ones that it has read.
     graphs: RwLock<Arc<Graphs>>,
     recent: RecentJournals,
@@ -84,6 +85,7 @@ impl Journals {
             records: parts.batcher(1),
             states: parts.batcher(1),
             purges: parts.batcher(1),
+            first_places: parts.batcher(1),
             stuck: parts.stuck,
             graphs: RwLock::new(Arc::new(graphs)),
             recent: RecentJournals::default(),
@@ -112,6 +114,12 @@ impl Journals {
 
     pub async fn purged_before(&self) -> Result<Timestamp, Error> {
         self.purges.send(PurgedBefore).await
+    }
+
+    /// Who holds each of these locks or, failing that, has waited for it longest.
+    pub async fn first_places(&self, queues: &[Name]) -> Result<Vec<Option<Place>>, Error> {
+        let ask = |queue: &Name| self.first_places.send(FirstPlace(queue.clone()));
+        try_join_all(Vec::from_iter(queues.iter().map(ask))).await
     }
 
     pub async fn commit(&self, write: Arc<Write>) -> Result<CommitOutcome, Error> {

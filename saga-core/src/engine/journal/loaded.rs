@@ -11,15 +11,16 @@ use crate::{
         refusal::Refusal,
     },
     model::{
-        Seq,
-        entry::{Change, Custody, Entry, Start},
+        Name, Seq,
+        entry::{Change, Custody, Declined, Entry, Start},
         ids::SagaId,
         json,
+        label::Labels,
         rules::Rules,
         status::Status,
         time::Timestamp,
     },
-    store::{Append, Identity, Projection, Record, Write},
+    store::{Append, Identity, Label, Need, Projection, Record, Write},
 };
 
 #[derive(Clone)]
@@ -55,38 +56,73 @@ impl Head {
 pub(crate) struct Draft {
     pub change: Change,
     pub state: Option<Bytes>,
+    pub labels: Labels,
 }
 
 impl From<Change> for Draft {
     fn from(change: Change) -> Self {
-        Self { change, state: None }
+        Self { change, state: None, labels: Labels::default() }
     }
 }
 
+/// A new saga's state, and the terms of its indexed values.
+#[derive(Clone)]
+pub(crate) struct FirstState {
+    pub state: Bytes,
+    pub indexed: Option<Vec<Name>>,
+}
+
 impl Journal {
-    /// A new saga, and the append that creates it.
+    /// A new saga. What creates it is added to `write`.
     pub fn begin(
         id: SagaId,
         start: Start,
-        state: Bytes,
+        FirstState { state, indexed }: FirstState,
+        write: &mut Write,
         at: Timestamp,
         graphs: &Graphs,
         custody: impl FnOnce(&Instance) -> Option<Custody>,
-    ) -> Result<(Self, Append), Refusal> {
+    ) -> Result<Self, Refusal> {
         let root = start.parent.as_ref().map(|parent| parent.root.clone());
         let business_key =
             if root.is_some() { id.as_str().into() } else { start.business_key.clone() };
         let change = Change::Started(Box::new(start));
         let mut journal = Self::of(Instance::begin(id, &change, at, Rules::CURRENT, graphs)?);
+        let mut labels = Labels { indexed, ..Labels::default() };
+        journal.relabel(&mut labels, write);
         let mut append = journal.finish(
-            Draft { change, state: Some(state) },
+            Draft { change, state: Some(state), labels },
             Some(Rules::CURRENT),
             None,
             custody,
         )?;
         let name = journal.instance.graph.name.as_str().into();
         append.identity = Some(Identity { name, business_key, root, created_at: at });
-        Ok((journal, append))
+        write.appends.push(append);
+        write.places.extend(journal.instance.places());
+        Ok(journal)
+    }
+
+    /// Applies `labels`, and leaves in them and adds to `write` only what changes.
+    fn relabel(&mut self, labels: &mut Labels, write: &mut Write) {
+        let saga = &mut self.instance;
+        labels.indexed.take_if(|terms| *terms == saga.indexed);
+        if *labels == Labels::default() {
+            return;
+        }
+        let label = |is_exclusive| {
+            let saga_id = &saga.id;
+            move |term: &Name| Label { term: term.clone(), saga_id: saga_id.clone(), is_exclusive }
+        };
+        if let Some(terms) = &labels.indexed {
+            let added = terms.iter().filter(|term| saga.indexed.binary_search(term).is_err());
+            let removed = saga.indexed.iter().filter(|term| terms.binary_search(term).is_err());
+            write.labels.extend(added.map(label(false)));
+            write.old_labels.extend(removed.map(label(false)));
+        }
+        let claimed = labels.correlated.iter().filter(|term| saga.correlated_token(term).is_none());
+        write.labels.extend(claimed.map(label(true)));
+        saga.apply_labels(labels);
     }
 
     fn of(instance: Instance) -> Self {
@@ -108,19 +144,23 @@ impl Journal {
     /// If the write is not committed, or this fails, the journal must be dropped and read again.
     pub fn append(
         &mut self,
-        draft: Draft,
+        mut draft: Draft,
         now: Timestamp,
         graphs: &Graphs,
         custody: impl FnOnce(&Instance) -> Option<Custody>,
     ) -> Result<Write, Refusal> {
         let before = self.projection();
+        let old_places = self.instance.places();
         let at = now.max(self.instance.updated_at);
         let new_rules = self.instance.adopt_rules(Rules::CURRENT);
+        let mut write = Write::default();
+        self.relabel(&mut draft.labels, &mut write);
         self.instance.apply(&draft.change, at, draft.state.is_some(), graphs)?;
         let append = self.finish(draft, new_rules, Some(before), custody)?;
+        write.move_places(old_places, self.instance.places());
         let outgoing = self.instance.outgoing.drain(..);
         let branch_messages = outgoing.map(|(to, message)| (to, json::encode(&message))).collect();
-        Ok(Write { appends: vec![append], branch_messages, ..Write::default() })
+        Ok(Write { appends: vec![append], branch_messages, ..write })
     }
 
     fn finish(
@@ -130,11 +170,19 @@ impl Journal {
         before: Option<Projection>,
         custody: impl FnOnce(&Instance) -> Option<Custody>,
     ) -> Result<Append, Refusal> {
-        let Draft { change, state } = draft;
+        let Draft { change, state, labels } = draft;
+        let labels = (labels != Labels::default()).then(|| Box::new(labels));
         let custody = custody(&self.instance);
-        self.instance.apply_custody(custody)?;
-        let entry =
-            Entry { at: self.instance.updated_at, change, state: state.is_some(), custody, rules };
+        self.instance.apply_custody(custody.as_ref())?;
+        let has_owner = custody.as_ref().is_some_and(|custody| custody.owner.is_some());
+        let entry = Entry {
+            at: self.instance.updated_at,
+            change,
+            state: state.is_some(),
+            custody,
+            rules,
+            labels,
+        };
         let seq = self.instance.head;
         let predecessor = (seq > 0).then_some(self.head_id);
         let mut record = record(seq, &entry, state.map(|state| self.states.write(seq, state)));
@@ -144,7 +192,7 @@ impl Journal {
         let status_changed = before.as_ref().is_none_or(|was| was.status != after.status);
         self.entered_status = status_changed.then_some(after.status);
         // From step to step under one owner, only these two fields change, and are not worth a write.
-        let unchanged = custody.is_some_and(|custody| custody.owner.is_some())
+        let unchanged = has_owner
             && before.is_some_and(|before| {
                 after
                     == Projection {
@@ -258,14 +306,26 @@ impl Journal {
 
     pub fn projection(&self) -> Projection {
         let saga = &self.instance;
+        let needs = saga.declined.as_ref().filter(|_| saga.due().is_some()).map(|why| match why {
+            Declined::Unreadable(_) => Need::Code,
+            Declined::NoListener => Need::Listener,
+        });
+        let is_owed_work = saga.notices.queued.is_some()
+            || (saga.status().is_finished() && saga.has_branch_undoing_alone());
         Projection {
             graph: saga.graph_id,
             status: saga.status(),
             step: saga.step_name().cloned(),
             waiting: saga.waiting().is_some(),
             owner: saga.owner,
-            due_at: if saga.owner.is_some() { Some(saga.created_at) } else { saga.due() },
-            flagged: saga.notices.parked.is_some() || saga.mismatch().is_some(),
+            needs,
+            due_at: match saga.owner {
+                Some(_) => Some(saga.created_at),
+                None if needs.is_some() => Some(saga.updated_at),
+                // A due time keeps a finished saga among those that may still need their code.
+                None => saga.due().or(is_owed_work.then_some(Timestamp::MAX)),
+            },
+            flagged: saga.is_flagged(),
             settled: saga.owner.is_none() && saga.is_settled(),
             checkpoint: self.checkpoints.last,
             updated_at: saga.updated_at,

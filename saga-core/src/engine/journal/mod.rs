@@ -16,6 +16,6 @@ mod states;
 pub(crate) use self::{
     codec::record,
     io::Journals,
-    loaded::{Draft, Head, Journal},
+    loaded::{Draft, FirstState, Head, Journal},
     salvage::unreadable,
 };

@@ -11,11 +11,11 @@ use futures_util::future::BoxFuture;
 use crate::{
     engine::telemetry::metrics,
     model::{
-        Seq,
+        Name, Seq,
         ids::{NodeId, SagaId},
         time::Timestamp,
     },
-    store::{Append, CommitOutcome, ReadFrom, Record, Store, StoreError, Write},
+    store::{Append, CommitOutcome, Place, QueueEnd, ReadFrom, Record, Store, StoreError, Write},
 };
 
 type Answers<'a, R> = BoxFuture<'a, Result<Vec<<R as Request>::Answer>, StoreError>>;
@@ -124,6 +124,28 @@ impl Request for PurgedBefore {
 
     fn probe() -> Self {
         Self
+    }
+
+    fn saga(&self) -> Option<&SagaId> {
+        None
+    }
+}
+
+/// Asks for the first place in this queue.
+pub(super) struct FirstPlace(pub Name);
+
+impl Request for FirstPlace {
+    type Answer = Option<Place>;
+
+    fn send<'a>(store: &'a dyn Store, batch: &'a [Self]) -> Answers<'a, Self> {
+        Box::pin(async {
+            let queues: Vec<_> = batch.iter().map(|asked| asked.0.clone()).collect();
+            Ok(store.places(&queues, QueueEnd::Front, 1).await?.iter_mut().map(Vec::pop).collect())
+        })
+    }
+
+    fn probe() -> Self {
+        Self(Name::default())
     }
 
     fn saga(&self) -> Option<&SagaId> {

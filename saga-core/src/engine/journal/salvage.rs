@@ -104,5 +104,5 @@ pub(crate) fn unreadable(reason: String, at: Timestamp) -> Entry {
 }
 
 fn entry_of(change: Change, at: Timestamp, custody: Option<Custody>) -> Entry {
-    Entry { at, change, state: false, custody, rules: None }
+    Entry { at, change, state: false, custody, rules: None, labels: None }
 }

@@ -2,8 +2,12 @@
 //! operations that need several of them.
 
 mod clock;
+mod custody;
 mod latch;
 mod lease;
+pub(super) mod listeners;
+mod queues;
+mod services;
 mod tasks;
 pub(super) mod waiters;
 mod wakeups;
@@ -11,11 +15,14 @@ mod wakeups;
 use std::sync::Arc;
 
 use futures_util::future::BoxFuture;
-use tokio::time::timeout;
+use tokio::time::{Instant, timeout};
 
-use self::{clock::Clock, lease::NodeLease, tasks::Tasks, waiters::Waiters, wakeups::Wakeups};
+use self::{
+    clock::Clock, lease::NodeLease, listeners::KnownListeners, tasks::Tasks, waiters::Waiters,
+    wakeups::Wakeups,
+};
 use super::{
-    admission::{Admission, Reservation, RunPermit},
+    admission::Admission,
     catalog::Catalog,
     error::Error,
     journal::{Journal, Journals},
@@ -25,8 +32,7 @@ use super::{
 };
 use crate::{
     machine::instance::Instance,
-    model::{entry::Custody, ids::NodeId},
-    store::{CommitOutcome, Store, StoreError, Write},
+    store::{CommitOutcome, Condition, Query, Row, Store, StoreError, Write, filter::Filter},
 };
 
 pub(crate) struct Node {
@@ -36,8 +42,12 @@ pub(crate) struct Node {
     pub clock: Clock,
     pub journals: Journals,
     pub(super) outages: Outages,
+    rate_outage: Arc<Outage>,
     pub(super) lease: NodeLease,
+    pub(super) listeners: KnownListeners,
     pub(super) admission: Admission,
+    /// When the callbacks for unknown correlation ids were counted, and how many there are by now.
+    pub(super) kept_callbacks: tokio::sync::Mutex<Option<(Instant, usize)>>,
     pub(super) waiters: Arc<Waiters>,
     pub(super) wakeups: Wakeups,
     pub(super) tasks: Tasks,
@@ -54,19 +64,33 @@ impl Node {
         let (journals, lanes) =
             Journals::new(&store, catalog.graphs.clone(), &outages, settings.call_timeout());
         let node = Self {
-            admission: Admission::new(&settings),
+            admission: Admission::new(&settings, catalog.running_names()),
             store,
             settings,
             catalog,
             journals,
             clock: Clock::new(),
+            rate_outage: outages.add(),
             outages,
             lease: NodeLease::default(),
+            listeners: KnownListeners::default(),
+            kept_callbacks: Default::default(),
             waiters: Arc::default(),
             wakeups: Wakeups::default(),
             tasks: Tasks::default(),
         };
         (Arc::new(node), lanes)
+    }
+
+    /// One page of the sagas that match.
+    pub async fn list(&self, filter: &Filter) -> Result<Vec<Row>, Error> {
+        self.call_store(self.store.list(&Query::from(filter))).await
+    }
+
+    /// Like [`list`](Self::list), for a condition that a filter may not have.
+    pub async fn list_where(&self, condition: Condition) -> Result<Vec<Row>, Error> {
+        let query = Query { conditions: vec![condition], ..Query::from(&Filter::default()) };
+        self.call_store(self.store.list(&query)).await
     }
 
     /// Makes one store call. It fails with `Unavailable` on an error, or after `store_timeout`.
@@ -120,6 +144,9 @@ impl Node {
                 self.wakeups.dispatch_at(journal.instance.updated_at);
             }
         }
+        if !write.places.is_empty() || !write.old_places.is_empty() {
+            self.note_moves(write, journal.instance.updated_at);
+        }
         if !write.branch_messages.is_empty() {
             self.wakeups.branch_messages.notify_one();
         }
@@ -137,40 +164,8 @@ impl Node {
 
     /// Has the dispatcher come back when a saga with no owner is due.
     pub(super) fn schedule(&self, saga: &Instance) {
-        if let (None, Some(due)) = (saga.owner, saga.due()) {
+        if let (None, None, Some(due)) = (saga.owner, &saga.declined, saga.due()) {
             self.wakeups.dispatch_at(due);
-        }
-    }
-
-    /// A permit to run a saga that is due and has no owner, if this node has room for it right now.
-    pub(super) fn try_admit(&self, saga: &Instance, memory: Reservation) -> Option<RunPermit> {
-        let is_due = saga.due().is_some_and(|due| due <= saga.updated_at);
-        let runs_here = self.catalog.definition(saga.graph_id).is_some_and(|known| known.runs);
-        if !is_due || !runs_here || saga.owner.is_some() || self.tasks.draining.is_set() {
-            return None;
-        }
-        let slot = self.admission.try_slot()?;
-        Some(RunPermit::new(self.admission.active.insert(&saga.id)?, slot, memory))
-    }
-
-    /// Decides whether this node, `me`, keeps the saga after an entry. It does while there is an
-    /// attempt to run, or a notice past the `delivered` ones.
-    pub(super) fn custody(
-        &self,
-        me: NodeId,
-        permit: &RunPermit,
-        saga: &Instance,
-        delivered: u32,
-    ) -> Custody {
-        let starts = permit.slot.is_some() && saga.can_attempt() && !self.tasks.draining.is_set();
-        let has_listener =
-            self.catalog.definition(saga.graph_id).is_some_and(|known| known.listener.is_some());
-        let delivered = delivered.max(saga.notices.delivered());
-        let notifies = has_listener && delivered < saga.notices.issued() && saga.may_notify();
-        Custody {
-            owner: (starts || notifies || saga.running).then_some(me),
-            starts,
-            delivered: has_listener.then_some(delivered),
         }
     }
 }

@@ -18,7 +18,7 @@ use crate::{
 #[derive(Default)]
 pub(crate) struct Waiters {
     by_saga: Mutex<HashMap<SagaId, Weak<Subscription>>>,
-    /// How many `watch` streams want to hear of every commit.
+    /// How many `watch` streams and eager waiters want to hear of every commit.
     streams: AtomicUsize,
 }
 
@@ -28,6 +28,8 @@ pub(crate) struct Subscription {
     pub id: SagaId,
     /// The saga as it last came to rest, as far as this node knows.
     latest: Mutex<Option<Arc<Journal>>>,
+    /// Each waiter who wants `latest` after every commit holds a clone.
+    pub eager: Arc<()>,
     pub changed: Notify,
 }
 
@@ -42,9 +44,14 @@ impl Waiters {
         let mut by_saga = self.by_saga.lock();
         let known = by_saga.entry(id.clone()).or_default();
         known.upgrade().unwrap_or_else(|| {
-            let (latest, changed) = Default::default();
-            let subscription =
-                Arc::new(Subscription { waiters: self.clone(), id: id.clone(), latest, changed });
+            let (latest, eager, changed) = Default::default();
+            let subscription = Arc::new(Subscription {
+                waiters: self.clone(),
+                id: id.clone(),
+                latest,
+                eager,
+                changed,
+            });
             *known = Arc::downgrade(&subscription);
             subscription
         })
@@ -57,7 +64,7 @@ impl Waiters {
         }
         let subscription = self.by_saga.lock().get(&journal.instance.id).and_then(Weak::upgrade);
         let Some(subscription) = subscription else { return };
-        if idle {
+        if idle || Arc::strong_count(&subscription.eager) > 1 {
             subscription.update(journal);
         }
         subscription.changed.notify_waiters();

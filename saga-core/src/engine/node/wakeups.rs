@@ -9,7 +9,7 @@ use tokio::{
 };
 
 use super::clock::Clock;
-use crate::model::time::Timestamp;
+use crate::{engine::admission::Backlog, model::time::Timestamp};
 
 /// The shortest wait between the polls that follow [`Wakeups::expect_start`].
 const FASTEST_POLL: Duration = Duration::from_millis(5);
@@ -22,12 +22,30 @@ pub(crate) struct Wakeups {
     pub dropped_saga: Notify,
     /// Notified when the store may have been through a failover.
     pub store_recovered: Notify,
+    /// The queues of the locks that may be free, and have a saga waiting.
+    pub locks: Backlog,
+    /// The correlation ids that commits have stored, for which callbacks may have been kept.
+    correlation_ids: Mutex<Vec<String>>,
+    has_correlated: Notify,
     next_due: Mutex<Option<Timestamp>>,
     expecting_since: Mutex<Option<Instant>>,
     dispatcher: Notify,
 }
 
 impl Wakeups {
+    pub fn correlated(&self, ids: Vec<String>) {
+        if !ids.is_empty() {
+            self.correlation_ids.lock().extend(ids);
+            self.has_correlated.notify_one();
+        }
+    }
+
+    /// Waits for ids that [`correlated`](Self::correlated) was given.
+    pub async fn next_correlation_ids(&self) -> Vec<String> {
+        self.has_correlated.notified().await;
+        std::mem::take(&mut self.correlation_ids.lock())
+    }
+
     /// Has the dispatcher poll at `at`, or sooner.
     pub fn dispatch_at(&self, at: Timestamp) {
         let mut next_due = self.next_due.lock();

@@ -7,8 +7,8 @@ use metrics::{Counter, Histogram, counter, gauge, histogram};
 use crate::{
     machine::instance::Instance,
     model::{
-        entry::{APPLICATION, Action, Change, Entry},
-        failure::{Cause, Printable},
+        entry::{APPLICATION, Action, Change, Declined, Entry},
+        failure::Cause,
         graph::Graph,
         keys::Direction,
         status::Status,
@@ -22,6 +22,7 @@ pub(crate) struct SagaMeters {
     stopped: Counter,
     interventions: Counter,
     recoveries: Counter,
+    declined: Counter,
     listeners_parked: Counter,
     mismatches: Counter,
 }
@@ -36,6 +37,7 @@ impl SagaMeters {
             stopped: counter!("saga_failed_manual_total", &labels),
             interventions: counter!("saga_manual_interventions_total", &labels),
             recoveries: counter!("saga_recoveries_total", &labels),
+            declined: counter!("saga_declined_total", &labels),
             mismatches: counter!("saga_mismatches_total", &labels),
             listeners_parked: counter!("saga_listeners_parked_total", &labels),
         }
@@ -46,10 +48,14 @@ impl SagaMeters {
         match &entry.change {
             Change::Started(_) => self.started.increment(1),
             Change::Recovered { .. } => self.recoveries.increment(1),
+            Change::Declined(Declined::Unreadable(_)) => {
+                tracing::warn!(saga.id = %saga.id, "this node cannot read all of a saga, and leaves it to another");
+                self.declined.increment(1);
+            }
             Change::Operated { action: Action::Flag, .. } => self.mismatches.increment(1),
             Change::Operated { by, .. } if by != APPLICATION => self.interventions.increment(1),
-            Change::ListenerDelayed { error: Some(error), until: None, .. } => {
-                tracing::error!(saga.id = %saga.id, error = %Printable(error), "a listener keeps failing, and is parked");
+            Change::ListenerDelayed { error: Some(_), until: None, .. } => {
+                tracing::error!(saga.id = %saga.id, "a listener keeps failing, and is parked; the saga's report has its error");
                 self.listeners_parked.increment(1);
             }
             _ => {}
@@ -118,6 +124,10 @@ pub(crate) fn record_running_age(p95: Duration, max: Duration) {
     gauge!("saga_running_age_max_seconds").set(max);
 }
 
+pub(crate) fn record_stranded(sagas: usize) {
+    gauge!("saga_stranded").set(sagas as f64);
+}
+
 pub(crate) fn add_stuck(sagas: f64) {
     metrics::gauge!("saga_stuck").increment(sagas);
 }
@@ -125,4 +135,24 @@ pub(crate) fn add_stuck(sagas: f64) {
 /// `outcome` says what became of a saga whose committed entries the store no longer had.
 pub(crate) fn count_lost_commits(outcome: &'static str) {
     counter!("saga_lost_commits_total", "outcome" => outcome).increment(1);
+}
+
+/// `kind` is what was waited for, and `name` that of the service, the `lock` function or the saga.
+pub(crate) fn record_wait(kind: &'static str, name: &str, waited: Duration) {
+    histogram!("saga_wait_duration_seconds", "for" => kind, "name" => name.to_owned())
+        .record(waited);
+}
+
+pub(crate) fn record_queue(kind: &'static str, name: &str, waiting: u64, longest: Duration) {
+    let labels = [("for", kind.to_owned()), ("name", name.to_owned())];
+    gauge!("saga_waiting", &labels).set(waiting as f64);
+    gauge!("saga_waiting_longest_seconds", &labels).set(longest);
+}
+
+pub(crate) fn record_breaker(service: &str, is_open: bool) {
+    gauge!("saga_service_breaker_open", "service" => service.to_owned()).set(u8::from(is_open));
+}
+
+pub(crate) fn record_service_pause(service: &str, is_paused: bool) {
+    gauge!("saga_service_paused", "service" => service.to_owned()).set(u8::from(is_paused));
 }

@@ -41,6 +41,8 @@ impl World {
                 true,
             );
         }
+        let ends = then == Then::Complete && call.task == Task::Process;
+        self.meet("a loser that finishes late", ends && self.is_dropped(index));
         let happens = !matches!(then, Then::Pause { .. }) || self.chance(0.5);
         let step = call.step.name.as_str().into();
         let change = Change::Done { step, event: None, then: then.clone(), hints };
@@ -108,18 +110,26 @@ impl World {
         let retry_at = (cause.is_retried() && self.chance(0.6)).then(|| self.soon());
         let declines = is_fatal && call.woke == Woke::Resumed;
         self.meet("a decline", declines);
+        let is_skipped = is_fatal && call.step.kind == StepKind::BestEffort;
+        let past_pivot = self.sagas[index].ledger.past_pivot;
+        self.meet("a best-effort step given up past the pivot", is_skipped && past_pivot);
         let overtaken = call.woke == Woke::TimedOut && self.sagas[index].ledger.owes_a_delivery();
         self.meet("a callback overtaking a time-out", overtaken && is_fatal);
         let mut failure = Failure::new(&call.step.name.as_str().into(), cause, "it failed");
         failure.details.insert("cause".to_owned(), cause.to_string());
-        self.commit(index, Change::Failed { failure, retry_at, hints }, true, |ledger| {
-            if happens {
-                take_effect(ledger);
-            } else if declines && !call.unknown {
-                ledger.unapply();
-            }
-            ledger.fail(cause, retry_at);
-        });
+        self.commit(
+            index,
+            Change::Failed { failure, retry_at, hints, excused: false },
+            true,
+            |ledger| {
+                if happens {
+                    take_effect(ledger);
+                } else if declines && !call.unknown {
+                    ledger.unapply();
+                }
+                ledger.fail(cause, retry_at);
+            },
+        );
     }
 
     /// The node dies, or gives its attempt back unbegun. Whoever comes next has only the journal.

@@ -6,13 +6,14 @@ use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 
 use crate::{
     machine::Graphs,
-    model::graph::{Graph, GraphFork, GraphStep, InDoubt, StepKind},
+    model::graph::{END, Graph, GraphFork, GraphStep, InDoubt, StepKind, Wait},
 };
 
 const MAX_DEPTH: u32 = 2;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Place {
+    /// Or a branch past the pivot that may fail alone.
     Root,
     UndoableBranch,
     BranchPastPivot,
@@ -47,10 +48,12 @@ impl Generator<'_> {
                 steps[index].revert_before = self.chain(StepKind::RevertBefore, index, &mut steps);
                 steps[index].revert_after = self.chain(StepKind::RevertAfter, index, &mut steps);
             }
-            if index + 1 < kinds.len() && depth < MAX_DEPTH && self.rng.random_bool(0.25) {
-                steps[index].fork = Some(self.fork(kind, steps[index + 1].name.clone(), depth));
+            if kind != StepKind::BestEffort && depth < MAX_DEPTH && self.rng.random_bool(0.2) {
+                let join = steps[..kinds.len()].get(index + 1).map_or(END, |step| &step.name);
+                steps[index].fork = Some(self.fork(kind, join.to_owned(), depth));
                 if self.rng.random_bool(0.7) {
                     steps[index].next.clear();
+                    steps[index].ends = false;
                 }
             }
         }
@@ -58,6 +61,8 @@ impl Generator<'_> {
         let start = steps[0].name.clone();
         let (custom_keys, secrets) = Default::default();
         self.graphs.push(Graph {
+            indexed: Vec::new(),
+            branches: Vec::new(),
             name: name.clone(),
             version: 1,
             start,
@@ -81,6 +86,9 @@ impl Generator<'_> {
         let mut kinds: Vec<_> = (0..undoable).map(early).collect();
         kinds.extend([StepKind::Pivot].repeat(pivots));
         kinds.extend([StepKind::Retriable].repeat(retriables));
+        if self.rng.random_bool(0.3) {
+            kinds.insert(self.rng.random_range(..=kinds.len()), StepKind::BestEffort);
+        }
         if kinds.is_empty() { self.kinds(place) } else { kinds }
     }
 
@@ -91,15 +99,18 @@ impl Generator<'_> {
             let is_last = index + 1 == kinds.len();
             let mut next = if is_last { Vec::new() } else { vec![name(index + 1)] };
             let other = self.rng.random_range(0..kinds.len());
-            let legal = !kind.is_irreversible() || kinds[other] == StepKind::Retriable;
+            let has_one_way = kind == StepKind::BestEffort;
+            let legal =
+                !has_one_way && (!kind.is_irreversible() || kinds[other] == StepKind::Retriable);
             if legal && other != index + 1 && self.rng.random_bool(0.4) {
                 next.push(name(other));
             }
             GraphStep {
                 name: name(index),
+                executor: None,
                 kind,
                 next,
-                ends: is_last || self.rng.random_bool(0.1),
+                ends: is_last || (!has_one_way && self.rng.random_bool(0.1)),
                 in_doubt: None,
                 revert_before: None,
                 revert_after: None,
@@ -107,6 +118,7 @@ impl Generator<'_> {
                 resumes: self.rng.random_bool(0.5),
                 revert_resumes: false,
                 service: None,
+                lock: None,
             }
         };
         kinds.iter().enumerate().map(step).collect()
@@ -121,10 +133,15 @@ impl Generator<'_> {
     }
 
     fn fork(&mut self, from: StepKind, join: String, depth: u32) -> GraphFork {
-        let place =
-            if from.is_irreversible() { Place::BranchPastPivot } else { Place::UndoableBranch };
+        let races = if from.is_irreversible() { Wait::All } else { Wait::First };
+        let wait = [Wait::All, Wait::Settled, races][self.rng.random_range(0..3)];
+        let place = match (from.is_irreversible(), wait) {
+            (false, _) => Place::UndoableBranch,
+            (true, Wait::All) => Place::BranchPastPivot,
+            (true, _) => Place::Root,
+        };
         let each = self.rng.random();
         let sagas = (0..if each { 1 } else { 2 }).map(|_| self.saga(place, depth + 1)).collect();
-        GraphFork { sagas, each, join }
+        GraphFork { sagas, each, join, wait }
     }
 }

@@ -5,7 +5,7 @@ use super::{
     world::{Saga, World},
 };
 use crate::{
-    machine::instance::{Instance, Position, Task, Woke},
+    machine::instance::{Instance, Task, Woke},
     model::{
         entry::Entry,
         failure::Cause,
@@ -20,6 +20,7 @@ impl World {
     pub fn judge_entry(&mut self, index: usize) {
         let mut happened = self.judge_notices(index);
         self.judge_forks(index);
+        let awaits_last_undo = self.awaits_last_undo(index);
         let Saga { machine, ledger, deadline, .. } = &mut self.sagas[index];
         let must = std::mem::take(&mut ledger.must);
         happened.turns_back &= must.turns_back;
@@ -29,7 +30,7 @@ impl World {
         let at = machine.visit().map(|visit| (visit.step.as_str(), visit.task));
         let expected = ledger.call.as_ref().map(|call| (call.step.name.as_str(), call.task));
         assert_eq!(at, expected, "saga {index} is at the wrong step");
-        let is_over = expected.is_none() && ledger.awaited_fork().is_none();
+        let is_over = expected.is_none() && ledger.awaited_fork().is_none() && !awaits_last_undo;
         assert_eq!(machine.status().is_finished(), is_over, "saga {index} ends at the wrong time");
         assert_eq!((machine.state, &machine.hints), (ledger.state, &ledger.hints));
         for letter in &ledger.inbox {
@@ -82,6 +83,7 @@ impl World {
                 }
                 NoticeBody::Finished(_) => {
                     assert!(root_has_ended, "a branch is provisional until its root ends");
+                    assert!(machine.status().is_finished(), "saga {index} is said to have ended");
                     assert!(!std::mem::replace(told_finished, true), "saga {index} finished twice");
                 }
                 // Whether a branch past the pivot is lost shows in the end: its root cannot succeed.
@@ -113,30 +115,6 @@ impl World {
         happened
     }
 
-    /// Messages take time, so the machine says when it leaves a fork. The branches must allow it.
-    fn judge_forks(&mut self, index: usize) {
-        while let Some(fork) = self.sagas[index].ledger.awaited_fork() {
-            let Saga { machine, ledger, forks, .. } = &self.sagas[index];
-            if matches!(machine.position, Position::Joining(at) | Position::Unforking(at) if at == fork)
-            {
-                return;
-            }
-            for branch in forks[fork].iter().map(|&branch| &self.sagas[branch]) {
-                let status = branch.machine.status();
-                if ledger.going_back {
-                    let undone = status == Status::Compensated && branch.ledger.applied.is_empty();
-                    assert!(
-                        undone || status == Status::Resolved,
-                        "saga {index} left a branch in place"
-                    );
-                } else {
-                    assert_eq!(status, Status::Succeeded, "saga {index} joined too early");
-                }
-            }
-            self.sagas[index].ledger.leave_fork();
-        }
-    }
-
     pub fn judge_attempt(&mut self, index: usize) {
         let Saga { machine, ledger, keys, depth, .. } = &mut self.sagas[index];
         assert!(machine.status().is_active(), "saga {index} runs while it is {}", machine.status());
@@ -156,7 +134,7 @@ impl World {
             (None, _) => Woke::First,
             (Some(_), Some(letter)) => {
                 assert_eq!(
-                    machine.mailbox.first().unwrap().payload.parse(),
+                    machine.mailbox.first().unwrap().callback.payload.parse(),
                     Ok(letter.delivery.clone())
                 );
                 Woke::Resumed
@@ -195,10 +173,9 @@ impl World {
             assert_eq!(call.key.unwrap_or(forward_key), forward_key, "the wrong visit is undone");
             assert_eq!((undoing.in_doubt, undoing.state), (*doubt, *state));
             in_doubt = *doubt;
-            let crossed = |saga: &Saga| {
-                saga.ledger.applied.iter().any(|call| call.step.kind.is_irreversible())
-            };
-            assert!(!self.sagas.iter().any(crossed), "saga {index} compensates past a pivot");
+            assert!(!self.is_past_a_pivot(index), "saga {index} compensates past a pivot");
+            let outlives = self.sagas[0].machine.status() == Status::Succeeded;
+            self.meet("a dropped branch that outlives its root", outlives);
         }
         let looped = self.sagas[index].machine.visit().unwrap().number > 0;
         self.meet("a loop undone", looped && (task, kind) == (Task::Revert, StepKind::Command));
@@ -257,9 +234,10 @@ impl World {
             self.try_illegal_entries(index);
             let Saga { machine, ledger, told_finished, .. } = &self.sagas[index];
             assert!(*told_finished || !self.has_listener, "saga {index} never told its listener");
+            let expected = if self.is_dropped(index) { Status::Compensated } else { outcome };
             assert!(
-                outcome == Status::Resolved || machine.status() == outcome,
-                "a branch ended otherwise"
+                machine.status() == expected || self.is_in_resolved(index),
+                "saga {index} ended otherwise"
             );
             match machine.status() {
                 Status::Compensated => {

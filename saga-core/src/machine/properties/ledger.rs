@@ -6,13 +6,14 @@ use std::{collections::VecDeque, sync::Arc};
 
 use uuid::Uuid;
 
+use super::forks::Fork;
 use crate::{
     machine::instance::{Task, Woke},
     model::{
         Seq,
         entry::Then,
         failure::{Cause, Details},
-        graph::{Graph, GraphStep, InDoubt, StepKind},
+        graph::{END, Graph, GraphStep, InDoubt, StepKind},
         time::Timestamp,
     },
 };
@@ -75,6 +76,9 @@ pub struct Ledger {
     /// The step after the branches that it waits for.
     pub join: Option<String>,
     pub debts: Vec<Debt>,
+    pub forks: Vec<Fork>,
+    /// A person has closed it.
+    pub is_resolved: bool,
     /// The truth, which the saga may not know: the visits whose effects are in place.
     pub applied: Vec<Call>,
     /// Accepted callbacks that nobody has answered or reported.
@@ -107,6 +111,8 @@ impl Ledger {
             call: None,
             join: None,
             debts: Vec::new(),
+            forks: Vec::new(),
+            is_resolved: false,
             applied: Vec::new(),
             inbox: VecDeque::new(),
             going_back: false,
@@ -140,7 +146,9 @@ impl Ledger {
     /// The current forward call takes effect.
     pub fn apply(&mut self) {
         let call = self.current().clone();
-        if call.step.kind != StepKind::Query && !self.is_applied(call.id) {
+        if !matches!(call.step.kind, StepKind::Query | StepKind::BestEffort)
+            && !self.is_applied(call.id)
+        {
             self.applied.push(call);
         }
     }
@@ -196,6 +204,7 @@ impl Ledger {
                 call.paused_itself = true;
                 call.woke = Woke::First;
             }
+            Then::NotApplied if call.step.kind == StepKind::BestEffort => self.give_up(),
             Then::NotApplied if self.going_back => self.settle_debt(),
             Then::NotApplied => (self.call, self.must.turns_back) = (None, true),
             Then::Applied => {
@@ -262,6 +271,12 @@ impl Ledger {
         match (call.task, call.step.kind, call.is_in_doubt()) {
             (Task::Process, StepKind::Query | StepKind::Command, _)
             | (Task::Process, StepKind::Pivot, false) => self.must.turns_back = true,
+            (Task::Process, StepKind::BestEffort, _) => {
+                let call = call.clone();
+                let then =
+                    call.step.next.first().map_or(Then::Complete, |to| Then::Next(to.into()));
+                self.move_on(call, &then);
+            }
             (Task::Process, StepKind::Pivot, true)
                 if call.step.in_doubt == Some(InDoubt::Confirm) =>
             {
@@ -277,12 +292,14 @@ impl Ledger {
             && call.step.kind == StepKind::Command
             && call.is_in_doubt()
         {
-            let in_doubt = !call.succeeded;
+            // `confirm` also fetches a result that could not be stored.
+            let in_doubt = !call.succeeded || call.step.in_doubt == Some(InDoubt::Confirm);
             self.debts.push(Debt::Command { call: call.into(), in_doubt, state: self.state });
         }
         self.going_back = true;
         self.asked_back = false;
         self.join = None;
+        self.forks.iter_mut().for_each(Fork::drop_open);
         self.undo_newest();
     }
 
@@ -296,6 +313,7 @@ impl Ledger {
 
     pub fn leave_fork(&mut self) {
         match self.join.take() {
+            Some(join) if join == END => {}
             Some(join) => drop(self.visit(&join)),
             None => self.settle_debt(),
         }

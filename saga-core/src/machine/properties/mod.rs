@@ -3,6 +3,7 @@
 //! A failure prints its seed and journals. `SAGA_TEST_SEEDS=1000..50000` runs other seeds.
 
 mod executors;
+mod forks;
 mod graphs;
 mod invariants;
 mod ledger;
@@ -38,6 +39,16 @@ const SITUATIONS: &[&str] = &[
     "a finished branch undone",
     "a nested branch undone",
     "a branch past the pivot",
+    "two winners at once",
+    "a loser that finishes late",
+    "a race that nobody wins",
+    "a nested race",
+    "a join past a failed branch",
+    "a nested branch that fails alone",
+    "a join past a branch that needs a person",
+    "an undo past a branch that needs a person",
+    "a dropped branch that outlives its root",
+    "a best-effort step given up past the pivot",
 ];
 
 fn seeds() -> Range<u64> {

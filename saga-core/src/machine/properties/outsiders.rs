@@ -9,8 +9,11 @@ use super::{
     world::{Saga, World},
 };
 use crate::{
-    machine::{instance::Task, mailbox::Delivery, refusal::Refusal},
+    machine::{
+        instance::Instance, instance::Task, mailbox::Delivery, refusal::Refusal, routing::Route,
+    },
     model::{
+        callback::Callback,
         entry::{Action, Change, Custody, Then},
         graph::StepKind,
         ids::NodeId,
@@ -68,7 +71,7 @@ impl World {
         self.meet("an early callback", early);
         self.meet("a stale callback", !accepted);
         let payload = Json::new(&delivery).unwrap();
-        let change = Change::Callback { token: key, delivery: delivery.clone(), payload };
+        let change = Change::Callback(Callback::new(key, delivery.clone(), payload).into());
         self.commit(index, change, false, |ledger| {
             ledger.must.stale = !accepted;
             ledger.inbox.extend(accepted.then_some(Letter { delivery, key, delivered: false }));
@@ -116,6 +119,9 @@ impl World {
 
     /// A person comes to a saga that asks for one, and gets it going if anything can.
     pub fn attend(&mut self, index: usize) {
+        if !self.sagas[index].machine.mailbox.unanswered.is_empty() {
+            self.commit(index, operated(Action::Dismiss, None), false, |_| {});
+        }
         let status = self.sagas[index].machine.status();
         if !matches!(status, Status::FailedManual | Status::ManualProcessing)
             || !self.take_hold(index)
@@ -197,6 +203,7 @@ impl World {
         self.commit(index, change, false, |ledger| {
             ledger.call = None;
             ledger.join = None;
+            ledger.is_resolved = true;
             ledger.asked_back = false;
             ledger.debts.clear();
         });
@@ -218,10 +225,8 @@ impl World {
             operated(Action::MarkNotApplied, None),
             operated(Action::Resolve { abandoned: Vec::new() }, Some("another token")),
         ];
-        illegal.extend(callbacks.iter().cloned().map(|(key, delivery)| Change::Callback {
-            token: key,
-            delivery,
-            payload: Json::new(&()).unwrap(),
+        illegal.extend(callbacks.iter().cloned().map(|(key, delivery)| {
+            Change::Callback(Callback::new(key, delivery, Json::new(&()).unwrap()).into())
         }));
         if let Some(call) = &ledger.call {
             let step = &call.step;
@@ -242,11 +247,20 @@ impl World {
             assert!(self.trial(index, &change).is_err(), "saga {index} took {change:?}");
         }
         if machine.running || !machine.status().is_active() || ledger.call.is_none() {
-            let custody = Custody { owner: Some(NodeId(2)), starts: true, delivered: None };
+            let custody = Custody { owner: Some(NodeId(2)), starts: true, ..Custody::default() };
             assert!(
-                machine.clone().apply_custody(Some(custody)).is_err(),
+                machine.clone().apply_custody(Some(&custody)).is_err(),
                 "an attempt began out of turn"
             );
+        }
+    }
+}
+
+impl Instance {
+    fn classify_callback(&self, token: Uuid, delivery: &str) -> Delivery {
+        match self.route(&Callback::new(token, delivery.to_owned(), Json::new(&()).unwrap())) {
+            Route::Here(delivery) => delivery,
+            elsewhere => panic!("a token leads to {elsewhere:?}"),
         }
     }
 }

@@ -9,13 +9,15 @@ use rand::{RngExt, SeedableRng, rngs::StdRng};
 use uuid::Uuid;
 
 use super::{
+    forks::Fork,
     graphs,
     ledger::{Debt, Ledger},
 };
 use crate::{
     machine::{Graphs, instance::Instance, schedule::Waiting},
     model::{
-        entry::{BranchMessage, BranchProgress, Change, Custody, Entry, Parent, Start},
+        entry::{BranchMessage, Change, Custody, Entry, Parent, Start},
+        graph::{GraphFork, Wait},
         ids::{NodeId, SagaId},
         keys::Seed,
         rules::Rules,
@@ -30,8 +32,6 @@ pub struct Saga {
     /// Its entries, as they are stored.
     pub journal: Vec<String>,
     pub depth: u32,
-    /// The sagas that each of its forks started.
-    pub forks: Vec<Vec<usize>>,
     /// The keys that its attempts have shown to participants.
     pub keys: Vec<Uuid>,
     pub callbacks: Vec<(Uuid, String)>,
@@ -84,7 +84,8 @@ impl World {
 
     fn start(&mut self, id: SagaId, name: &str, parent: Option<Parent>, depth: u32) -> usize {
         let (&graph_id, graph) = self.graphs.iter().find(|(_, graph)| graph.name == name).unwrap();
-        let ledger = Ledger::new(graph.clone());
+        let mut ledger = Ledger::new(graph.clone());
+        ledger.past_pivot = parent.as_ref().is_some_and(|parent| parent.past_pivot);
         let deadline = self.now + Duration::from_millis(self.rng.random_range(1..300));
         let deadline = self.chance(0.2).then_some(deadline);
         let seed = Seed(Uuid::from_u128(self.rng.random()));
@@ -94,16 +95,21 @@ impl World {
         let mut machine =
             Instance::begin(id, &change, self.now, Rules::CURRENT, &self.graphs).unwrap();
         machine.apply_custody(None).unwrap();
-        let entry =
-            Entry { at: self.now, change, state: true, custody: None, rules: Some(Rules::CURRENT) };
+        let entry = Entry {
+            at: self.now,
+            change,
+            state: true,
+            custody: None,
+            rules: Some(Rules::CURRENT),
+            labels: None,
+        };
         let journal = vec![serde_json::to_string(&entry).unwrap()];
-        let (forks, keys, callbacks, notices, told_finished) = Default::default();
+        let (keys, callbacks, notices, told_finished) = Default::default();
         self.sagas.push(Saga {
             machine,
             ledger,
             journal,
             depth,
-            forks,
             keys,
             callbacks,
             deadline,
@@ -144,35 +150,57 @@ impl World {
             owner: (starts || machine.running).then_some(NodeId(1)),
             starts,
             delivered: self.has_listener.then(|| machine.notices.issued() - fresh_notices(machine)),
+            lacks: None,
         });
-        machine.apply_custody(custody).unwrap();
-        let entry = Entry { at: self.now, change, state: has_state, custody, rules: None };
+        machine.apply_custody(custody.as_ref()).unwrap();
+        let entry =
+            Entry { at: self.now, change, state: has_state, custody, rules: None, labels: None };
         journal.push(serde_json::to_string(&entry).unwrap());
         self.messages.append(&mut machine.outgoing);
 
         self.start_branches(index);
         self.judge_entry(index);
+        // A purge takes a tree once all of it is settled.
+        let owes_undo = self.messages.iter().any(|(to, message)| {
+            let is_news =
+                |saga: &Saga| saga.machine.id == *to && saga.machine.is_new_message(message);
+            matches!(message, BranchMessage::Undo(_)) && self.sagas.iter().any(is_news)
+        });
+        let may_be_purged = self.sagas.iter().all(|saga| saga.machine.is_settled());
+        assert!(!(owes_undo && may_be_purged), "a purge could take a branch that must be undone");
         if starts {
             self.judge_attempt(index);
         }
     }
 
     fn start_branches(&mut self, index: usize) {
-        let Saga { machine, forks, depth, .. } = &self.sagas[index];
-        let number = forks.len();
+        let Saga { machine, ledger, depth, .. } = &self.sagas[index];
+        let number = ledger.forks.len();
         let depth = depth + 1;
         let Some(fork) = machine.forks.get(number) else { return };
-        let names = machine.graph.step(&fork.step).unwrap().fork.clone().unwrap().sagas;
+        let GraphFork { sagas: names, wait, .. } =
+            machine.graph.step(&fork.step).unwrap().fork.clone().unwrap();
+        let past_pivot = ledger.past_pivot && wait == Wait::All;
         let (ids, id): (Vec<_>, _) = (machine.branch_ids(fork).collect(), machine.id.clone());
         let root = self.sagas[0].machine.id.clone();
         let start = |(index, (branch, name)): (u32, (SagaId, &String))| {
             assert!(self.sagas.iter().all(|saga| saga.machine.id != branch), "an id is reused");
-            let parent = Parent { id: id.clone(), root: root.clone(), fork: number as u32, index };
+            let parent = Parent {
+                id: id.clone(),
+                root: root.clone(),
+                fork: number as u32,
+                index,
+                past_pivot,
+            };
             self.start(branch, name, Some(parent), depth)
         };
         let branches = (0..).zip(ids.into_iter().zip(names.iter().cycle())).map(start).collect();
-        self.sagas[index].forks.push(branches);
-        self.sagas[index].ledger.debts.push(Debt::Fork(number));
+        let (fork, ledger) = (Fork::new(wait, branches), &mut self.sagas[index].ledger);
+        if fork.has_no_winner() {
+            ledger.ask_back();
+        }
+        ledger.forks.push(fork);
+        ledger.debts.push(Debt::Fork(number));
     }
 
     /// Delivers any one message. In a storm it may be delivered again.
@@ -189,14 +217,19 @@ impl World {
         if !machine.is_new_message(&message) && !repeats {
             return;
         }
+        let status = machine.status();
         let asks_back = match &message {
-            BranchMessage::Branch { progress, .. } => {
-                !matches!(progress, BranchProgress::Succeeded { .. })
+            BranchMessage::Branch { fork, index: branch, progress, .. } => {
+                let fork = &mut self.sagas[index].ledger.forks[*fork as usize];
+                let asks_back = fork.hear(*branch as usize, progress);
+                self.met.extend(
+                    (asks_back && fork.wait == Wait::First).then_some("a race that nobody wins"),
+                );
+                asks_back
             }
             BranchMessage::Undo(_) => true,
-            BranchMessage::RootEnded => false,
+            BranchMessage::RootEnded | BranchMessage::Callback(_) => false,
         };
-        let status = machine.status();
         let asks_back = asks_back && status != Status::Resolved;
         self.meet("a finished branch undone", asks_back && status == Status::Succeeded);
         self.commit(index, Change::BranchMessages(vec![message]), false, |ledger| {

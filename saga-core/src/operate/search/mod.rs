@@ -8,6 +8,7 @@ mod parse;
 mod query;
 mod run;
 
+pub(super) use self::parse::same_name;
 pub use self::{
     error::SearchError,
     parse::parse_age,

@@ -27,9 +27,11 @@ pub fn parse_age(text: &str) -> Result<Duration, SearchError> {
     humantime::parse_duration(&text.trim().to_lowercase()).map_err(|_| invalid(text, wanted))
 }
 
-/// Whether [`filters`] needs the stored graphs, to look up the name of a saga or a step.
+/// Whether [`filters`] needs the stored graphs, to look up the name of a saga, a step or a field.
 pub(super) fn needs_graphs(search: &Search) -> bool {
-    non_blank(&search.saga).is_some() || non_blank(&search.step).is_some()
+    non_blank(&search.saga).is_some()
+        || non_blank(&search.step).is_some()
+        || non_blank(&search.field).is_some()
 }
 
 /// Filters that do not overlap, and together select what matches every condition but `id_or_key`.
@@ -72,6 +74,13 @@ fn common_filter(search: &Search, graphs: &[Graph], now: Timestamp) -> Result<Fi
         let steps = graphs.iter().filter(is_searched).flat_map(|graph| &graph.steps);
         filter.step = Some(stored_name(text, "step", steps.map(|step| step.name.as_str()))?);
     }
+    if let Some(text) = non_blank(&search.field) {
+        let parts = text.split_once('=').and_then(|(name, value)| Some((name, non_blank(value)?)));
+        let (name, value) =
+            parts.ok_or_else(|| invalid(text, "a field and its value, such as customer=c-17"))?;
+        let name = stored_name(name.trim(), "indexed field", indexed_fields(graphs))?;
+        filter.field = Some((name, value.to_owned()));
+    }
     if let Some(text) = non_blank(&search.older_than) {
         filter.created_before = Some(now - parse_age(text)?);
     }
@@ -103,6 +112,11 @@ fn common_filter(search: &Search, graphs: &[Graph], now: Timestamp) -> Result<Fi
         },
     };
     Ok(filter)
+}
+
+pub(super) fn indexed_fields(graphs: &[Graph]) -> impl Iterator<Item = &str> {
+    BTreeSet::from_iter(graphs.iter().flat_map(|graph| &graph.indexed).map(String::as_str))
+        .into_iter()
 }
 
 fn parse_status(text: &str) -> Result<Status, SearchError> {
@@ -143,7 +157,7 @@ fn stored_name<'a>(
 }
 
 /// Whether two names differ only in case and separators, as `PlaceOrder` and `place-order` do.
-fn same_name(a: &str, b: &str) -> bool {
+pub(in crate::operate) fn same_name(a: &str, b: &str) -> bool {
     let letters = |name: &str| name.replace(['-', '_', ' '], "").to_lowercase();
     letters(a) == letters(b)
 }

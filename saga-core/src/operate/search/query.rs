@@ -20,9 +20,12 @@ use serde::{Deserialize, Serialize};
 pub struct Search {
     /// An id or a business key, matched as by
     /// [`Inspector::lookup`](crate::operate::Inspector::lookup).
-    /// Its serialized name is `q`.
+    /// If no saga has it, it is tried as the value of each indexed field. Its serialized name is `q`.
     #[serde(rename = "q", skip_serializing_if = "String::is_empty")]
     pub id_or_key: String,
+    /// An indexed field and its value, such as `customer=c-17`. Its serialized name is `where`.
+    #[serde(rename = "where", skip_serializing_if = "String::is_empty")]
+    pub field: String,
     /// A saga's stored name. Letter case and separators do not matter:
     /// `PlaceOrder` finds `place-order`.
     #[serde(skip_serializing_if = "String::is_empty")]
@@ -70,10 +73,11 @@ macro_rules! setters {
 
 impl Search {
     /// A [`status`](field@Self::status) for the queue that needs a person: the sagas that are
-    /// stopped or held, and those with a parked listener or a reconciliation mismatch.
+    /// stopped or held, those with a parked listener, a mismatch or an unanswered callback, and those that
+    /// no live node can run.
     pub const NEEDS_PERSON: &str = "NEEDS_PERSON";
 
-    setters!(id_or_key, saga, step, version, older_than, newer_than, root, after, limit);
+    setters!(id_or_key, field, saga, step, version, older_than, newer_than, root, after, limit);
 
     /// Adds to the statuses in [`status`](field@Self::status).
     #[must_use]

@@ -11,7 +11,7 @@ use super::{
     query::Search,
 };
 use crate::{
-    engine::error::Error,
+    engine::{background::stranded, error::Error},
     model::ids::SagaId,
     operate::{inspector::Inspector, report::Summary},
     store::filter::Filter,
@@ -35,7 +35,8 @@ pub struct SearchPage {
 /// Make one from a [`Filter`] with `into`, or from a [`Search`] with [`Inspector::select`].
 #[derive(Debug, Clone, PartialEq, Eq)]
 pub struct Selection {
-    /// No saga matches two of them. They have the same order and page size.
+    /// A saga matches two of them only if it is both flagged and stranded, or has a value in two fields.
+    /// They have the same order and page size.
     pub(in crate::operate) filters: Vec<Filter>,
 }
 
@@ -101,13 +102,26 @@ impl Inspector {
     /// Its ages, names and `id_or_key` are resolved now. The sagas are matched when the action runs.
     pub async fn select(&self, search: &Search) -> Result<Selection, SearchError> {
         let graphs = if parse::needs_graphs(search) { self.graphs().await? } else { Vec::new() };
-        let filters = parse::filters(search, &graphs, self.now())?;
+        let mut filters = parse::filters(search, &graphs, self.now())?;
+        // The queue that needs a person also has the sagas that no live node can run.
+        if let Some(flagged) = filters.iter().find(|filter| filter.flagged).cloned() {
+            let stranded = Some(stranded::now(&self.node).await?);
+            filters.push(Filter { flagged: false, stranded, ..flagged });
+        }
         if search.id_or_key.is_empty() {
             return Ok(Selection { filters });
         }
         let mut by_id = Vec::new();
         for saga in self.lookup(&search.id_or_key).await? {
             by_id.extend(filters.iter().map(|filter| filter.clone().id(saga.id.clone())));
+        }
+        if by_id.is_empty() && search.field.is_empty() {
+            for name in parse::indexed_fields(&self.graphs().await?) {
+                let field = Some((name.to_owned(), search.id_or_key.trim().to_owned()));
+                by_id.extend(
+                    filters.iter().map(|filter| Filter { field: field.clone(), ..filter.clone() }),
+                );
+            }
         }
         Ok(Selection { filters: by_id })
     }

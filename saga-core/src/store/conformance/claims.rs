@@ -4,14 +4,81 @@ use std::time::Duration;
 
 use super::fixtures::*;
 use crate::{
-    model::ids::{GraphId, NodeId},
-    store::{Claim, Claimable, Projection, Store},
+    model::{
+        ids::{GraphId, NodeId},
+        status::Status,
+    },
+    store::{Claim, Claimable, CountScope, Need, Projection, Store, Stranded, filter::Filter},
 };
 
 const OTHER: GraphId = GraphId(2);
 
 fn due(graph: GraphId, millis: i64, owner: Option<i64>) -> Projection {
     Projection { graph, due_at: Some(at(millis)), owner: owner.map(NodeId), ..paused() }
+}
+
+fn declined(need: Need, millis: i64) -> Projection {
+    Projection { needs: Some(need), ..due(GRAPH, millis, None) }
+}
+
+/// They hide no saga that is due, and are still listed and counted.
+pub async fn declined_sagas_are_offered_apart(store: &dyn Store) {
+    let sagas = [
+        ("a", declined(Need::Code, 2)),
+        ("b", declined(Need::Listener, 2)),
+        ("c", declined(Need::Code, 1)),
+        ("d", due(GRAPH, 3, None)),
+        ("e", Projection { graph: OTHER, ..declined(Need::Code, 1) }),
+    ];
+    let starts = sagas.map(|(saga, projection)| start(saga).projected(projection));
+    put(store, starts.clone()).await;
+    let offered = async |which, limit| {
+        let claims = store.claimable(&[GRAPH], which, limit).await.unwrap();
+        assert!(claims.iter().all(|claim| claim.owner.is_none()));
+        claims.iter().map(|claim| claim.id.as_str()).collect::<String>()
+    };
+    let from = |millis, after: Option<&str>| Claimable::Declined {
+        from: at(millis),
+        after: after.map(id),
+    };
+    assert_eq!(offered(Claimable::DueBy(at(9)), 1).await, "d");
+    assert_eq!(offered(Claimable::Orphaned, 9).await, "");
+    assert_eq!(offered(from(0, None), 9).await, "cab");
+    assert_eq!(offered(from(2, None), 1).await, "a");
+    assert_eq!(offered(from(2, Some("a")), 9).await, "b");
+    let oldest_first = Filter { oldest_first: true, ..Filter::default() };
+    assert_eq!(store.list(&(&oldest_first).into()).await.unwrap(), starts.map(|it| it.row()));
+    let live = store.count(CountScope::Live).await.unwrap();
+    assert_eq!(live.iter().map(|count| count.sagas).sum::<u64>(), 5);
+
+    put(store, [next("a", 1).projected(due(GRAPH, 2, None))]).await;
+    assert_eq!(offered(from(0, None), 9).await, "cb");
+    assert_eq!(offered(Claimable::DueBy(at(9)), 9).await, "ad");
+}
+
+/// A saga that needs no node is not stranded, whatever its graph.
+pub async fn stranded_sagas_are_found(store: &dyn Store) {
+    let other = |projection| Projection { graph: OTHER, ..projection };
+    let sagas = [
+        ("declined", declined(Need::Code, 4)),
+        ("just-declined", declined(Need::Code, 5)),
+        ("unheard", declined(Need::Listener, 0)),
+        ("due", due(GRAPH, 0, None)),
+        ("other-paused", other(paused())),
+        ("other-owned", due(OTHER, 0, Some(1))),
+        ("other-untold", Projection { status: Status::Succeeded, ..due(OTHER, 0, None) }),
+        ("other-settled", other(settled(at(0)))),
+    ];
+    put(store, sagas.map(|(saga, projection)| start(saga).projected(projection))).await;
+    let stranded = async |graphs: &[GraphId]| {
+        let stranded = Some(Stranded { graphs: graphs.to_vec(), declined_before: at(5) });
+        found(store, Filter { stranded, ..Filter::default() }).await
+    };
+    assert_eq!(stranded(&[]).await, ["declined"]);
+    assert_eq!(
+        stranded(&[OTHER]).await,
+        ["declined", "other-owned", "other-paused", "other-untold"]
+    );
 }
 
 /// The order holds across graphs, and follows each new projection.

@@ -13,7 +13,7 @@ use crate::{
     },
     store::{
         Append, CommitOutcome, Identity, Projection, QueuedBranchMessage, ReadFrom, Record, Row,
-        Store, Write, filter::Filter,
+        Store, StoreError, Write, filter::Filter,
     },
 };
 
@@ -30,7 +30,7 @@ pub fn at(millis: i64) -> Timestamp {
 }
 
 pub fn graph(name: &str, version: u32) -> Graph {
-    Graph::from_fields(name, version, "first", &[], &[], false)
+    Graph::from_fields(name, version, "first", &[])
 }
 
 /// A saga that has no owner and is not due.
@@ -41,6 +41,7 @@ pub fn paused() -> Projection {
         step: None,
         waiting: true,
         owner: None,
+        needs: None,
         due_at: None,
         flagged: false,
         settled: false,
@@ -98,6 +99,11 @@ impl Append {
         let Self { saga_id, identity, projection, .. } = self.clone();
         Row { id: saga_id, identity: identity.unwrap(), projection: projection.unwrap() }
     }
+}
+
+/// Purges the sagas of the name that [`start`] gives.
+pub async fn purge(store: &dyn Store, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
+    store.purge(&["order".into()], before, limit).await
 }
 
 pub fn write(appends: impl IntoIterator<Item = Append>) -> Write {

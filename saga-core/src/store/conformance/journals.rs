@@ -192,6 +192,7 @@ pub async fn a_projection_lasts_until_it_is_replaced(store: &dyn Store) {
     let first = start("a").under("root");
     put(store, [first.clone()]).await;
     let busy = |&status| Projection {
+        needs: None,
         graph: GraphId(7),
         status,
         step: Some("charge-card".into()),

@@ -90,7 +90,8 @@ pub async fn pages_miss_and_repeat_nothing(store: &dyn Store) {
     }
 }
 
-/// An ended saga is live while it is due or flagged, or its root is unfinished.
+/// An ended saga is live while it is due or flagged, its root is unfinished, or an ended saga of its
+/// tree is due.
 pub async fn counts_tell_live_sagas_from_ended_ones(store: &dyn Store) {
     let counts = async |which| {
         let counts = store.count(which).await.unwrap();
@@ -118,4 +119,8 @@ pub async fn counts_tell_live_sagas_from_ended_ones(store: &dyn Store) {
     };
     assert_eq!(counts(CountScope::All).await, expected(false, 3));
     assert_eq!(counts(CountScope::Live).await, expected(true, 2));
+
+    let owed_work = Projection { due_at: Some(at(0)), ..ended(3) };
+    put(store, [start("owed").under("SUCCEEDED").projected(owed_work)]).await;
+    assert!(counts(CountScope::Live).await.contains(&(3, Status::Succeeded, 4)));
 }

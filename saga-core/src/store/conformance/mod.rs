@@ -9,11 +9,14 @@ pub mod claims;
 mod fixtures;
 pub mod graphs;
 pub mod journals;
+pub mod labels;
 pub mod leases;
 pub mod listing;
 pub mod purge;
+pub mod queues;
 pub mod races;
 pub mod scale;
+pub mod services;
 
 /// Makes a test of each check in [`store::conformance`](crate::store::conformance).
 ///
@@ -65,9 +68,19 @@ macro_rules! store_conformance {
             ]
             claims: [
                 due_sagas_are_offered_longest_due_first,
+                declined_sagas_are_offered_apart,
+                stranded_sagas_are_found,
                 sagas_are_orphaned_when_their_owner_has_no_lease,
             ]
             branch_messages: [messages_queue_until_they_are_consumed, only_the_very_message_is_consumed,]
+            labels: [labels_find_their_sagas, an_exclusive_label_has_one_holder,]
+            queues: [
+                places_come_in_the_order_of_their_tickets,
+                a_lock_has_one_holder,
+                queues_are_summed_up,
+                a_thousand_queues_are_read_at_once,
+            ]
+            services: [one_of_the_rivals_replaces_a_service_record,]
             leases: [
                 the_clock_counts_milliseconds_in_utc,
                 a_lease_is_renewed_and_ended,
@@ -76,6 +89,7 @@ macro_rules! store_conformance {
             graphs: [graphs_are_stored_and_replaced, racing_nodes_store_one_graph,]
             purge: [
                 only_old_settled_trees_go,
+                only_the_named_sagas_go,
                 a_purge_keeps_to_its_limit,
                 a_purged_saga_leaves_nothing_behind,
                 racing_purges_count_each_root_once,

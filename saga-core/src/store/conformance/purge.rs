@@ -22,9 +22,9 @@ pub async fn only_old_settled_trees_go(store: &dyn Store) {
         start("f"),
     ];
     put(store, going.iter().chain(&staying).cloned()).await;
-    assert_eq!(store.purge(at(5), usize::MAX).await.unwrap(), 0);
+    assert_eq!(purge(store, at(5), usize::MAX).await.unwrap(), 0);
     assert_eq!(store.purged_before().await.unwrap(), crate::Timestamp::EPOCH);
-    assert_eq!(store.purge(at(10), usize::MAX).await.unwrap(), 2);
+    assert_eq!(purge(store, at(10), usize::MAX).await.unwrap(), 2);
     assert_eq!(store.purged_before().await.unwrap(), at(10));
     let ids = staying.each_ref().map(|start| start.saga_id.as_str());
     assert_eq!(found(store, Filter::default()).await, ids);
@@ -36,6 +36,23 @@ pub async fn only_old_settled_trees_go(store: &dyn Store) {
     }
 }
 
+/// The root's name decides, whatever its branches are called.
+pub async fn only_the_named_sagas_go(store: &dyn Store) {
+    let old = |saga, name: &str| {
+        start(saga).identified(|it| it.name = name.into()).projected(settled(at(0)))
+    };
+    let sagas = [
+        old("a", "order"),
+        old("a1", "parcel").under("a"),
+        old("b", "Order"),
+        old("b1", "order").under("b"),
+    ];
+    put(store, sagas).await;
+    assert_eq!(store.purge(&[], at(1), 9).await.unwrap(), 0);
+    assert_eq!(store.purge(&["order".into(), "refund".into()], at(1), 9).await.unwrap(), 1);
+    assert_eq!(found(store, Filter::default()).await, ["b", "b1"]);
+}
+
 /// The limit counts roots, and older trees that must stay do not use it up.
 pub async fn a_purge_keeps_to_its_limit(store: &dyn Store) {
     for n in 0..8 {
@@ -45,7 +62,7 @@ pub async fn a_purge_keeps_to_its_limit(store: &dyn Store) {
         put(store, [start(&root).projected(settled(at(n))), branch]).await;
     }
     for (limit, purged, left) in [(0, 0, 8), (2, 2, 6), (2, 2, 4), (2, 1, 3), (2, 0, 3)] {
-        assert_eq!(store.purge(at(99), limit).await.unwrap(), purged);
+        assert_eq!(purge(store, at(99), limit).await.unwrap(), purged);
         assert_eq!(found(store, Filter::default()).await.len(), 2 * left);
     }
 }
@@ -55,7 +72,7 @@ pub async fn a_purged_saga_leaves_nothing_behind(store: &dyn Store) {
     let first = start("a").keyed("key");
     put(store, [first.clone()]).await;
     put(store, [next("a", 1).projected(settled(at(0)))]).await;
-    assert_eq!(store.purge(at(1), 9).await.unwrap(), 1);
+    assert_eq!(purge(store, at(1), 9).await.unwrap(), 1);
     assert_eq!(store.states(&[(id("a"), 0), (id("a"), 1)]).await.unwrap(), [None, None]);
     assert_eq!(outcome(store, write([next("a", 2)])).await, CommitOutcome::Conflict);
 
@@ -69,9 +86,9 @@ pub async fn a_purged_saga_leaves_nothing_behind(store: &dyn Store) {
 pub async fn racing_purges_count_each_root_once(store: &dyn Store) {
     let names: Vec<_> = (0..40).map(|n| format!("s{n}")).collect();
     put(store, names.iter().map(|name| start(name).projected(settled(at(0))))).await;
-    let racing = join_all((0..4).map(|_| store.purge(at(1), 15))).await;
+    let racing = join_all((0..4).map(|_| purge(store, at(1), 15))).await;
     let purged: u64 = racing.into_iter().flatten().sum();
-    assert_eq!(purged + store.purge(at(1), 99).await.unwrap(), 40);
+    assert_eq!(purged + purge(store, at(1), 99).await.unwrap(), 40);
     let from: Vec<_> = names.iter().map(|name| (id(name), 0)).collect();
     assert_eq!(tails(store, &from).await.concat(), []);
 }

@@ -53,7 +53,7 @@ pub async fn a_batch_takes_1024_writes(store: &dyn Store) {
         assert_eq!(read[n][0].entry == record.entry, free);
         assert_eq!(states[n] == record.state, free);
     }
-    assert_eq!(store.purge(at(2), 2000).await.unwrap(), 1024 - 11);
+    assert_eq!(purge(store, at(2), 2000).await.unwrap(), 1024 - 11);
 }
 
 /// Together they are more than MariaDB takes in one packet.

@@ -31,3 +31,19 @@ fn each_mistake_is_one_error_on_its_own_line() {
     let inexact: Vec<_> = cases.into_iter().filter(|case| !is_exact(case)).collect();
     assert!(inexact.is_empty(), "{inexact:#?}");
 }
+
+#[test]
+fn no_message_shows_a_private_path() {
+    let shows_one = |case: &PathBuf| {
+        let output = fs::read_to_string(case.with_extension("stderr")).unwrap();
+        let is_private = |path: &str| {
+            let module = path.split(|c: char| !c.is_alphanumeric() && c != '_').next().unwrap();
+            path[module.len()..].starts_with("::")
+                && !["bounds", "prelude"].contains(&module)
+                && !module.starts_with(char::is_uppercase)
+        };
+        output.contains("__private") || output.split("saga_core::").skip(1).any(is_private)
+    };
+    let offenders: Vec<_> = cases().into_iter().filter(shows_one).collect();
+    assert!(offenders.is_empty(), "{offenders:#?}");
+}

@@ -52,7 +52,9 @@ pub async fn until_settled(ledger: &Ledger, client: &Engine) {
         Filter::default().status(Status::Running).status(Status::ManualProcessing).limit(10_000);
     while !inspector.unfinished().await.is_ok_and(|live| live.iter().all(|count| count.total == 0))
     {
-        for saga in inspector.list(&open).await.unwrap_or_default() {
+        let sagas = inspector.list(&open).await.unwrap_or_default();
+        // On a busy machine, a report of every running saga would take minutes.
+        for saga in sagas.into_iter().filter(may_lack_input) {
             let Ok(order) = saga.business_key.parse::<u64>() else { continue };
             if ledger.accounts[order as usize].facts.lock().loss != Loss::Nothing {
                 drop(repeat_lost_input(client, &saga.id, order).await);
@@ -60,6 +62,11 @@ pub async fn until_settled(ledger: &Ledger, client: &Engine) {
         }
         tokio::time::sleep(Duration::from_millis(500)).await;
     }
+}
+
+fn may_lack_input(saga: &Summary) -> bool {
+    saga.status == Status::ManualProcessing
+        || (saga.waiting && saga.step.as_deref() == Some("charge"))
 }
 
 async fn repeat_lost_input(client: &Engine, id: &SagaId, order: u64) -> Result<(), Error> {
@@ -71,7 +78,7 @@ async fn repeat_lost_input(client: &Engine, id: &SagaId, order: u64) -> Result<(
     } else if let Some(token) =
         report.resume_token.filter(|_| report.summary.step.as_deref() == Some("charge"))
     {
-        client.resume::<Charge>(&token, order).await?;
+        client.resume::<Charge>(&token, order).harmless_when_late().await?;
     }
     Ok(())
 }

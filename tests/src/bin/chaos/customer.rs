@@ -28,19 +28,19 @@ pub async fn place(account: &Account, nodes: &impl Nodes) {
     }
     if account.facts.lock().started.is_none() {
         let id = nodes.start(account.number).await;
-        account.facts.lock().started = Some(id);
+        account.record(|facts| facts.started = Some(id));
     }
 }
 
 async fn follow(account: &Account, nodes: &impl Nodes) {
-    let Account { number, plan, facts, .. } = account;
+    let Account { number, plan, .. } = account;
     let start = async {
         let id = nodes.start(*number).await;
-        facts.lock().started = Some(id.clone());
+        account.record(|facts| facts.started = Some(id.clone()));
         if let Some(delay) = plan.cancel_after {
             sleep(delay).await;
             let cancelled = nodes.cancel(&id).await;
-            facts.lock().cancelled = cancelled;
+            account.record(|facts| facts.cancelled = cancelled);
         }
     };
     let call_back = async {
@@ -52,9 +52,48 @@ async fn follow(account: &Account, nodes: &impl Nodes) {
         sleep(delay).await;
         let send = |_| nodes.resume(&token, *number);
         let deliveries = join_all((0..times).map(send)).await;
-        facts.lock().deliveries = deliveries;
+        account.record(|facts| facts.deliveries = deliveries);
         Some(())
     };
     tokio::join!(start, call_back);
     account.until(|facts| owed(plan, facts).is_none().then_some(())).await;
+}
+
+#[cfg(test)]
+mod tests {
+    use futures_util::FutureExt;
+    use rand::{SeedableRng, rngs::StdRng};
+
+    use super::*;
+    use crate::ledger::Ledger;
+
+    /// Answers a start, and then nothing happens.
+    struct Quiet;
+
+    impl Nodes for Quiet {
+        async fn start(&self, _: u64) -> SagaId {
+            "order".parse().unwrap()
+        }
+
+        async fn cancel(&self, _: &SagaId) -> bool {
+            std::future::pending().await
+        }
+
+        async fn resume(&self, _: &ResumeToken, _: u64) -> Delivery {
+            std::future::pending().await
+        }
+    }
+
+    /// After a lost reply, the answer to a start can be the last that is heard of an order.
+    #[tokio::test]
+    async fn answer_to_a_start_wakes_the_fault_that_waits_for_it() {
+        let ledger = Ledger::new(1, &mut StdRng::seed_from_u64(1));
+        let account = &ledger.accounts[0];
+        let mut started = Box::pin(account.until(|facts| facts.started.clone()));
+        assert!((&mut started).now_or_never().is_none());
+
+        place(account, &Quiet).now_or_never();
+
+        assert!(started.now_or_never().is_some());
+    }
 }

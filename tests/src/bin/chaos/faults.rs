@@ -47,6 +47,8 @@ pub struct Strike {
     pub delay: Duration,
     /// The first order that waits until the damage is repaired.
     pub holds_from: u64,
+    /// Whether the nodes are given time to finish all that they have, after a kill.
+    drains: bool,
     node: usize,
     duration: Duration,
 }
@@ -88,6 +90,7 @@ pub fn schedule(args: &Args, random: &mut StdRng) -> anyhow::Result<Vec<Strike>>
         order: random.random_range(part(n)..part(n + 1)),
         delay: moment(random) / 10,
         holds_from: part(n + 1),
+        drains: n % 3 == 2,
         node: random.random_range(0..args.nodes.get()),
         duration: Duration::from_millis(args.lease_ms).mul_f64(random.random_range(0.5..2.5)),
     };
@@ -114,6 +117,10 @@ impl Strike {
                 host.replace().await?;
                 // Kills that each came just as the node recovers would make a saga look like their cause.
                 sleep(self.duration * 2).await;
+                // On a slow machine no wait is long enough, so every third one goes by progress.
+                if self.drains {
+                    fleet.until_idle().await;
+                }
             }
             Fault::Freeze => {
                 host.node().freeze().await?;

@@ -88,6 +88,18 @@ impl Fleet {
         self.hosts.iter().filter_map(|host| host.proxy.as_ref()).for_each(Proxy::cut);
     }
 
+    /// Waits until no node has had a saga for several polls in a row.
+    pub async fn until_idle(&self) {
+        let mut quiet_polls = 0;
+        while quiet_polls < 4 {
+            tokio::time::sleep(Duration::from_millis(100)).await;
+            let active = self.hosts.iter().map(async |host| host.node().active_sagas().await);
+            let active = futures_util::future::join_all(active).await;
+            let is_idle = active.iter().all(|count| matches!(count, Ok(0)));
+            quiet_polls = if is_idle { quiet_polls + 1 } else { 0 };
+        }
+    }
+
     /// Repeats a call on one node after another until it is answered, as a client would.
     async fn call_until_answered<T>(
         &self,

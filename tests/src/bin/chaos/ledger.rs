@@ -93,11 +93,15 @@ pub struct Told {
 }
 
 impl Account {
+    /// Changes the facts, and wakes whoever waits for them.
+    pub fn record(&self, change: impl FnOnce(&mut Facts)) {
+        change(&mut self.facts.lock());
+        self.changed.notify_waiters();
+    }
+
     /// Excuses the order from the rules that a database which loses commits cannot keep.
     pub fn record_loss(&self, loss: Loss) {
-        let mut facts = self.facts.lock();
-        facts.loss = facts.loss.max(loss);
-        self.changed.notify_waiters();
+        self.record(|facts| facts.loss = facts.loss.max(loss));
     }
 
     /// Waits until `find` finds something.

@@ -63,10 +63,10 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
         let orders = place_orders(args, &ledger, &fleet, &strikes, &progress);
         tokio::try_join!(orders, strike(&strikes, &ledger, &fleet, server.as_ref(), &progress))
     };
-    tokio::select! {
-        ended = traffic => drop(ended?),
-        () = progress.stalled() => println!("no order has ended for {PATIENCE:?}"),
-    }
+    let stall = tokio::select! {
+        ended = traffic => ended.map(|_| None)?,
+        () = progress.stalled() => Some(format!("hanging: no order has ended for {PATIENCE:?}")),
+    };
     let took = began.elapsed();
 
     let store = options.clone().verify_only().connect(&settings.url).await?;
@@ -76,6 +76,7 @@ pub async fn run(args: &Args) -> anyhow::Result<Vec<String>> {
         .build()
         .await?;
     let mut violations = wind_down(&ledger, &fleet, &reader).await;
+    violations.extend(stall);
     let stored = audit::stored(&reader).await?;
     let was_exposed = |saga: &&Summary| {
         let root = saga.root.as_ref().and_then(|root| stored.get(root)).unwrap_or(saga);
@@ -178,8 +179,14 @@ fn exposed_to<'a>(strike: &Strike, ledger: &'a Ledger) -> Vec<(&'a Account, Loss
 /// Once the orders are over, no saga may need a node, and no node may hold on to one.
 async fn wind_down(ledger: &Ledger, fleet: &Fleet, reader: &Engine) -> Vec<String> {
     let mut violations = Vec::new();
-    if timeout(PATIENCE, audit::until_settled(ledger, reader)).await.is_err() {
-        violations.push("hanging: the store has sagas that are not settled".to_owned());
+    let mut calls = ledger.books.lock().calls;
+    while timeout(PATIENCE, audit::until_settled(ledger, reader)).await.is_err() {
+        // A slow machine still makes calls. Sagas that hang make none, and those that loop run out.
+        let before = std::mem::replace(&mut calls, ledger.books.lock().calls);
+        if calls == before || calls > u64::from(MAX_ROWS) * ledger.accounts.len() as u64 {
+            violations.push("hanging: the store has sagas that are not settled".to_owned());
+            break;
+        }
     }
     let stop =
         fleet.hosts.iter().map(async |host| timeout(PATIENCE, host.node().shut_down()).await);

@@ -123,7 +123,7 @@ impl Rig {
     }
 
     pub async fn reply(&self, token: &ResumeToken, reply: Reply) -> Delivery {
-        self.engine.resume::<Pay>(token, reply).await.unwrap()
+        self.engine.resume_json(token, saga_core::Json::new(&reply).unwrap()).await.unwrap()
     }
 
     pub async fn cancel(&self) -> Result<(), Error> {

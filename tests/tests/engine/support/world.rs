@@ -21,6 +21,8 @@ pub enum Act {
     Write(fn(&mut Order)),
     Fatal,
     Retryable,
+    /// Retryable, with this wait.
+    Throttled(Duration),
     Unknown,
     Manual,
     Panic,
@@ -274,6 +276,7 @@ impl World {
         match self.consult(&name, turn, Some(call)).await {
             Act::Fatal => Err(E::fatal(&name)),
             Act::Retryable => Err(NonFatalError::retryable(format!("{name} is busy")).into()),
+            Act::Throttled(wait) => Err(NonFatalError::retryable("429").after(wait).into()),
             Act::Unknown => Err(NonFatalError::unknown(format!("{name} went silent")).into()),
             Act::Manual => Err(NonFatalError::manual(format!("{name} needs a person")).into()),
             act => Ok(act),

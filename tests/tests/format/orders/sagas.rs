@@ -1,4 +1,5 @@
 //! The sagas in the fixtures. Their graphs are stored there, so they must not change.
+//! Their keys last forever, because the steps that are in doubt there have been so ever since.
 
 use std::{collections::BTreeMap, sync::Arc};
 
@@ -86,7 +87,7 @@ pub struct PlaceOrder {
     close: Close,
 }
 
-#[saga_executor(command, state = Order, next(Pay), in_doubt = revert)]
+#[saga_executor(command, state = Order, next(Pay), in_doubt = revert, key_lifetime = forever)]
 #[revert_after(start_from = TellWarehouse)]
 pub struct ReserveStock(Arc<World>);
 

@@ -1,4 +1,5 @@
 //! The sagas and the flow in the fixture. Their graphs are stored there, so they must not change.
+//! Their keys last forever, because the steps that are in doubt there have been so ever since.
 //!
 //! What a trip does is chosen by its business key.
 
@@ -96,7 +97,7 @@ pub struct TravelV2 {
     close: Close,
 }
 
-#[saga_executor(command, state = Trip, next(Pay), in_doubt = revert, revert_resume = ())]
+#[saga_executor(command, state = Trip, next(Pay), in_doubt = revert, revert_resume = (), key_lifetime = forever)]
 pub struct Book(Arc<World>);
 
 impl Command for Book {
@@ -128,7 +129,8 @@ impl Command for Book {
 }
 
 #[saga_executor(
-    command, state = Trip, next(Pay, Sign, Split), resume = u32, in_doubt = confirm, service = "bank"
+    command, state = Trip, next(Pay, Sign, Split), resume = u32, in_doubt = confirm, service = "bank",
+    key_lifetime = forever
 )]
 pub struct Pay(Arc<World>);
 

@@ -6,8 +6,9 @@ use rand::{RngExt, rngs::StdRng};
 use saga_core::{
     Graph, GraphId, MemoryStore, NodeId, SagaId, Timestamp,
     store::{
-        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Query,
-        QueuedBranchMessage, ReadFrom, Record, Row, Store, StoreError, Write, async_trait,
+        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Name, Place, Query,
+        QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
+        ServiceRecord, Store, StoreError, Write, async_trait,
     },
 };
 use tokio::time::sleep;
@@ -140,14 +141,15 @@ impl Link {
         for append in &write.appends {
             let mut loss = Loss::Entries;
             if let Some(new) = &append.identity {
+                // Only an order's key is a number.
                 let order = match &new.root {
-                    Some(root) => state.order_of[root],
+                    Some(root) => state.order_of.get(root).copied(),
                     None => {
                         loss = Loss::Start;
-                        new.business_key.parse().expect("an order's number")
+                        new.business_key.parse().ok()
                     }
                 };
-                state.order_of.insert(append.saga_id.clone(), order);
+                state.order_of.extend(order.map(|order| (append.saga_id.clone(), order)));
             }
             if let Some(unreplicated) = &mut state.unreplicated
                 && let Some(order) = state.order_of.get(&append.saga_id)
@@ -219,6 +221,36 @@ impl Store for Link {
         self.read(async |store| store.branch_messages(after, limit).await).await
     }
 
+    async fn places(
+        &self,
+        queues: &[Name],
+        from: QueueEnd,
+        limit: usize,
+    ) -> Result<Vec<Vec<Place>>, StoreError> {
+        self.read(async |store| store.places(queues, from, limit).await).await
+    }
+
+    async fn queues(
+        &self,
+        which: QueueScope,
+        after: &str,
+        limit: usize,
+    ) -> Result<Vec<QueueSummary>, StoreError> {
+        self.read(async |store| store.queues(which, after, limit).await).await
+    }
+
+    async fn services(&self) -> Result<Vec<ServiceRecord>, StoreError> {
+        self.read(async |store| store.services().await).await
+    }
+
+    async fn put_service(
+        &self,
+        record: &ServiceRecord,
+        replaces: Option<i64>,
+    ) -> Result<bool, StoreError> {
+        self.write(async |store| store.put_service(record, replaces).await).await
+    }
+
     async fn now(&self) -> Result<Timestamp, StoreError> {
         self.read(async |store| store.now().await).await
     }
@@ -251,8 +283,13 @@ impl Store for Link {
         self.read(async |store| store.graphs().await).await
     }
 
-    async fn purge(&self, before: Timestamp, limit: usize) -> Result<u64, StoreError> {
-        self.write(async |store| store.purge(before, limit).await).await
+    async fn purge(
+        &self,
+        names: &[Name],
+        before: Timestamp,
+        limit: usize,
+    ) -> Result<u64, StoreError> {
+        self.write(async |store| store.purge(names, before, limit).await).await
     }
 
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {

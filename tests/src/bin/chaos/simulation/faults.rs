@@ -1,14 +1,18 @@
 //! What goes wrong in a simulation. Faults may overlap.
 
-use std::{collections::BTreeSet, time::Duration};
+use std::{collections::BTreeSet, ops::Range, time::Duration};
 
 use futures_util::future::join_all;
 use rand::{RngExt, rngs::StdRng, seq::IndexedRandom};
 use saga_core::{Engine, Error, Refusal, operate::HoldExit};
-use tokio::{sync::Mutex, time::sleep};
+use tokio::{
+    sync::Mutex,
+    time::{Instant, sleep},
+};
 
 use super::{
     database::{BadRows, Database, Network, State},
+    deploys::RELEASES,
     nodes::{Cluster, Host},
     watched::Watched,
 };
@@ -17,6 +21,7 @@ use crate::ledger::{Account, Ledger};
 #[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Fault {
     Kill,
+    /// Like a kill, it may bring another release.
     Redeploy,
     Freeze,
     /// One node's calls never return.
@@ -32,10 +37,11 @@ pub enum Fault {
     Holds,
 }
 
-const ALL: [Fault; 11] = {
+const ALL: [Fault; 12] = {
     use Fault::*;
     [
         Kill,
+        Redeploy,
         Redeploy,
         Freeze,
         Silence,
@@ -56,6 +62,8 @@ pub struct Strike<'a> {
     /// How far the replica is behind.
     lag: Duration,
     node: usize,
+    /// What the node has when it is next replaced.
+    release: usize,
     burst: &'a [Account],
     order: u64,
     bad_rows: BadRows,
@@ -71,6 +79,7 @@ pub fn draw<'a>(burst: &'a [Account], at: Duration, random: &mut StdRng) -> Stri
         duration: Duration::from_millis(random.random_range(0..longest)),
         lag: Duration::from_millis(random.random_range(1..300)),
         node: random.random::<u8>().into(),
+        release: random.random_range(0..RELEASES.len()),
         burst,
         order: burst.choose(random).expect("a burst has orders").number,
         bad_rows: BadRows { reads_too: random.random(), block: random.random() },
@@ -82,14 +91,14 @@ pub struct World<'a> {
     pub cluster: &'a Cluster,
     ledger: &'a Ledger,
     open_orders: Watched<BTreeSet<u64>>,
-    /// There is one replica.
-    failover: Mutex<()>,
+    /// The times whose commits were lost. There is one replica, so a failover holds the lock.
+    pub lost: Mutex<Vec<Range<Instant>>>,
 }
 
 impl<'a> World<'a> {
     pub fn new(database: &'a Database, cluster: &'a Cluster, ledger: &'a Ledger) -> Self {
         let open_orders = Watched::new(ledger.accounts.iter().map(|it| it.number).collect());
-        Self { database, cluster, ledger, open_orders, failover: Mutex::default() }
+        Self { database, cluster, ledger, open_orders, lost: Mutex::default() }
     }
 
     pub fn close(&self, order: u64) {
@@ -101,6 +110,7 @@ impl<'a> World<'a> {
         let Strike { duration, .. } = strike;
         let host = &self.cluster.hosts[strike.node % self.cluster.hosts.len()];
         sleep(strike.at).await;
+        host.next_release.set(strike.release);
         match strike.fault {
             Fault::Kill => host.replace(None, duration).await,
             Fault::Redeploy => host.replace(Some(strike.lag), duration).await,
@@ -124,7 +134,8 @@ impl<'a> World<'a> {
     }
 
     async fn fail_over(&self, lag: Duration, outage: Duration) {
-        let _replica = self.failover.lock().await;
+        let mut lost_times = self.lost.lock().await;
+        lost_times.push(Instant::now()..Instant::now() + lag);
         let replica = self.database.primary().copy();
         self.database.0.lock().unreplicated = Some(Default::default());
         sleep(lag).await;

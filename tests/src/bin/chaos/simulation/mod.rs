@@ -2,9 +2,14 @@
 //!
 //! Everything is drawn from one seed, so a run that fails can be repeated exactly.
 
+mod baskets;
+mod calls;
 mod database;
+mod deploys;
 mod faults;
 mod nodes;
+mod reaching;
+mod transfers;
 mod watched;
 
 use std::{
@@ -18,17 +23,25 @@ use std::{
     time::Duration,
 };
 
-use futures_util::{StreamExt, stream::FuturesUnordered};
+use futures_util::{FutureExt, StreamExt, stream::FuturesUnordered};
 use parking_lot::Mutex;
 use rand::{RngExt, SeedableRng, rngs::StdRng};
-use saga_core::{Engine, testing::SeededRandomness};
-use saga_tests::cluster::PlaceOrder;
+use saga_core::{
+    Engine,
+    store::{QueueScope, Store},
+    testing::SeededRandomness,
+};
+use saga_tests::{cluster::PlaceOrder, delivery::Deliver, market};
 use tokio::time::{sleep, timeout};
 
 use self::{
+    baskets::Buyers,
     database::Database,
+    deploys::Office,
     faults::{Fault, World},
-    nodes::Cluster,
+    nodes::{Cluster, Services},
+    reaching::Senders,
+    transfers::Bank,
 };
 use crate::{
     Args, audit, customer,
@@ -39,6 +52,12 @@ use crate::{
 const BURST_INTERVAL: Duration = Duration::from_secs(12);
 /// How long after the last burst every order must be over.
 const DEADLINE: Duration = Duration::from_secs(120);
+const ORDERS_PER_BASKET: u64 = 10;
+const ORDERS_PER_CLAIM: u64 = 3;
+const ORDERS_PER_PARCEL: u64 = 4;
+const ORDERS_PER_TRANSFER: u64 = 2;
+/// How long the nodes wait for a listener that is gone, and then for their next look at its sagas.
+const LISTENER_ABSENCE: Duration = Duration::from_mins(6);
 /// An order needs fewer rows than this, and each fault may add a few.
 const MAX_ROWS: u32 = 40;
 const MAX_ROWS_PER_FAULT: u32 = 4;
@@ -104,11 +123,18 @@ async fn run_one(args: &Args, seed: u64) -> Totals {
     let ledger = Ledger::new(args.sagas.get(), &mut random);
     let database = Arc::new(Database::new(StdRng::from_rng(&mut random)));
     let participants = ledger.participants(&mut random);
-    let cluster = Cluster::boot(&database, args.nodes.get(), participants, &mut random).await;
+    let (office, bank, buyers) = (Office::default(), Bank::default(), Buyers::default());
+    let market = buyers.market.clone();
+    let services = Services { participants, office: office.clone(), bank: bank.clone(), market };
+    let cluster = Cluster::boot(&database, args.nodes.get(), services, &mut random).await;
     let world = World::new(&database, &cluster, &ledger);
     let mut totals = Totals::default();
 
-    let (orders, strikes) = (FuturesUnordered::new(), FuturesUnordered::new());
+    let (orders, claims, strikes) =
+        (FuturesUnordered::new(), FuturesUnordered::new(), FuturesUnordered::new());
+    let senders = Senders::default();
+    let (parcels, transfers, baskets) =
+        (FuturesUnordered::new(), FuturesUnordered::new(), FuturesUnordered::new());
     let mut at = Duration::ZERO;
     for burst in ledger.accounts.chunks(ledger.accounts.len().div_ceil(args.faults.max(1) as usize))
     {
@@ -120,6 +146,29 @@ async fn run_one(args: &Args, seed: u64) -> Totals {
                 customer::place(account, world.cluster).await;
                 world.close(account.number);
             });
+            if account.number % ORDERS_PER_PARCEL == 0 {
+                let send = senders.send(world.cluster, account.number, random.random());
+                parcels.push(async move {
+                    sleep(delay).await;
+                    send.await;
+                });
+            }
+            if account.number % ORDERS_PER_TRANSFER == 0 {
+                let transfer = bank.transfer(world.cluster, account.number, random.random());
+                transfers.push(sleep(delay).then(|()| transfer));
+            }
+            if account.number % ORDERS_PER_BASKET == 0 {
+                let basket = buyers.buy(world.cluster, account.number, random.random());
+                baskets.push(sleep(delay).then(|()| basket));
+            }
+            if account.number % ORDERS_PER_CLAIM == 0 {
+                let (office, review) =
+                    (&office, BURST_INTERVAL.mul_f64(2.0 * random.random::<f64>()));
+                claims.push(async move {
+                    sleep(delay).await;
+                    office.claim(world.cluster, account.number, review).await;
+                });
+            }
         }
         if args.faults > 0 {
             let strike = faults::draw(burst, at, &mut random);
@@ -127,23 +176,68 @@ async fn run_one(args: &Args, seed: u64) -> Totals {
             strikes.push(world.land(strike));
         }
     }
-    let traffic = async { tokio::join!(orders.count(), strikes.count()) };
+    let traffic = async {
+        tokio::join!(
+            orders.count(),
+            claims.count(),
+            parcels.count(),
+            transfers.count(),
+            baskets.count(),
+            strikes.count()
+        )
+    };
     if timeout(at + DEADLINE, traffic).await.is_err() {
         totals.violations.push("liveness: some orders were not over in time".to_owned());
     }
 
-    let client = Engine::builder(database.primary()).declare::<PlaceOrder>().build().await;
+    if random.random_ratio(1, 4) {
+        office.remove_listeners();
+    }
+    cluster.deploy_last_release().await;
+
+    let client = Engine::builder(database.primary())
+        .declare::<PlaceOrder>()
+        .declare::<Deliver>()
+        .build()
+        .await;
     let client = client.expect("the store is well");
-    drop(timeout(DEADLINE, audit::until_settled(&ledger, &client)).await);
+    let has_lost_commits = totals.faults.contains_key(&Fault::Failover);
+    match timeout(DEADLINE, senders.audit(&client, has_lost_commits)).await {
+        Ok(Ok(violations)) => totals.violations.extend(violations),
+        failure => totals.violations.push(format!("reaching: {failure:?}")),
+    }
+    if let failure @ (Err(_) | Ok(Err(_))) = timeout(DEADLINE, Bank::until_over(&client)).await {
+        totals.violations.push(format!("locks: some transfers did not end: {failure:?}"));
+    }
+    totals.violations.extend(bank.audit(&world.lost.lock().await));
+    match timeout(DEADLINE, buyers.audit(&client, &world.lost.lock().await)).await {
+        Ok(Ok(violations)) => totals.violations.extend(violations),
+        failure => totals.violations.push(format!("baskets: {failure:?}")),
+    }
+    drop(timeout(DEADLINE + LISTENER_ABSENCE, audit::until_settled(&ledger, &client)).await);
     totals.violations.extend(cluster.shut_down().await);
-    let stored = audit::stored(&client).await.expect("the store is well");
+    let queues =
+        database.primary().queues(QueueScope::All, "", 10).await.expect("the store is well");
+    totals.violations.extend(queues.iter().map(|queue| format!("left behind: {queue:?}")));
+    let mut stored = audit::stored(&client).await.expect("the store is well");
+    let unfinished = client.inspector().unfinished().await.expect("the store is well");
+    let unsettled = unfinished.into_iter().filter(|count| count.total > 0);
+    totals.violations.extend(unsettled.map(|count| format!("unsettled: {count:?}")));
     let max_rows = MAX_ROWS + MAX_ROWS_PER_FAULT * args.faults as u32;
     totals.violations.extend(audit::check_journals(&client, stored.keys(), max_rows).await);
-    totals.violations.extend(audit::audit(&ledger, ledger.accounts.len(), &stored));
     totals.sagas = stored.len();
+    let claims: BTreeMap<_, _> = stored.extract_if(|_, saga| saga.saga == deploys::NAME).collect();
+    stored.retain(|_, saga| {
+        let name = saga.saga.as_str();
+        !reaching::NAMES.contains(&name)
+            && !market::NAMES.contains(&name)
+            && name != transfers::NAME
+    });
+    totals.violations.extend(office.audit(claims.values(), has_lost_commits));
+    totals.violations.extend(audit::audit(&ledger, ledger.accounts.len(), &stored));
     let accounts = ledger.accounts.iter();
     totals.orders_with_loss = accounts.filter(|it| it.facts.lock().loss != Loss::Nothing).count();
-    for saga in stored.values() {
+    for saga in stored.values().chain(claims.values()) {
         let mut hasher = DefaultHasher::new();
         (&saga.id, saga.status, saga.updated_at.since(saga.created_at)).hash(&mut hasher);
         totals.digest ^= hasher.finish();

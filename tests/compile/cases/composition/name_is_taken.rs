@@ -1,0 +1,15 @@
+use saga_compile_tests::*;
+
+#[saga(name = "shop", version = 1)]
+struct Shop {
+    #[start]
+    #[step(name = "finish")]
+    look: Look,
+    finish: Finish, // here
+}
+
+#[saga_executor(query, state = Order, next(_))]
+struct Look;
+stubs!(Query for Look);
+
+fn main() {}

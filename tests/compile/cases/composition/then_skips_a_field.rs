@@ -1,0 +1,16 @@
+use saga_compile_tests::*;
+
+#[saga(name = "shop", version = 1)]
+struct Shop {
+    #[start]
+    #[step(then = End)]
+    look: Look,
+    #[step(name = "again")]
+    again: Look, // here
+}
+
+#[saga_executor(query, state = Order, next(_))]
+struct Look;
+stubs!(Query for Look);
+
+fn main() {}

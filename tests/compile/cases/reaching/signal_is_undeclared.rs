@@ -1,0 +1,27 @@
+use saga_compile_tests::*;
+
+#[derive(serde::Serialize, serde::Deserialize)]
+struct Hurry;
+
+impl Signal<Order> for Hurry {
+    fn apply(self, _: &mut Order, _: &Progress) -> Result<(), Rejected> {
+        Ok(())
+    }
+}
+
+#[saga(name = "shop", version = 1)]
+struct Shop {
+    #[start]
+    pay: Pay,
+}
+
+#[saga_executor(query, state = Order, resume = Receipt)]
+struct Pay;
+
+stubs!(Query for Pay);
+
+async fn hurry(run: saga_core::Run<Shop>) {
+    let _ = run.signal(Hurry).await; // here
+}
+
+fn main() {}
