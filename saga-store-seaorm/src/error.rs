@@ -115,6 +115,8 @@ pub(crate) enum Class {
     BadData,
     /// No such table or column.
     Undefined,
+    /// Another connection kept changing SQLite's schema while the statement was being prepared.
+    SchemaChanged,
     Other,
 }
 
@@ -147,7 +149,7 @@ impl DatabaseError {
 impl Class {
     /// Whether another transaction was in the way.
     pub fn is_transient(self) -> bool {
-        matches!(self, Self::Contention | Self::Blocked)
+        matches!(self, Self::Contention | Self::Blocked | Self::SchemaChanged)
     }
 
     /// The errors that MySQL files under a general SQLSTATE.
@@ -173,6 +175,7 @@ impl Class {
         match code & 0xff {
             1 => Self::Undefined,
             5 | 6 => Self::Contention,
+            17 => Self::SchemaChanged,
             18 | 19 => Self::BadData,
             _ => Self::Other,
         }

@@ -8,7 +8,7 @@ use crate::{
     SeaOrmStore,
     connections::Pools,
     dialect,
-    error::Error,
+    error::{Class, Error},
     schema::{self, MigrationProgress, Reporter},
     sql::{Db, TableNames},
 };
@@ -141,7 +141,17 @@ impl StoreOptions {
     }
 
     async fn open(self, names: TableNames, pools: Pools) -> Result<SeaOrmStore, Error> {
-        let db = Arc::new(Db::open(names, pools, &self).await?);
+        loop {
+            match self.try_open(names.clone(), pools.clone()).await {
+                // A migration goes on from where the tables show that it stopped.
+                Err(Error::Database(error)) if error.class == Class::SchemaChanged => {}
+                opened => return opened,
+            }
+        }
+    }
+
+    async fn try_open(&self, names: TableNames, pools: Pools) -> Result<SeaOrmStore, Error> {
+        let db = Arc::new(Db::open(names, pools, self).await?);
         schema::prepare(&db, self.verify_only, &self.migration_reporter).await?;
         Ok(SeaOrmStore { db })
     }

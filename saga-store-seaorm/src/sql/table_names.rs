@@ -5,6 +5,7 @@ use std::fmt::Write;
 use crate::{dialect::Dialect, error::Error};
 
 /// Where one store's tables are. Its parts are checked, so they are safe in SQL.
+#[derive(Clone)]
 pub(crate) struct TableNames {
     pub dialect: &'static dyn Dialect,
     prefix: String,

@@ -31,6 +31,7 @@ on_every_database!(
     a_table_in_the_way_is_found_before_the_old_release_is_stopped,
     the_creation_script_does_not_pass_for_a_migration,
 );
+on_stores!([sqlite]: tables_are_looked_for_while_another_program_changes_its_own);
 on_stores!([postgres, mysql]: tables_in_a_named_schema_are_migrated);
 on_stores!([postgres]: it_runs_through_a_transaction_pooler, it_leaves_the_rest_of_the_search_path_alone);
 
@@ -176,6 +177,31 @@ async fn ten_processes_may_race(db: TestDb) {
     try_join_all(nodes.iter().map(NodeProcess::active_sagas)).await.unwrap();
 
     assert_migrated(&db).await;
+}
+
+/// SQLite gives up on a statement if the schema keeps changing while it is being prepared.
+async fn tables_are_looked_for_while_another_program_changes_its_own(db: TestDb) {
+    let other = db.connection().await;
+    // The longer the schema takes to read, the more often it changes meanwhile.
+    let views = (0..1_000).map(|n| format!("CREATE VIEW other_{n} AS SELECT {n};"));
+    let views: String = views.collect();
+    other
+        .execute_unprepared(&format!("PRAGMA journal_mode = WAL; BEGIN; {views} COMMIT"))
+        .await
+        .unwrap();
+    let change = "PRAGMA synchronous = OFF; CREATE VIEW passing AS SELECT 1; DROP VIEW passing";
+    let changes = async {
+        for _ in 0..1_000 {
+            other.execute_unprepared(change).await.unwrap();
+        }
+    };
+    let looks = async {
+        loop {
+            let opened = SeaOrmStore::options().verify_only().connect(db.url()).await;
+            assert_matches!(opened, Err(Error::SchemaMissing { .. }));
+        }
+    };
+    tokio::select! { () = changes => {}, () = looks => {} }
 }
 
 async fn the_printed_script_does_the_same(db: TestDb) {
