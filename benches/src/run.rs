@@ -4,7 +4,7 @@ use anyhow::{Context, Result, bail, ensure};
 use metrics_exporter_prometheus::PrometheusBuilder;
 use saga_bench_load::{Args, Measurement, Order, Outcome, Store, drive};
 use saga_core::{Delivery, Engine, EngineBuilder, MemoryStore, Run, Saga, Status};
-use saga_store_seaorm::SeaOrmStore;
+use saga_store_seaorm::{Keyring, SeaOrmStore};
 
 use crate::{child::Sample, sagas::*};
 
@@ -22,6 +22,9 @@ pub struct Options {
     /// Each step of a loop changes both ends of its state.
     #[arg(long)]
     rewrites: bool,
+    /// Encrypts the store.
+    #[arg(long)]
+    encrypted: bool,
     /// How long each step of a loop waits.
     #[arg(long, default_value_t = 0)]
     wait_ms: u64,
@@ -67,12 +70,16 @@ pub fn tally(wanted: u32, bytes: usize) -> Tally {
 
 pub async fn print(options: &Options) -> Result<()> {
     let folder = tempfile::tempdir()?;
+    let mut store = SeaOrmStore::options();
+    if options.encrypted {
+        store = store.encrypt(Keyring::parse(&Keyring::generate("k1")?)?);
+    }
     let mut builder = with_sagas(match &options.load.store {
         Store::Memory => Engine::builder(MemoryStore::new()),
-        Store::Url(url) => Engine::builder(SeaOrmStore::connect(url).await?),
+        Store::Url(url) => Engine::builder(store.connect(url).await?),
         Store::Sqlite => {
             let url = format!("sqlite://{}/bench.db", folder.path().display());
-            Engine::builder(SeaOrmStore::connect(url).await?)
+            Engine::builder(store.connect(url).await?)
         }
     });
     if options.shape == Shape::Observed {
@@ -100,7 +107,7 @@ fn observe() -> Result<()> {
 }
 
 async fn measure(engine: Engine, options: &Options) -> Result<Measurement> {
-    let &Options { shape, size, bytes, rewrites, wait_ms, first, ref load } = options;
+    let &Options { shape, size, bytes, rewrites, wait_ms, first, ref load, .. } = options;
     let compensating = load.compensating;
     let one = move |number: u64| {
         let (engine, number) = (engine.clone(), first + number);

@@ -39,6 +39,7 @@ impl From<Error> for HttpError {
             | Error::NoSuchStep(_)
             | Error::SeveralSteps(_)
             | Error::SeveralBranches(_) => StatusCode::CONFLICT,
+            Error::Erased(_) => StatusCode::GONE,
             Error::Empty(_) => StatusCode::BAD_REQUEST,
             Error::TooLarge { .. } => StatusCode::PAYLOAD_TOO_LARGE,
             Error::BadPayload(_) => StatusCode::UNPROCESSABLE_ENTITY,
@@ -48,6 +49,7 @@ impl From<Error> for HttpError {
             | Error::Contended
             | Error::Overloaded
             | Error::ShutDown
+            | Error::Encryption { .. }
             | Error::TooNew(_) => StatusCode::SERVICE_UNAVAILABLE,
             _ => StatusCode::INTERNAL_SERVER_ERROR,
         };

@@ -111,7 +111,7 @@ pub use crate::{
         subject::{InvalidSubject, Subject},
         time::Timestamp,
     },
-    store::memory::MemoryStore,
+    store::{EncryptionError, memory::MemoryStore},
 };
 
 /// What a file that defines or runs sagas needs.

@@ -1,6 +1,6 @@
 //! The store's errors, and how a database's own are classified.
 
-use saga_core::store::StoreError;
+use saga_core::store::{EncryptionError, StoreError};
 use sea_orm::{DbErr, RuntimeErr};
 
 /// Why a store could not be opened or used. No variant shows a password or a stored value.
@@ -76,6 +76,9 @@ pub enum Error {
         "the table {0} exists and is not the store's: rename it or, for a new store, choose another `table_prefix`"
     )]
     ForeignTable(String),
+    /// A key is missing or wrong, or the row that says how the store is encrypted has been changed.
+    #[error(transparent)]
+    Encryption(#[from] EncryptionError),
     /// The database failed, or could not be reached.
     #[error(transparent)]
     Database(#[from] DatabaseError),
@@ -229,5 +232,12 @@ impl From<sqlx::Error> for DatabaseError {
 impl From<DatabaseError> for StoreError {
     fn from(error: DatabaseError) -> Self {
         Self::new(error.message)
+    }
+}
+
+/// To a barrier or a consumer, a missing key is one more reason to try again later.
+impl From<EncryptionError> for DatabaseError {
+    fn from(error: EncryptionError) -> Self {
+        Self::new(Class::Other, error.to_string())
     }
 }

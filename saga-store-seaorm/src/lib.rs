@@ -11,23 +11,21 @@
 //! # }
 //! ```
 //!
-//! Each database is a feature: `sqlite` (the default), `postgres` and `mysql`.
+//! Each database is a feature: `sqlite` (the default), `postgres` and `mysql`. The feature
+//! `encryption` encrypts what is stored.
 //!
 //! The same tables serve the other side of a step, with or without an engine. A [`Barrier`] makes an
 //! operation safe to repeat and to undo, and [`Messaging`] carries steps and events over a broker.
 
 #![cfg_attr(
-    not(all(feature = "sqlite", feature = "postgres", feature = "mysql")),
-    allow(
-        dead_code,
-        unused_imports,
-        reason = "each dialect uses its own part of the shared SQL code"
-    )
+    not(all(feature = "sqlite", feature = "postgres", feature = "mysql", feature = "encryption")),
+    allow(dead_code, unused_imports, reason = "each feature uses its own part of the shared code")
 )]
 
 mod barrier;
 mod connections;
 mod dialect;
+mod encryption;
 mod error;
 mod flow;
 mod messaging;
@@ -43,6 +41,13 @@ pub use saga_core::transport::{
 };
 pub use sea_orm;
 
+#[cfg(feature = "encryption")]
+pub use crate::encryption::{
+    key::{InvalidKey, Key, Keys},
+    keyring::Keyring,
+    reencrypt::Reencryption,
+    usage::KeyUsage,
+};
 pub use crate::{
     barrier::{Barrier, BarrierError, Compensation, Reply, Undone},
     error::{DatabaseError, Error},

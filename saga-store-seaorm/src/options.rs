@@ -6,8 +6,9 @@ use sea_orm::{ConnectOptions, DatabaseConnection, DbBackend};
 
 use crate::{
     SeaOrmStore,
-    connections::Pools,
+    connections::{Pools, Role},
     dialect,
+    encryption::settings::KeySource,
     error::{Class, Error},
     schema::{self, MigrationProgress, Reporter},
     sql::{Db, TableNames},
@@ -23,6 +24,8 @@ pub struct StoreOptions {
     pub(crate) verify_only: bool,
     pub(crate) transaction_pooler: bool,
     pub(crate) allow_unsynced_commits: bool,
+    pub(crate) keys: KeySource,
+    turns_encryption_on: bool,
     migration_reporter: Reporter,
 }
 
@@ -35,6 +38,8 @@ impl Default for StoreOptions {
             verify_only: false,
             transaction_pooler: false,
             allow_unsynced_commits: false,
+            keys: KeySource::default(),
+            turns_encryption_on: false,
             migration_reporter: Reporter::default(),
         }
     }
@@ -81,6 +86,32 @@ impl StoreOptions {
     pub fn allow_unsynced_commits(mut self) -> Self {
         self.allow_unsynced_commits = true;
         self
+    }
+
+    /// Encrypts all data that is stored from now on, and decrypts with the same keys.
+    ///
+    /// The first process to do so marks the store as encrypted, for good, which takes two seconds.
+    /// A process without keys can then write no data to it.
+    ///
+    /// ```no_run
+    /// use saga_store_seaorm::{Keyring, SeaOrmStore};
+    ///
+    /// # async fn open() -> Result<(), Box<dyn std::error::Error>> {
+    /// let keys = Keyring::parse(&std::env::var("SAGA_KEYS")?)?;
+    /// let store = SeaOrmStore::options().encrypt(keys).connect("sqlite://orders.db").await?;
+    /// # Ok(())
+    /// # }
+    /// ```
+    #[cfg(feature = "encryption")]
+    pub fn encrypt(self, keys: impl crate::Keys) -> Self {
+        Self { turns_encryption_on: true, ..self.keys(keys) }
+    }
+
+    /// As [`encrypt`](Self::encrypt), but it waits for another process to mark the store as encrypted.
+    /// Until then it writes in clear, beside processes that have no keys.
+    #[cfg(feature = "encryption")]
+    pub fn keys(self, keys: impl crate::Keys) -> Self {
+        Self { keys: KeySource(Some(Arc::new(keys))), turns_encryption_on: false, ..self }
     }
 
     /// Calls `report` as a migration of the tables goes on. Its progress is logged in any case.
@@ -153,6 +184,11 @@ impl StoreOptions {
     async fn try_open(&self, names: TableNames, pools: Pools) -> Result<SeaOrmStore, Error> {
         let db = Arc::new(Db::open(names, pools, self).await?);
         schema::prepare(&db, self.verify_only, &self.migration_reporter).await?;
+        #[cfg(feature = "encryption")]
+        if self.turns_encryption_on {
+            crate::encryption::reencrypt::turn_on(&db).await?;
+        }
+        db.encryption(Role::Query).await?.check_settings()?;
         Ok(SeaOrmStore { db })
     }
 }

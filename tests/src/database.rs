@@ -1,10 +1,10 @@
 //! A fresh database for each test.
 
-use std::{cell::RefCell, io::Write, sync::Arc, time::Duration};
+use std::{cell::RefCell, collections::BTreeSet, io::Write, sync::Arc, time::Duration};
 
 use saga_core::{Engine, EngineBuilder, MemoryStore, store::Store};
-use saga_store_seaorm::SeaOrmStore;
-use sea_orm::{ConnectionTrait, Database, DatabaseConnection};
+use saga_store_seaorm::{Keyring, SeaOrmStore};
+use sea_orm::{ConnectionTrait, Database, DatabaseConnection, Statement};
 use tempfile::TempDir;
 
 use crate::{PATIENCE, TappedStore};
@@ -93,6 +93,50 @@ impl TestDb {
     /// The SQL store, with connections of its own.
     pub async fn sql_store(&self) -> SeaOrmStore {
         SeaOrmStore::connect(self.url()).await.unwrap()
+    }
+
+    /// The SQL store, encrypted with these keys.
+    pub async fn encrypted(&self, keys: &str) -> SeaOrmStore {
+        let options = SeaOrmStore::options().encrypt(Keyring::parse(keys).unwrap());
+        options.connect(self.url()).await.unwrap()
+    }
+
+    /// Every column, as `table.column`, in which some value has `text`.
+    pub async fn columns_with(&self, text: &str) -> BTreeSet<String> {
+        let (columns, as_bytes) = match self.backend {
+            Backend::Postgres => (
+                "SELECT table_name::text, column_name::text FROM information_schema.columns \
+                WHERE table_schema = 'public' AND data_type IN ('bytea', 'text', 'character varying')",
+                "CAST(@ AS BYTEA)",
+            ),
+            Backend::MySql => (
+                "SELECT CAST(table_name AS CHAR(64)), CAST(column_name AS CHAR(64)) \
+                FROM information_schema.columns WHERE table_schema = DATABASE()",
+                "CAST(@ AS BINARY)",
+            ),
+            _ => (
+                "SELECT t.name, c.name FROM sqlite_schema AS t, pragma_table_info(t.name) AS c \
+                WHERE t.type = 'table'",
+                "CAST(@ AS BLOB)",
+            ),
+        };
+        let connection = self.connection().await;
+        let query = async |sql: &str| {
+            let statement = Statement::from_string(connection.get_database_backend(), sql);
+            connection.query_all_raw(statement).await.unwrap()
+        };
+        let mut found = BTreeSet::new();
+        for row in query(columns).await {
+            let [table, column] = [0, 1].map(|at| row.try_get_by_index::<String>(at).unwrap());
+            let values =
+                query(&format!("SELECT {} FROM {table}", as_bytes.replace('@', &column))).await;
+            let mut values =
+                values.iter().flat_map(|it| it.try_get_by_index::<Option<Vec<u8>>>(0).unwrap());
+            if values.any(|value| String::from_utf8_lossy(&value).contains(text)) {
+                found.insert(format!("{}.{column}", table.trim_start_matches("saga_")));
+            }
+        }
+        found
     }
 
     /// A store with connections of its own, as another node would have.

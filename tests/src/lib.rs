@@ -1,6 +1,7 @@
 //! What the tests share: fresh databases, a store that fails on request, and waiting on a condition.
 
 pub mod broker;
+pub mod clinic;
 pub mod cluster;
 mod database;
 pub mod delivery;

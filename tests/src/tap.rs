@@ -6,9 +6,9 @@ use parking_lot::Mutex;
 use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
     store::{
-        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Name, Place, Query,
-        QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
-        ServiceRecord, Store, StoreError, Write, async_trait,
+        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Erasure, Lease, Name, Place,
+        Query, QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
+        ServiceRecord, Store, StoreError, StoredState, Write, async_trait,
     },
 };
 
@@ -108,7 +108,7 @@ impl Store for TappedStore {
         Ok(journals)
     }
 
-    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<StoredState>, StoreError> {
         self.reach()?.states(of).await
     }
 
@@ -189,6 +189,10 @@ impl Store for TappedStore {
 
     async fn reports(&self) -> Result<Vec<Bytes>, StoreError> {
         self.reach()?.reports().await
+    }
+
+    async fn erase(&self, erasure: &Erasure) -> Result<u64, StoreError> {
+        self.reach()?.erase(erasure).await
     }
 
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {

@@ -8,7 +8,8 @@ use crate::eventually;
 /// A payment from one wallet.
 #[derive(Serialize, Deserialize, SagaState)]
 pub struct Payment {
-    wallet: String,
+    /// The wallet.
+    pub wallet: String,
 }
 
 fn wallet(payment: &Payment) -> [String; 1] {
@@ -31,10 +32,15 @@ impl Pivot for Charge {
     }
 }
 
+/// Has the engine run the saga.
+pub fn register(engine: EngineBuilder) -> EngineBuilder {
+    engine.saga(Pay { charge: Charge })
+}
+
 /// Pauses `psp`, and starts `first`, which holds the wallet and waits for that, and `second`, which
 /// waits for the wallet.
 pub async fn two_waiting(engine: EngineBuilder, wallet: &str) -> [Run<Pay>; 2] {
-    let engine = engine.saga(Pay { charge: Charge }).build().await.unwrap();
+    let engine = register(engine).build().await.unwrap();
     engine.operator("ada").pause_service("psp", "<b>maintenance</b>").await.unwrap();
     let start = async |key| {
         let run = engine.start::<Pay>(key, Payment { wallet: wallet.to_owned() }).await.unwrap();

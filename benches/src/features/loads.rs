@@ -29,6 +29,24 @@ pub(super) async fn overheads(trial: &Trial<'_>) -> Result<()> {
     Ok(())
 }
 
+pub(super) async fn encryption(trial: &Trial<'_>) -> Result<()> {
+    for (what, load, target) in [
+        ("512 in flight", PLAIN, Some(AtLeast(0.85))),
+        ("one saga alone", "order --in-flight 1", None),
+        (
+            "100 KB states changed at both ends",
+            "loop --rewrites --bytes 100000 --in-flight 64",
+            None,
+        ),
+    ] {
+        let runs = [load, &format!("{load} --encrypted")];
+        let [clear, encrypted] = trial.effort.medians(trial.backend, runs).await?;
+        let what = format!("{what}: rate with encryption, over that without");
+        trial.row(&what, encrypted.per_second / clear.per_second, target);
+    }
+    Ok(())
+}
+
 pub(super) async fn forks(trial: &Trial<'_>) -> Result<()> {
     let runs = [
         PLAIN,

@@ -37,6 +37,8 @@ enum Feature {
     Forks,
     /// Long sagas, large states and slow steps.
     Sizes,
+    /// An encrypted store.
+    Encryption,
     /// The barrier, and remote steps over NATS.
     Messages,
     /// A database 2 ms away, and three nodes.
@@ -81,6 +83,7 @@ pub async fn run(options: &Options) -> Result<()> {
                 Feature::Macros if position == 0 => macros::check_time(&table).await?,
                 Feature::Macros => {}
                 _ if backend == Backend::Memory => {}
+                Feature::Encryption => loads::encryption(&trial).await?,
                 Feature::Messages => messages::measure(&trial).await?,
                 Feature::Network if backend == Backend::Sqlite => {}
                 Feature::Network => network::measure(&trial).await?,

@@ -5,7 +5,7 @@ use std::time::Duration;
 use anyhow::Context;
 use clap::Args;
 use saga_core::{Engine, Printable};
-use saga_store_seaorm::{SeaOrmStore, StoreOptions};
+use saga_store_seaorm::{Keyring, SeaOrmStore, StoreOptions};
 
 use super::exit::UserError;
 
@@ -48,7 +48,10 @@ impl Database {
 
     pub async fn connect(&self, options: StoreOptions) -> anyhow::Result<SeaOrmStore> {
         let missing = || UserError::Usage("give --database-url, or set DATABASE_URL".into());
-        let options = options.max_connections(4);
+        let mut options = options.max_connections(4);
+        if let Some(keys) = keyring()? {
+            options = options.keys(keys);
+        }
         let url = self.url().ok_or_else(missing)?;
         // Other URLs may hold a password.
         let file = url.strip_prefix("sqlite:").map(|_| format!(" {}", Printable(url)));
@@ -59,6 +62,14 @@ impl Database {
     pub async fn engine(&self) -> anyhow::Result<Engine> {
         client(self.store().await?).await
     }
+}
+
+/// Keys come from the environment, because other users of the machine can read a command's flags.
+pub fn keyring() -> Result<Option<Keyring>, UserError> {
+    let text = std::env::var_os("SAGA_KEYS").unwrap_or_default();
+    let text = text.to_string_lossy();
+    let keys = (!text.trim().is_empty()).then(|| Keyring::parse(&text)).transpose();
+    keys.map_err(|why| UserError::Usage(format!("SAGA_KEYS: {why}")))
 }
 
 /// An engine that reads sagas and acts on them, and leaves running them to the application.

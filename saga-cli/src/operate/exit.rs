@@ -19,6 +19,8 @@ pub enum UserError {
     Usage(String),
     #[error("{0}")]
     NotFound(String),
+    #[error("{0}")]
+    Refused(String),
 }
 
 /// Prints the error, and returns its exit code.
@@ -39,6 +41,7 @@ fn code(error: &anyhow::Error) -> u8 {
         match mistake {
             UserError::Usage(_) => BAD_USAGE,
             UserError::NotFound(_) => NOT_FOUND,
+            UserError::Refused(_) => REFUSED,
         }
     } else if let Some(error) = error.downcast_ref::<SearchError>() {
         match error {
@@ -48,6 +51,7 @@ fn code(error: &anyhow::Error) -> u8 {
     } else if let Some(error) = error.downcast_ref::<StoreError>() {
         match error {
             StoreError::UnknownScheme | StoreError::InvalidOption(_) => BAD_USAGE,
+            StoreError::Encryption(_) => FAILED,
             _ => UNREACHABLE,
         }
     } else {
@@ -59,7 +63,7 @@ fn engine_code(error: &Error) -> u8 {
     match error {
         Error::Empty(_) | Error::TooLarge { .. } => BAD_USAGE,
         Error::NotFound(_) | Error::NoSuchService { .. } => NOT_FOUND,
-        Error::Refused(_) => REFUSED,
+        Error::Refused(_) | Error::Erased(_) => REFUSED,
         Error::Unavailable(_) | Error::Unconfirmed => UNREACHABLE,
         _ => FAILED,
     }

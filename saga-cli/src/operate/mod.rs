@@ -3,9 +3,11 @@
 mod act;
 mod catalog;
 mod database;
+mod erase;
 mod exit;
 mod find;
 mod flows;
+mod keys;
 mod locks;
 mod output;
 mod purge;
@@ -54,6 +56,11 @@ pub enum Command {
     Versions(catalog::Versions),
     /// Delete sagas that ended long ago
     Purge(purge::Purge),
+    /// Remove the data of finished sagas, and keep only what stops them from running again
+    Erase(erase::Erase),
+    /// Make a key, see which are in use, or re-encrypt. Every command reads its keys from SAGA_KEYS
+    #[command(subcommand)]
+    Keys(keys::Keys),
     /// Print the SQL that creates the tables, or migrates them
     Schema(schema::Schema),
     /// Migrate the tables to this release's format, which stops any node of an older release
@@ -83,6 +90,8 @@ impl Command {
             Self::Graph(graph) => graph.run().await,
             Self::Versions(versions) => versions.run().await,
             Self::Purge(purge) => purge.run().await,
+            Self::Erase(erase) => erase.run().await,
+            Self::Keys(keys) => keys.run().await,
             Self::Schema(schema) => schema.run(),
             Self::Migrate(migrate) => migrate.run().await,
             Self::Serve(serve) => serve.run().await,

@@ -2,7 +2,7 @@
 
 use clap::Args;
 use saga_core::{
-    Failure, HistoryEntry, Timestamp,
+    Failure, HistoryEntry, Printable, Timestamp,
     operate::{
         JsonDiff, Report, SagaLock,
         format::{age, truncate, waiting},
@@ -38,11 +38,11 @@ impl Show {
         let report = inspector.report(&self.target.find(&inspector).await?).await?;
         let limit = |usual| if self.all { usize::MAX } else { usual };
         self.output.print(&report, || {
-            let mut sections = vec![
-                facts(&report, inspector.now()),
-                timeline(&report.history.entries, limit(ENTRIES_SHOWN)),
-                state(&report, limit(VALUES_SHOWN)),
-            ];
+            let mut sections = vec![facts(&report, inspector.now())];
+            if !report.history.entries.is_empty() {
+                sections.push(timeline(&report.history.entries, limit(ENTRIES_SHOWN)));
+            }
+            sections.push(state(&report, limit(VALUES_SHOWN)));
             if !report.hints.is_empty() {
                 let hints = report.hints.iter().map(|(name, value)| [name.clone(), value.clone()]);
                 sections.push(table(Some(["HINT", "VALUE"]), hints));
@@ -120,6 +120,9 @@ fn timeline(entries: &[HistoryEntry], limit: usize) -> String {
 }
 
 fn state(report: &Report, limit: usize) -> String {
+    if let Some(why) = &report.withheld {
+        return Printable(&why.to_string()).to_string();
+    }
     let Some(state) = &report.state else { return "The stored state is not JSON.".to_owned() };
     let values = JsonDiff::between(None, state, limit);
     let rows =

@@ -1,6 +1,7 @@
 //! `cargo saga`, run as users run it.
 
 mod operate;
+mod privacy;
 mod scaffold;
 
 use std::path::Path;
@@ -16,7 +17,7 @@ struct Ran {
 fn command(folder: &Path, arguments: &[&str]) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-saga"));
     command.arg("saga").args(arguments).current_dir(folder).kill_on_drop(true);
-    command.env_remove("DATABASE_URL").env("SAGA_OPERATOR", "ada");
+    command.env_remove("DATABASE_URL").env_remove("SAGA_KEYS").env("SAGA_OPERATOR", "ada");
     command
 }
 

@@ -69,15 +69,12 @@ impl PendingWrite {
         if node.tasks.is_halted() {
             return Err(Error::ShutDown);
         }
+        let id = self.journal.instance.id.clone();
         let (reply, outcome) = oneshot::channel();
         node.tasks.spawn(self.commit_and_run(node.clone(), room, reply));
         // From here on the write may be stored, even if the engine shuts down.
         let outcome = timeout_at(deadline, outcome).await;
-        match outcome.ok().and_then(Result::ok).ok_or(Error::Unconfirmed)? {
-            CommitOutcome::Committed => Ok(true),
-            CommitOutcome::Conflict => Ok(false),
-            CommitOutcome::Rejected(reason) => Err(Error::Rejected(reason)),
-        }
+        is_committed(outcome.ok().and_then(Result::ok).ok_or(Error::Unconfirmed)?, &id)
     }
 
     async fn commit_and_run(
@@ -232,12 +229,23 @@ fn note_new_listener(node: &Node, saga: &Instance) -> Option<Custody> {
     is_new.then_some(Custody { owner: saga.owner, delivered, ..Custody::default() })
 }
 
-/// Deletes branch messages whose saga is gone.
-pub(super) async fn consume(node: &Node, messages: &[QueuedBranchMessage]) -> Result<(), Error> {
+/// Deletes the branch messages of the saga `id`, which is gone.
+pub(super) async fn consume(
+    node: &Node,
+    id: &SagaId,
+    messages: &[QueuedBranchMessage],
+) -> Result<(), Error> {
     let write = Write { consumed: messages.to_vec(), ..Write::default() };
-    match node.journals.commit(Arc::new(write)).await? {
-        CommitOutcome::Committed => Ok(()),
-        CommitOutcome::Conflict => Err(Error::Contended),
+    let outcome = node.journals.commit(Arc::new(write)).await?;
+    is_committed(outcome, id)?.then_some(()).ok_or(Error::Contended)
+}
+
+/// `false` for a conflict, after which a write for the saga `id` is worth making again.
+pub(crate) fn is_committed(outcome: CommitOutcome, id: &SagaId) -> Result<bool, Error> {
+    match outcome {
+        CommitOutcome::Committed => Ok(true),
+        CommitOutcome::Conflict => Ok(false),
         CommitOutcome::Rejected(reason) => Err(Error::Rejected(reason)),
+        CommitOutcome::NoKey(cause) => Err(Error::Encryption { id: id.clone(), cause }),
     }
 }

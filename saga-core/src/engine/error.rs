@@ -8,7 +8,7 @@ use crate::{
         ids::{InvalidSagaId, SagaId},
         json::JsonError,
     },
-    store::StoreError,
+    store::{EncryptionError, StoreError},
 };
 
 /// Why a call to the engine failed. No variant shows a state, a payload or a token.
@@ -162,6 +162,17 @@ pub enum Error {
     /// A later release has written to the saga, under rules that this one does not know.
     #[error("the saga {0} was written by a later release: only that one can read or run it")]
     TooNew(SagaId),
+    /// The store cannot decrypt the saga's data, or cannot encrypt more. Nothing was stored.
+    #[error("the data of saga {id} is out of reach: {cause}")]
+    Encryption {
+        /// The saga.
+        id: SagaId,
+        /// Why.
+        cause: EncryptionError,
+    },
+    /// The saga has ended, and its data has been [erased](crate::operate::Operator::erase).
+    #[error("the saga {0} has ended, and its data has been erased")]
+    Erased(SagaId),
     /// The saga's rules do not allow it now.
     #[error(transparent)]
     Refused(#[from] Refusal),

@@ -5,7 +5,7 @@ use super::{
     refusal::Refusal,
 };
 use crate::model::{
-    entry::{Declined, Then},
+    entry::{Declined, Left, Then},
     event::StoredEvent,
     failure::{Cause, Details, Failure},
     graph::{InDoubt, StepKind},
@@ -47,6 +47,24 @@ impl Instance {
     pub(super) fn decline(&mut self, why: &Declined) -> Result<(), Refusal> {
         self.declined = Some(why.clone());
         if self.running { self.yield_attempt(None) } else { Ok(()) }
+    }
+
+    pub(super) fn leave_for_key(&mut self, leaves: Option<Left>) -> Result<(), Refusal> {
+        // No process has died.
+        let recoveries = self.recoveries;
+        self.recover(false)?;
+        self.recoveries = recoveries;
+        self.declined = Some(Declined::NoKey);
+        // While a node has the saga, its place is not stored.
+        if self.owner.take().is_some() {
+            self.queued = None;
+        }
+        match leaves {
+            Some(Left::Attempt(seq)) => _ = self.queued.take_if(|it| it.joined.seq == seq),
+            Some(Left::Listener(seq)) => _ = self.notices.queued.take_if(|it| it.seq == seq),
+            None => {}
+        }
+        Ok(())
     }
 
     pub(super) fn park(&mut self, reason: &str) -> Result<(), Refusal> {

@@ -209,6 +209,9 @@ impl HistoryReader {
             Change::Custody | Change::Yielded { .. } | Change::Restated { .. } => return None,
             Change::Declined(Declined::NoListener) => return None,
             Change::Declined(Declined::Unreadable(reason)) => Happening::Declined { reason },
+            Change::Declined(Declined::NoKey) | Change::KeyMissing { .. } => {
+                Happening::Declined { reason: "this one lacks the saga's key".to_owned() }
+            }
             Change::Recovered { .. } => Happening::Recovered,
             Change::Done { event, then, .. } => match (self.visit.as_ref()?.task, then) {
                 (_, Then::Pause { until } | Then::PauseThenComplete { until }) => {

@@ -101,6 +101,10 @@ impl Instance {
         self.closed.clear();
         self.declined = None;
         self.notices.drop_if_no_listener();
+        // Its writer could send no message and move no place, so nothing may follow from it.
+        if let Change::KeyMissing { leaves } = change {
+            return self.leave_for_key(*leaves);
+        }
         if has_state && !matches!(change, Change::Restated { .. } | Change::SpareState) {
             self.state = self.head;
         }
@@ -112,7 +116,7 @@ impl Instance {
         }
         match change {
             Change::Started(_) => return Err(Refusal::Illegal("the saga has started already")),
-            Change::Custody | Change::SpareState => {}
+            Change::Custody | Change::SpareState | Change::KeyMissing { .. } => {}
             Change::Recovered { park } => self.recover(*park)?,
             Change::Yielded { until } => self.yield_attempt(*until)?,
             Change::Stopped { reason } => self.park(reason)?,

@@ -108,6 +108,13 @@ pub(crate) enum Change {
     /// The writer lacks what the saga needs now, and leaves it to another node. Any announced
     /// attempt was not begun.
     Declined(Declined),
+    /// A node lacks the key of the journal, and leaves the saga to another. It could not read where
+    /// the saga stands, so this fits anywhere. An announced attempt may have been begun.
+    KeyMissing {
+        /// The place that the node took the saga from, by the entry that gave it.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        leaves: Option<Left>,
+    },
     /// A node could not fold the journal. Once the damage is repaired, this stops the saga.
     Unreadable {
         reason: String,
@@ -164,6 +171,16 @@ pub(crate) enum Declined {
     Unreadable(String),
     /// There are notices for a listener that other nodes have.
     NoListener,
+    /// It lacks the key that the saga is encrypted with.
+    NoKey,
+}
+
+/// A place in a queue that a saga has been taken out of.
+#[derive(Debug, Clone, Copy, Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(crate) enum Left {
+    Attempt(Seq),
+    Listener(Seq),
 }
 
 /// A change to the state that the application has asked for.

@@ -39,6 +39,23 @@ impl Entry {
         Ok(Self { at, change, state, custody, rules: None, labels: None })
     }
 
+    /// An entry for a saga that its writer could not read.
+    pub fn without_custody(change: Change, at: Timestamp) -> Self {
+        Self { at, change, state: false, custody: None, rules: None, labels: None }
+    }
+
+    /// Whether `stored` is a `KeyMissing` entry, with nothing else in it.
+    pub fn is_key_missing(stored: &[u8]) -> bool {
+        const LONGEST: usize = 100;
+        let is_exact = |entry: Self| {
+            matches!(entry.change, Change::KeyMissing { .. })
+                && Self::without_custody(entry.change, entry.at).to_bytes() == stored
+        };
+        stored.len() <= LONGEST
+            && stored.starts_with(b"{")
+            && json::decode(stored).is_ok_and(is_exact)
+    }
+
     fn short(&self) -> Option<Short<&str>> {
         let Self { at, change, state, custody: Some(custody), rules: None, labels: None } = self
         else {

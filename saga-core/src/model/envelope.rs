@@ -8,10 +8,11 @@ use serde::{Deserialize, Serialize};
 use super::{
     ids::SagaId,
     keys::{Direction, ResumeToken, StepKey},
-    message::Headers,
+    message::{Headers, Message},
 };
 
 const ESCAPED: &AsciiSet = &CONTROLS.add(b' ').add(b'%');
+const BUSINESS_KEY: &str = "saga-business-key";
 
 /// What a participant needs beside a request to handle it once: the step's identity and keys.
 #[derive(Clone, PartialEq, Eq, Serialize, Deserialize)]
@@ -71,7 +72,7 @@ impl Envelope {
             ("idempotency-key", Some(self.key.to_string())),
             ("saga-forward-key", self.forward_key.as_ref().map(ToString::to_string)),
             ("saga-id", Some(self.saga_id.to_string())),
-            ("saga-business-key", Some(self.business_key.clone())),
+            (BUSINESS_KEY, Some(self.business_key.clone())),
             ("saga-version", Some(self.definition_version.to_string())),
             ("saga-step", Some(self.step.clone())),
             ("saga-visit", Some(self.visit.to_string())),
@@ -98,7 +99,7 @@ impl Envelope {
             key: headers.required::<String>("idempotency-key")?.into(),
             forward_key: headers.optional::<String>("saga-forward-key")?.map(Into::into),
             saga_id: headers.required("saga-id")?,
-            business_key: headers.required("saga-business-key")?,
+            business_key: headers.required(BUSINESS_KEY)?,
             definition_version: headers.required("saga-version")?,
             step: headers.required("saga-step")?,
             visit: headers.required("saga-visit")?,
@@ -110,6 +111,21 @@ impl Envelope {
             resume_token: headers.required("saga-resume-token")?,
             traceparent: headers.optional("traceparent")?,
         })
+    }
+}
+
+impl Message {
+    /// The business key of the saga or flow that it belongs to, if its headers say.
+    pub fn business_key(&self) -> Option<String> {
+        ReceivedHeaders(Vec::from_iter(&self.headers)).required(BUSINESS_KEY).ok()
+    }
+
+    /// Says in its headers which saga or flow it belongs to. A store chooses a tenant's key by that.
+    #[must_use]
+    pub fn for_business_key(mut self, business_key: &str) -> Self {
+        let value = utf8_percent_encode(business_key, ESCAPED).to_string();
+        self.headers.insert(BUSINESS_KEY.to_owned(), value);
+        self
     }
 }
 

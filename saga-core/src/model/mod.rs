@@ -6,6 +6,7 @@ mod diagram;
 pub(crate) mod entry;
 mod entry_bytes;
 pub(crate) mod envelope;
+pub(crate) mod erased;
 pub(crate) mod event;
 pub(crate) mod failure;
 #[allow(missing_docs, reason = "public only for the macros")]

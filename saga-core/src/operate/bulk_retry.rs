@@ -104,7 +104,13 @@ impl Operator {
                             done.retried += 1;
                             sleep_until(began + gap).await;
                         }
-                        Err(Error::Refused(_) | Error::NotFound(_) | Error::Corrupt { .. }) => {}
+                        Err(
+                            Error::Refused(_)
+                            | Error::NotFound(_)
+                            | Error::Corrupt { .. }
+                            | Error::Erased(_)
+                            | Error::Encryption { .. },
+                        ) => {}
                         Err(error) => return Err(error),
                     }
                     done.matched += 1;

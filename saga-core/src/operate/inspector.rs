@@ -2,12 +2,13 @@
 
 use std::{collections::BTreeMap, fmt, sync::Arc};
 
+use bytes::Bytes;
 use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use super::{
     locks,
-    report::{Report, Summary},
+    report::{Report, Summary, Withheld},
     secrets::{STATES_AT_ONCE, Secrets},
 };
 use crate::{
@@ -19,10 +20,12 @@ use crate::{
             stranded,
         },
         error::Error,
+        journal::is_damage,
         node::Node,
     },
-    machine::Graphs,
+    machine::{Graphs, refusal::Refusal},
     model::{
+        erased::Erased,
         graph::Graph,
         ids::{GraphId, SagaId},
         json::Json,
@@ -30,7 +33,7 @@ use crate::{
         status::Status,
         time::Timestamp,
     },
-    store::{CountScope, Lease, Row, filter::Filter},
+    store::{CountScope, Lease, ReadFrom, Row, filter::Filter},
 };
 
 /// The largest page of a list.
@@ -93,16 +96,24 @@ impl Inspector {
             (Error::Unavailable(_), Some(cause)) => Error::Unavailable(cause),
             (error, _) => error,
         };
-        let journal =
-            node.with_store_timeout(node.journals.load_to_show(id)).await.map_err(with_cause)?;
-        let state = node
-            .with_store_timeout(node.journals.state(&journal, journal.instance.state))
-            .await
-            .map_err(with_cause)?;
+        let journal = match node.with_store_timeout(node.journals.load_to_show(id)).await {
+            Err(error @ (Error::Encryption { .. } | Error::Erased(_))) => {
+                return self.outline(id, error).await;
+            }
+            loaded => loaded.map_err(with_cause)?,
+        };
+        let read = node.journals.state(&journal, journal.instance.state);
+        let (state, withheld) = match node.with_store_timeout(read).await {
+            Err(Error::Encryption { cause, .. }) => {
+                (Bytes::new(), Some(Withheld::Encrypted { cause: cause.to_string() }))
+            }
+            read => (read.map_err(with_cause)?, None),
+        };
         let format =
             node.catalog.definition(journal.instance.graph_id).and_then(|known| known.options.key);
         let graphs = self.fresh_graphs().await?;
         let mut report = Report::of(&journal, revision::json_of(&state), format, &graphs);
+        report.withheld = withheld;
         let root = report.summary.root.as_ref().unwrap_or(id);
         let secrets = match secrets {
             Secrets::Hidden => self.redaction(&self.secret_names(&graphs).await?, root).await,
@@ -115,7 +126,38 @@ impl Inspector {
         report.summary.flagged |= report.stranded.is_some();
         let mut versions = graphs.values().filter(|graph| graph.name == report.summary.saga);
         let is_marked = versions.any(|graph| !graph.secrets.is_empty());
+        // Damage may hide every text, but this one has only positions and the names of steps.
+        let damage = report.stopped.clone().filter(|why| journal.is_salvaged && is_damage(why));
         report.hide(&secrets, is_marked);
+        report.stopped = damage.or(report.stopped);
+        Ok(report)
+    }
+
+    /// What the saga's row says, for one whose journal is encrypted or erased, as `why` tells.
+    async fn outline(&self, id: &SagaId, why: Error) -> Result<Report, Error> {
+        let node = &self.node;
+        let gone = || Error::NotFound(id.clone());
+        let withheld = match why {
+            Error::Encryption { cause, .. } => Withheld::Encrypted { cause: cause.to_string() },
+            _ => {
+                let read = node.journals.records(id, ReadFrom::Checkpoint);
+                let last = node.with_store_timeout(read).await?.pop();
+                Withheld::Erased(
+                    last.and_then(|it| Erased::from_bytes(&it.entry)).ok_or_else(gone)?,
+                )
+            }
+        };
+        let row = node.list(&Filter::default().id(id.clone())).await?.pop().ok_or_else(gone)?;
+        let graphs = self.fresh_graphs().await?;
+        let graph = graphs.get(&row.projection.graph).cloned();
+        let graph = graph.ok_or(Refusal::UnknownGraph(row.projection.graph))?;
+        let mut report = Report::outline(Summary::of(row, &graphs), graph, withheld);
+        self.copy_root_keys(std::slice::from_mut(&mut report.summary)).await?;
+        let stranded = Some(stranded::now(node).await?);
+        if !node.list(&Filter { stranded, ..Filter::default().id(id.clone()) }).await?.is_empty() {
+            report.stranded = Some("no live node has the key or the code that it needs".to_owned());
+            report.summary.flagged = true;
+        }
         Ok(report)
     }
 
@@ -127,7 +169,7 @@ impl Inspector {
 
     /// The states that these entries of a saga's history stored, with secrets hidden.
     ///
-    /// `None` where an entry stored none, or what it stored is not JSON.
+    /// `None` where an entry stored none, or what it stored is not JSON or cannot be decrypted.
     pub async fn states(
         &self,
         saga: &Summary,
@@ -145,8 +187,16 @@ impl Inspector {
     ) -> Result<Vec<Option<Json>>, Error> {
         let (mut states, mut bytes) = (Vec::new(), 0);
         for entries in entries.chunks(STATES_AT_ONCE) {
-            let reads =
-                entries.iter().map(|seq| self.node.journals.stored_state(saga.id.clone(), *seq));
+            let read = async |seq: u32| match self
+                .node
+                .journals
+                .stored_state(saga.id.clone(), seq)
+                .await
+            {
+                Err(Error::Encryption { .. }) => Ok(Bytes::new()),
+                read => read,
+            };
+            let reads = entries.iter().copied().map(read);
             for state in self.node.with_store_timeout(try_join_all(Vec::from_iter(reads))).await? {
                 bytes += state.len();
                 states.push(revision::json_of(&state));

@@ -5,6 +5,7 @@
 
 mod bulk_retry;
 mod diff;
+mod erase;
 mod flows;
 pub mod format;
 mod inspector;
@@ -21,13 +22,14 @@ mod services;
 pub use self::{
     bulk_retry::{BulkRetry, BulkRetryOptions},
     diff::{JsonChange, JsonDiff},
+    erase::{Erase, EraseReport},
     flows::{Capped, FlowInspector},
     inspector::{Inspector, VersionCount},
     locks::{LockReport, LockUser, SagaLock},
     operator::{HoldExit, HoldToken, Operator},
     preflight::{Blocked, Preflight},
     reconcile::Reconciliation,
-    report::{ForkReport, Report, Summary},
+    report::{ForkReport, Report, Summary, Withheld},
     search::{Search, SearchError, SearchPage, Selection, parse_age},
     services::ServiceReport,
 };
@@ -35,6 +37,7 @@ pub use crate::{
     engine::background::running_age::RunningAge,
     machine::operator::ActionKind,
     model::{
+        erased::Erased,
         flow::{FlowEvent, FlowSource, FlowSummary},
         service::ServicePause,
     },

@@ -10,7 +10,7 @@ use crate::{
     engine::{
         api::{Engine, delivery},
         append::append,
-        background::{claim::park_unreadable, retention},
+        background::{retention, unreadable},
         error::Error,
         node::Node,
     },
@@ -174,7 +174,7 @@ impl Operator {
             Err(Error::Corrupt { reason, .. }) if self.can_show(id).await => {
                 let parked = timeout(
                     self.node.settings.store_timeout,
-                    park_unreadable(&self.node, id, reason),
+                    unreadable::park(&self.node, id, reason),
                 );
                 parked.await.map_err(|_| Error::Unconfirmed)?;
                 hold().await?;

@@ -12,6 +12,7 @@ const PAGE: usize = 500;
 pub(super) struct Pages<'a> {
     node: &'a Node,
     filter: Filter,
+    is_over: bool,
 }
 
 impl<'a> Pages<'a> {
@@ -19,12 +20,16 @@ impl<'a> Pages<'a> {
     pub fn new(node: &'a Node, filter: Filter) -> Self {
         let mut filter = Filter { oldest_first: true, after: None, limit: PAGE, ..filter };
         filter.created_before.get_or_insert(node.clock.now() + Duration::from_millis(1));
-        Self { node, filter }
+        Self { node, filter, is_over: false }
     }
 
     pub async fn next(&mut self) -> Result<Option<Vec<Row>>, Error> {
+        if self.is_over {
+            return Ok(None);
+        }
         let page = self.node.list(&self.filter).await?;
         let Some(last) = page.last() else { return Ok(None) };
+        self.is_over = page.len() < PAGE;
         self.filter.after = Some((last.identity.created_at, last.id.clone()));
         Ok(Some(page))
     }

@@ -104,8 +104,8 @@ async fn check_row(node: &Node, row: Row) -> Result<(Row, Option<String>, bool),
     };
     match node.with_store_timeout(checked).await {
         Ok((reason, has_forked)) => Ok((row, reason, has_forked)),
-        Err(Error::NotFound(_)) => Ok((row, None, false)),
-        Err(error @ (Error::Corrupt { .. } | Error::TooNew(_))) => {
+        Err(Error::NotFound(_) | Error::Erased(_)) => Ok((row, None, false)),
+        Err(error @ (Error::Corrupt { .. } | Error::TooNew(_) | Error::Encryption { .. })) => {
             Ok((row, Some(error.to_string()), false))
         }
         Err(error) => Err(error),

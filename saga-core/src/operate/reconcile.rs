@@ -89,8 +89,10 @@ impl Engine {
     ) -> Result<Finding, Error> {
         let outcome = match self.node.with_store_timeout(self.final_outcome::<S>(&id)).await {
             Ok(Some(outcome)) => outcome,
-            Ok(None) | Err(Error::NotFound(_)) => return Ok(Finding::NotFinal),
-            Err(error @ (Error::BadState(_) | Error::Corrupt { .. })) => {
+            Ok(None) | Err(Error::NotFound(_) | Error::Erased(_)) => return Ok(Finding::NotFinal),
+            Err(
+                error @ (Error::BadState(_) | Error::Corrupt { .. } | Error::Encryption { .. }),
+            ) => {
                 return Ok(Finding::Unchecked(id, error.to_string()));
             }
             Err(error) => return Err(error),
@@ -114,7 +116,7 @@ impl Engine {
             ))
         });
         match flagged.await {
-            Ok(()) | Err(Error::NotFound(_)) => Ok(Finding::Mismatched),
+            Ok(()) | Err(Error::NotFound(_) | Error::Erased(_)) => Ok(Finding::Mismatched),
             Err(error) => Err(error),
         }
     }

@@ -1,6 +1,6 @@
 //! Sagas as operators see them: without their code, and without their secrets.
 
-use std::{collections::BTreeMap, sync::Arc};
+use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::Serialize;
 
@@ -11,6 +11,7 @@ use crate::{
     machine::{Graphs, history::History, operator::ActionKind, schedule::Waiting},
     model::{
         Name,
+        erased::Erased,
         failure::Failure,
         graph::Graph,
         ids::{NodeId, SagaId},
@@ -107,7 +108,9 @@ pub struct Report {
     pub mismatch: Option<String>,
     /// The callbacks that no step took, until a person dismisses them. The history has their payloads.
     pub unanswered: Vec<String>,
-    /// Its last committed state, or `None` if that is not JSON.
+    /// Why its data is not shown. If its history is empty, only its summary and graph are known.
+    pub withheld: Option<Withheld>,
+    /// Its last committed state, or `None` if that is withheld or not JSON.
     pub state: Option<Json>,
     /// Its hints.
     pub hints: BTreeMap<String, String>,
@@ -131,6 +134,31 @@ pub struct Report {
     pub resume_token: Option<ResumeToken>,
 }
 
+/// Why a [`Report`] lacks its saga's data. It displays as a sentence, without escaping stored text.
+#[derive(Debug, Clone, PartialEq, Eq, Serialize)]
+#[serde(rename_all = "snake_case")]
+#[non_exhaustive]
+pub enum Withheld {
+    /// This process cannot decrypt it.
+    Encrypted {
+        /// Why not.
+        cause: String,
+    },
+    /// It is gone.
+    Erased(Erased),
+}
+
+impl fmt::Display for Withheld {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Encrypted { cause } => write!(f, "Its data cannot be decrypted: {cause}"),
+            Self::Erased(Erased { by, reason, at }) => {
+                write!(f, "Its data was erased by {by} at {at}: {reason}")
+            }
+        }
+    }
+}
+
 /// One fork of a saga.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
 #[non_exhaustive]
@@ -152,6 +180,36 @@ impl Report {
     pub fn awaited_service(&self) -> Option<&str> {
         let waits = matches!(self.waiting, Some(Waiting::Service { .. }));
         self.graph.step(self.summary.step.as_deref().filter(|_| waits)?)?.service.as_deref()
+    }
+
+    pub(super) fn outline(summary: Summary, graph: Arc<Graph>, withheld: Withheld) -> Self {
+        Self {
+            summary,
+            graph,
+            parent: None,
+            waiting: None,
+            locks: Vec::new(),
+            deadline: None,
+            failure: None,
+            stopped: None,
+            held_by: None,
+            listener_error: None,
+            store_error: None,
+            stranded: None,
+            mismatch: None,
+            unanswered: Vec::new(),
+            withheld: Some(withheld),
+            state: None,
+            hints: BTreeMap::new(),
+            history: History::default(),
+            forks: Vec::new(),
+            actions: Vec::new(),
+            choices: Vec::new(),
+            standing_effects: Vec::new(),
+            key: None,
+            forward_key: None,
+            resume_token: None,
+        }
     }
 
     /// Its secrets are not hidden yet.
@@ -187,6 +245,7 @@ impl Report {
             stranded: None,
             mismatch: saga.mismatch().map(str::to_owned),
             unanswered: saga.mailbox.unanswered.clone(),
+            withheld: None,
             state,
             hints: saga.hints.clone(),
             history: journal.history(graphs),

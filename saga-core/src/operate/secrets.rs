@@ -9,7 +9,7 @@ use futures_util::{StreamExt, TryStreamExt, stream};
 
 use super::{inspector::Inspector, pages::Pages, report::Report};
 use crate::{
-    engine::{error::Error, node::Node},
+    engine::{error::Error, journal::check_available, node::Node},
     machine::{Graphs, happening::Happening},
     model::{
         Seq,
@@ -107,7 +107,9 @@ async fn values_of_saga(
         None => has_damaged = true,
     };
     let (mut whole_states, mut to_read) = (HashMap::<Seq, Bytes>::new(), Vec::new());
-    for record in node.journals.records(&id, ReadFrom::Position(0)).await? {
+    let records = node.journals.records(&id, ReadFrom::Position(0)).await?;
+    check_available(&id, &records)?;
+    for record in records {
         let entry = Entry::from_bytes(&record.entry).ok();
         entry.iter().for_each(|entry| values.add_change(&entry.change, names));
         let state = record.state.and_then(|stored| match Patch::parse(&stored) {

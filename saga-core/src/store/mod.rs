@@ -9,6 +9,7 @@
 
 #[cfg(feature = "testing")]
 pub mod conformance;
+mod encryption;
 pub(crate) mod filter;
 pub(crate) mod memory;
 mod query;
@@ -21,9 +22,10 @@ pub use async_trait::async_trait;
 pub use bytes::Bytes;
 
 pub use self::{
+    encryption::EncryptionError,
     query::{Claimable, Condition, CountScope, Query, QueueEnd, QueueScope, ReadFrom, Stranded},
     rows::{Claim, Count, Lease, QueueSummary, QueuedBranchMessage, Row, ServiceRecord},
-    write::{Append, CommitOutcome, Identity, Label, Need, Projection, Record, Write},
+    write::{Append, CommitOutcome, Erasure, Identity, Label, Need, Projection, Record, Write},
 };
 pub use crate::model::{Name, queue::Place};
 use crate::model::{
@@ -34,6 +36,9 @@ use crate::model::{
 
 /// The revision of the [`Store`] contract that this release needs. The changelog says what each adds.
 pub const CONTRACT_REVISION: u32 = 2;
+
+/// One record's state, if it has one, or why that cannot be decrypted.
+pub type StoredState = Result<Option<Bytes>, EncryptionError>;
 
 /// The store could not be reached, or did not answer. A write may or may not have been committed.
 ///
@@ -87,7 +92,7 @@ pub trait Store: Send + Sync + 'static {
     async fn journals(&self, from: &[(SagaId, ReadFrom)]) -> Result<Vec<Vec<Record>>, StoreError>;
 
     /// The state of each of these records.
-    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError>;
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<StoredState>, StoreError>;
 
     /// One page of the sagas that match.
     async fn list(&self, query: &Query) -> Result<Vec<Row>, StoreError>;
@@ -170,6 +175,12 @@ pub trait Store: Send + Sync + 'static {
         before: Timestamp,
         limit: usize,
     ) -> Result<u64, StoreError>;
+
+    /// Removes the data of these sagas, all together, and returns how many dead letters go with them.
+    ///
+    /// Each record before the given one keeps its position and id, with an empty entry and nothing
+    /// else. The saga's labels and branch messages go. Its row and its business key stay.
+    async fn erase(&self, erasure: &Erasure) -> Result<u64, StoreError>;
 
     /// The latest `before` with which a [`purge`](Self::purge) has deleted anything, or the epoch.
     ///

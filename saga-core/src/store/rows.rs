@@ -2,7 +2,10 @@
 
 use bytes::Bytes;
 
-use super::write::{Identity, Projection};
+use super::{
+    encryption::EncryptionError,
+    write::{Identity, Projection},
+};
 use crate::model::{
     Name,
     ids::{GraphId, NodeId, SagaId},
@@ -77,12 +80,16 @@ pub struct QueuedBranchMessage {
     pub saga_id: SagaId,
     /// Its body.
     pub body: Bytes,
+    /// The body as it is stored, where that is encrypted.
+    pub ciphertext: Option<Bytes>,
+    /// Set by a store that cannot decrypt the body, which it then leaves empty.
+    pub undecrypted: Option<EncryptionError>,
 }
 
 impl QueuedBranchMessage {
     /// For a store that has read one.
     pub fn new(id: i64, saga_id: SagaId, body: Bytes) -> Self {
-        Self { id, saga_id, body }
+        Self { id, saga_id, body, ciphertext: None, undecrypted: None }
     }
 }
 

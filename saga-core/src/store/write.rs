@@ -4,9 +4,10 @@ use std::fmt;
 
 use bytes::Bytes;
 
-use super::rows::QueuedBranchMessage;
+use super::{encryption::EncryptionError, rows::QueuedBranchMessage};
 use crate::model::{
     Name,
+    entry::Entry,
     ids::{GraphId, NodeId, SagaId},
     message::Message,
     queue::Place,
@@ -18,6 +19,8 @@ use crate::model::{
 #[derive(Debug, Clone, Default)]
 #[non_exhaustive]
 pub struct Write {
+    /// That of the root saga whose data this is, by which a store may choose a key to encrypt it.
+    pub business_key: Option<Name>,
     /// New journal records. Those of one saga are in order, and at most one has a projection.
     pub appends: Vec<Append>,
     /// Messages to queue between sagas and their branches: the saga that each is for, and its body.
@@ -105,12 +108,19 @@ pub struct Record {
     pub state: Option<Bytes>,
     /// Now and then, the saga as this record leaves it. Never empty.
     pub checkpoint: Option<Bytes>,
+    /// Set by a store that cannot decrypt the entry, which it then leaves empty.
+    pub undecrypted: Option<Box<EncryptionError>>,
 }
 
 impl Record {
     /// For a store that has read one. It has no state or checkpoint until they are set.
     pub fn new(seq: u32, id: i64, entry: Bytes) -> Self {
-        Self { seq, id, entry, state: None, checkpoint: None }
+        Self { seq, id, entry, state: None, checkpoint: None, undecrypted: None }
+    }
+
+    /// Whether it only says that a node lacked the saga's key. A store leaves such a record in clear.
+    pub fn reports_missing_key(&self) -> bool {
+        self.state.is_none() && self.checkpoint.is_none() && Entry::is_key_missing(&self.entry)
     }
 
     /// How many bytes it stores.
@@ -218,4 +228,18 @@ pub enum CommitOutcome {
     Conflict,
     /// The database will never take it, for this reason. Nothing of it was stored.
     Rejected(String),
+    /// The store lacks the key to encrypt it with. Nothing of it was stored.
+    NoKey(EncryptionError),
+}
+
+/// What [`Store::erase`](super::Store::erase) is to remove.
+#[derive(Debug, Clone, Default)]
+#[non_exhaustive]
+pub struct Erasure {
+    /// Each saga, with the position of its last record, which says that it is erased.
+    pub sagas: Vec<(SagaId, u32)>,
+    /// Those of them whose key has been destroyed. Their places and unsent messages go too.
+    pub abandoned: Vec<SagaId>,
+    /// Only counts the dead letters, and changes nothing.
+    pub dry_run: bool,
 }

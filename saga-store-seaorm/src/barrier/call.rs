@@ -5,15 +5,18 @@
 
 use std::{sync::Arc, time::Duration};
 
-use saga_core::{BoxError, Json, Message};
+use saga_core::{BoxError, EncryptionError, Json, Message};
 use sea_orm::DatabaseTransaction;
 use serde::{Serialize, de::DeserializeOwned};
 
 use super::{
+    Barrier,
     error::BarrierError,
     reply::{Reply, Undone},
 };
 use crate::{
+    connections::Role,
+    encryption::field::{Field, Location, REQUEST_DIGEST, RESULT},
     error::{Class, DatabaseError},
     outbox, retention,
     schema::tables::{BARRIER, MAX_CALL_KEY, MAX_OPERATION},
@@ -38,6 +41,7 @@ pub(crate) struct Call {
     db: Arc<Db>,
     operation: Arc<str>,
     key: Arc<str>,
+    business_key: Option<Arc<str>>,
     /// The request's digest, which tells a repeat from another request with the same key.
     digest: String,
     /// Is queued in the commit that stores the result, with that result as its payload.
@@ -55,12 +59,12 @@ pub(crate) enum Claim {
 struct Record {
     state: String,
     digest: String,
-    result: Option<Vec<u8>>,
+    result: Result<Vec<u8>, EncryptionError>,
 }
 
 impl Record {
     fn reply(&self) -> Result<Json, BarrierError> {
-        Ok(Json::from_slice(self.result.as_deref().unwrap_or_default())?)
+        Ok(Json::from_slice(self.result.as_ref().map_err(|why| DatabaseError::from(why.clone()))?)?)
     }
 
     /// What the work returned, if it was applied and has not been undone.
@@ -76,13 +80,15 @@ impl Record {
 }
 
 impl Call {
-    pub fn new(db: &Arc<Db>, operation: &Arc<str>, key: &str) -> Result<Self, BarrierError> {
+    pub fn new(barrier: &Barrier, key: &str) -> Result<Self, BarrierError> {
+        let Barrier { db, operation, business_key } = barrier;
         BarrierError::check_size("operation's name", operation, MAX_OPERATION.into())?;
         BarrierError::check_size("key", key, MAX_CALL_KEY.into())?;
         Ok(Self {
             db: db.clone(),
             operation: operation.clone(),
             key: key.into(),
+            business_key: business_key.clone(),
             digest: String::new(),
             reply: None,
         })
@@ -98,15 +104,22 @@ impl Call {
 
     /// Claims the key. If it has a result already, returns that and queues the reply again.
     pub async fn begin(&self) -> Result<Claim, BarrierError> {
+        let encryption = self.db.encryption(Role::Query).await?;
+        let keyed = encryption.keyed_digest(|| self.location(&REQUEST_DIGEST), &self.digest);
+        let digest = keyed.map_err(DatabaseError::from)?.unwrap_or_else(|| self.digest.clone());
         loop {
-            let call = self.clone();
+            let call = Self { digest: digest.clone(), ..self.clone() };
             if let Some(transaction) = self.db.detached(move |_| call.clone().try_claim()).await? {
                 return Ok(Claim::First(transaction));
             }
             // If the row is gone, it has just been purged.
             let Some(row) = self.db.read(self.select()).await?.pop() else { continue };
-            let record = read_record(&row)?;
-            if record.state != TOMBSTONE && record.digest != self.digest {
+            let record = self.read_record(&row)?;
+            if record.state != TOMBSTONE && ![&digest, &self.digest].contains(&&record.digest) {
+                // Encryption may have been turned on a moment ago, and the digest may be a keyed one.
+                if !encryption.is_on() && self.db.read_encryption(Role::Query).await?.is_on() {
+                    return Box::pin(self.begin()).await;
+                }
                 return Err(BarrierError::Conflict);
             } else if ![APPLIED, REFUSED].contains(&record.state.as_str()) {
                 return Err(BarrierError::Cancelled);
@@ -213,7 +226,7 @@ impl Call {
             let row =
                 call.select().push(dialect.syntax().for_update).query(&transaction).await?.pop();
             let record =
-                read_record(&row.ok_or_else(|| DatabaseError::damaged("barrier record"))?)?;
+                call.read_record(&row.ok_or_else(|| DatabaseError::damaged("barrier record"))?)?;
             Ok((transaction, record))
         };
         let call = self.clone();
@@ -232,7 +245,13 @@ impl Call {
         result: Option<&Json>,
     ) -> Result<(), DatabaseError> {
         let sql = self.db.sql("UPDATE {barrier} SET state = ?, result = ?").bind(to);
-        let sql = sql.bind(result.map(|json| json.as_str().as_bytes().to_vec()));
+        let mut stored = None;
+        if let Some(result) = result {
+            let encryption = self.db.encryption_in(transaction).await?;
+            let writer = encryption.writer(self.business_key.as_deref())?;
+            stored = Some(writer.encrypt(|| self.location(&RESULT), result.as_str().as_bytes()));
+        }
+        let sql = sql.bind(stored);
         let sql = self.bind_key(sql.push(WHERE_KEY)).push(" AND state = ?").bind(from);
         match sql.execute(transaction).await? {
             1 => Ok(()),
@@ -264,6 +283,20 @@ impl Call {
         self.bind_key(self.db.sql("SELECT state, digest, result FROM {barrier}").push(WHERE_KEY))
     }
 
+    fn read_record(&self, row: &sea_orm::QueryResult) -> Result<Record, DatabaseError> {
+        let mut row = Fields::of(row);
+        let (state, digest) = (row.get()?, row.get()?);
+        let decrypt = |stored| {
+            self.db.known_encryption.for_reading().decrypt(|| self.location(&RESULT), stored)
+        };
+        let result = row.get::<Option<Vec<u8>>>()?.map_or(Ok(Vec::new()), decrypt);
+        Ok(Record { state, digest, result })
+    }
+
+    fn location(&self, field: &Field) -> Location {
+        field.at(&[self.operation.as_ref().into(), self.key.as_ref().into()])
+    }
+
     fn bind_key<'a>(&self, sql: Sql<'a>) -> Sql<'a> {
         sql.bind(self.operation.as_bytes()).bind(self.key.as_bytes())
     }
@@ -271,11 +304,6 @@ impl Call {
 
 fn count_duplicate() {
     metrics::counter!("saga_duplicate_commands_total", "kind" => "barrier").increment(1);
-}
-
-fn read_record(row: &sea_orm::QueryResult) -> Result<Record, DatabaseError> {
-    let mut row = Fields::of(row);
-    Ok(Record { state: row.get()?, digest: row.get()?, result: row.get()? })
 }
 
 pub(super) async fn purge(

@@ -25,6 +25,7 @@ use crate::{SeaOrmStore, error::DatabaseError, sql::Db};
 pub struct Barrier {
     db: Arc<Db>,
     operation: Arc<str>,
+    business_key: Option<Arc<str>>,
 }
 
 /// Knows the key of the call to undo: a `revert`'s handle, or the [`Envelope`] that it sent.
@@ -50,11 +51,18 @@ impl SeaOrmStore {
     ///
     /// Keys are stored under that name, so it must never change.
     pub fn barrier(&self, operation: &str) -> Barrier {
-        Barrier { db: self.db.clone(), operation: operation.into() }
+        Barrier { db: self.db.clone(), operation: operation.into(), business_key: None }
     }
 }
 
 impl Barrier {
+    /// The same barrier, for a call of the saga with this business key. An encrypted store then
+    /// keeps the result under that tenant's key.
+    #[must_use]
+    pub fn for_business_key(&self, business_key: &str) -> Self {
+        Self { business_key: Some(business_key.into()), ..self.clone() }
+    }
+
     /// Runs `work` in one transaction with the record of `key`, unless that key has a record.
     ///
     /// A repeat gets the first result, be it a value or a refusal. If `work` refuses or fails, what
@@ -116,7 +124,7 @@ impl Barrier {
     }
 
     pub(crate) fn call(&self, key: &str) -> Result<Call, BarrierError> {
-        Call::new(&self.db, &self.operation, key)
+        Call::new(self, key)
     }
 }
 

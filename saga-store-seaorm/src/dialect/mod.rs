@@ -146,6 +146,12 @@ pub(crate) trait Dialect: Sync {
         value_lists::any_of(sql, values)
     }
 
+    /// Adds the test that a row's `key` comes after `last`, in the form that uses the key's index.
+    fn past<'a>(&self, sql: Sql<'a>, key: &[&str], last: &[Value]) -> Sql<'a> {
+        let test = format!("({}) > ({})", key.join(", "), vec!["?"; key.len()].join(", "));
+        sql.push(&test).bind_all(last.iter().cloned())
+    }
+
     /// The statements that insert `rows` in order, each ending in `tail`.
     fn insert<'a>(
         &self,

@@ -5,7 +5,7 @@ use std::sync::Arc;
 use async_trait::async_trait;
 use sea_orm::{
     ConnectOptions, Database, DatabaseConnection, DatabaseConnectionType, DbBackend, QueryResult,
-    Statement,
+    Statement, Value,
 };
 use sqlx::Executor;
 
@@ -17,7 +17,7 @@ use crate::{
     connections::{Connections, Pools, Role, Sessions, with_release_check},
     error::{DatabaseError, Error},
     options::StoreOptions,
-    sql::{Db, Fields, Type},
+    sql::{Db, Fields, Sql, Type},
     store::batch::Batch,
 };
 
@@ -103,6 +103,14 @@ impl Dialect for MySql {
         }
         // The server drops a connection that sends more, which would look like an outage for ever.
         Ok(ServerSettings::taking(usize::try_from(packet - 1024).unwrap_or(0)))
+    }
+
+    fn past<'a>(&self, mut sql: Sql<'a>, key: &[&str], last: &[Value]) -> Sql<'a> {
+        for (column, value) in key.iter().zip(last) {
+            sql = sql.push(&format!("({column} > ? OR {column} = ? AND "));
+            sql = sql.bind_all([value.clone(), value.clone()]);
+        }
+        sql.push("false").push(&")".repeat(key.len()))
     }
 
     fn on_conflict(&self, _key: &str, columns: &[&str]) -> String {

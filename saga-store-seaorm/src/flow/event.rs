@@ -38,7 +38,8 @@ pub(super) fn to_message<E: Choreography>(
     record.flow = E::FLOW.to_owned();
     record.ends_flow = event.ends_flow();
     let body = Json::new(&record)?.as_str().to_owned();
-    let mut message = Message::with_subject(subject::<E>()?, record.saga_id.as_str(), body);
+    let mut message = Message::with_subject(subject::<E>()?, record.saga_id.as_str(), body)
+        .for_business_key(&record.business_key);
     message.id = record.id;
     Ok(message)
 }

@@ -7,13 +7,15 @@ use std::{fmt, sync::Arc, time::Duration};
 use async_trait::async_trait;
 use bytes::Bytes;
 use saga_core::{
-    BoxError, Json, Message, SagaId,
+    BoxError, Json, JsonError, Message, SagaId, StoredEvent, Timestamp,
     operate::{FlowEvent, FlowSource, FlowSummary},
 };
 
 use super::event::{Choreography, read_event, subject};
 use crate::{
     SeaOrmStore,
+    connections::Role,
+    encryption::field::{FLOW_EVENT, Location},
     error::{Class, DatabaseError},
     messaging::{
         MessagingBuilder,
@@ -56,24 +58,57 @@ impl Flows {
     }
 
     fn select(&self, condition: &str) -> Sql<'_> {
+        let last = |column| {
+            format!(
+                "(SELECT {column} FROM {{flow_events}} WHERE flow_id = flow.id \
+                ORDER BY hops DESC, published_at DESC, event_id DESC LIMIT 1)"
+            )
+        };
         self.db.sql(format!(
-            "SELECT (SELECT body FROM {{flow_events}} WHERE flow_id = flow.id \
-            ORDER BY hops DESC, published_at DESC, event_id DESC LIMIT 1), updated_at, finished \
-            FROM {{flows}} AS flow WHERE {condition}"
+            "SELECT id, business_key, {}, {}, updated_at, finished FROM {{flows}} AS flow \
+            WHERE {condition}",
+            last("event_id"),
+            last("body"),
         ))
     }
 
     async fn summaries(&self, sql: Sql<'_>) -> Result<Vec<FlowSummary>, BoxError> {
         let read = |row| {
             let mut row = Fields::of(row);
-            Ok(FlowSummary::new(stored_event(&mut row)?, row.get::<i64>()?.into(), row.get()?))
+            let (event, updated_at) = stored_event(&self.db, &mut row)?;
+            Ok(FlowSummary::new(event?, updated_at, row.get()?))
         };
         self.db.read(sql).await?.iter().map(read).collect()
     }
 }
 
-fn stored_event(row: &mut Fields) -> Result<FlowEvent, BoxError> {
-    Ok(Json::from_slice(&row.get::<Vec<u8>>()?)?.parse()?)
+/// Reads a flow's id and business key, an event's id and body, and a time, which it returns too.
+///
+/// An event that cannot be decrypted gets a name that says why, so that it hides no other flow.
+fn stored_event(
+    db: &Db,
+    row: &mut Fields,
+) -> Result<(Result<FlowEvent, JsonError>, Timestamp), DatabaseError> {
+    let flow_id: SagaId = row.parse("flow's id")?;
+    let business_key = String::from_utf8_lossy_owned(row.get()?);
+    let event_id = String::from_utf8_lossy_owned(row.get::<Option<_>>()?.unwrap_or_default());
+    let stored = row.get::<Option<_>>()?.unwrap_or_default();
+    let at = row.get::<i64>()?.into();
+    let body = db.known_encryption.for_reading().decrypt(|| location(&flow_id, &event_id), stored);
+    let event = match body {
+        Ok(body) => Json::from_slice(&body).and_then(|json| json.parse()),
+        Err(why) => {
+            let name = StoredEvent::new(&format!("[{why}]"), None);
+            let mut event = FlowEvent::first("", &business_key, "", name);
+            (event.saga_id, event.id, event.at) = (flow_id, event_id, at);
+            Ok(event)
+        }
+    };
+    Ok((event, at))
+}
+
+fn location(flow_id: &SagaId, event_id: &str) -> Location {
+    FLOW_EVENT.at(&[flow_id.as_str().into(), event_id.into()])
 }
 
 #[async_trait]
@@ -85,9 +120,12 @@ impl FlowSource for Flows {
     }
 
     async fn timeline(&self, id: &SagaId, limit: usize) -> Result<Vec<FlowEvent>, BoxError> {
-        let sql = self.db.sql("SELECT body FROM {flow_events} WHERE flow_id = ?").bind(id.as_str());
-        let rows = self.db.read(sql.push(" ORDER BY hops, published_at, event_id").limit(limit));
-        rows.await?.iter().map(|row| stored_event(&mut Fields::of(row))).collect()
+        let sql = self.db.sql(
+            "SELECT id, business_key, event_id, body, published_at FROM {flows} \
+            JOIN {flow_events} ON flow_id = id WHERE id = ? ORDER BY hops, published_at, event_id",
+        );
+        let rows = self.db.read(sql.bind(id.as_str()).limit(limit)).await?;
+        rows.iter().map(|row| Ok(stored_event(&self.db, &mut Fields::of(row))?.0?)).collect()
     }
 
     async fn stalled(&self, quiet: Duration, limit: usize) -> Result<Vec<FlowSummary>, BoxError> {
@@ -121,6 +159,8 @@ impl Handler for Projector {
 
 /// Stores one event. It fails with a duplicate key if the event is stored already.
 async fn record(db: Arc<Db>, event: Arc<FlowEvent>, body: Bytes) -> Result<(), DatabaseError> {
+    let writer = db.encryption(Role::Query).await?.writer(Some(&event.business_key))?;
+    let body = writer.encrypt(|| location(&event.saga_id, &event.id), &body);
     let transaction = db.begin().await?;
     let id = event.saga_id.as_str();
     let changes: &[_] = if event.ends_flow { &["updated_at", "finished"] } else { &["updated_at"] };
@@ -144,18 +184,18 @@ async fn purge(db: &Arc<Db>, only: Option<&str>, keep: Duration) -> Result<u64, 
     let before = retention::cutoff(db, keep).await?;
     let (mut purged, mut from, mut after) = (0, 0_i64, String::new());
     loop {
-        let sql = db.sql(
-            "SELECT (SELECT body FROM {flow_events} WHERE flow_id = flow.id LIMIT 1), updated_at, id \
-            FROM {flows} AS flow WHERE finished = true AND updated_at < ? AND updated_at >= ? \
+        let flows = Flows { db: db.clone() };
+        let sql = flows.select(
+            "finished = true AND updated_at < ? AND updated_at >= ? \
             AND (updated_at > ? OR id > ?) ORDER BY updated_at, id",
         );
         let rows =
             db.read(sql.bind_all([before, from, from]).bind(&after).limit(PURGE_BATCH)).await?;
         let mut ids = Vec::new();
         for row in &rows {
-            let mut row = Fields::of(row);
-            let name = stored_event(&mut row).ok().map(|event| event.flow);
-            (from, after) = (row.get()?, row.get()?);
+            let (event, updated_at) = stored_event(db, &mut Fields::of(row))?;
+            let name = event.ok().map(|event| event.flow);
+            (from, after) = (updated_at.as_millis(), Fields::of(row).get()?);
             ids.extend((only.is_none() || name.as_deref() == only).then(|| after.clone()));
         }
         if !ids.is_empty() {

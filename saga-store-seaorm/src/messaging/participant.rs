@@ -83,7 +83,12 @@ impl<P: Participant> ParticipantHandler<P> {
             |error| HandlerError::permanent("the request does not fit the participant", error);
         let body = Json::from_slice(body).map_err(malformed)?;
         let request = body.parse().map_err(malformed)?;
-        let call = self.barrier.call(&envelope.key)?.with_request(&body).with_reply(reply);
+        let call = self
+            .barrier
+            .for_business_key(&envelope.business_key)
+            .call(&envelope.key)?
+            .with_request(&body)
+            .with_reply(reply);
         let replied = async {
             if let Claim::First(transaction) = call.begin().await? {
                 let result = self.participant.apply(&transaction, envelope, request).await;

@@ -4,7 +4,8 @@
 //! a row that commits late is not skipped. It takes no lock: a key's message leaves only after the
 //! broker has the one before it, so a second relay can repeat a message but not reorder two.
 //!
-//! When the broker refuses a subject, the relay reads past it until it is time to try again.
+//! When the broker refuses a subject, or this process lacks a key, the relay reads past those
+//! messages until it is time to try again.
 
 use std::{
     collections::{BTreeSet, HashMap},
@@ -14,9 +15,10 @@ use std::{
 
 use futures_util::future::join_all;
 use saga_core::{
-    Message, Subject,
+    EncryptionError, Message, Subject,
     transport::{Transport, TransportError},
 };
+use sea_orm::Value;
 use tokio::{
     sync::{Mutex, Semaphore},
     time::{Instant, sleep, timeout},
@@ -24,10 +26,12 @@ use tokio::{
 
 use crate::{
     MessagingError,
+    encryption::Encryption,
     error::{Class, DatabaseError},
     messaging::{metrics::count, replies::address_reply},
     outbox::{MESSAGE, StoredMessage, dead_letters, read_message},
-    sql::{Db, Fields, MAX_LIST, in_time, retry_while},
+    sql::{Db, Fields, MAX_LIST, Sql, in_time, retry_while},
+    store::rows::stored_headers,
 };
 
 const BATCH: usize = 256;
@@ -52,12 +56,27 @@ struct Queued {
     message: Message,
 }
 
-/// The subjects that the broker has just refused. Their messages wait, and so do those that share
+/// The messages that have just failed to leave. Others like them wait, and so do those that share
 /// an ordering key with one.
 #[derive(Default)]
 struct Blocked {
     subjects: BTreeSet<String>,
+    /// The stored headers, which name the key, of those that could not be decrypted.
+    keys: BTreeSet<Vec<u8>>,
     error: Option<MessagingError>,
+}
+
+/// Why a message stays in the outbox.
+enum Unsent {
+    Refused(Subject, TransportError),
+    NoKey(Vec<u8>, EncryptionError),
+    Database(DatabaseError),
+}
+
+impl From<DatabaseError> for Unsent {
+    fn from(error: DatabaseError) -> Self {
+        Self::Database(error)
+    }
 }
 
 impl Relay {
@@ -70,7 +89,7 @@ impl Relay {
             let began = Instant::now();
             let is_retry = retry_at <= began;
             if is_retry {
-                blocked.subjects.clear();
+                blocked = Blocked::default();
             }
             let bell = self.db.outbox_filled.notified();
             let found = self.relay_batch(&mut blocked).await;
@@ -106,46 +125,52 @@ impl Relay {
         blocked.error.map_or(Ok(()), Err)
     }
 
-    /// Returns how many rows it found, and adds the subjects that fail to `blocked`.
+    /// Returns how many rows it found, and adds what fails to `blocked`.
     async fn relay_batch(&self, blocked: &mut Blocked) -> Result<usize, DatabaseError> {
-        if blocked.subjects.len() >= MAX_LIST {
+        if blocked.subjects.len().max(blocked.keys.len()) >= MAX_LIST {
             return Ok(0);
         }
         let _turn = self.turn.lock().await;
         let mut by_key: HashMap<String, Vec<Queued>> = HashMap::new();
-        let oldest = in_time(self.oldest(&blocked.subjects)).await?;
+        // Before the read, since rows that are in clear then may not be allowed any more afterwards.
+        let encryption = self.db.known_encryption.for_reading();
+        let oldest = in_time(self.oldest(blocked)).await?;
         let found = oldest.len();
         for queued in oldest {
             by_key.entry(queued.message.ordering_key.clone()).or_default().push(queued);
         }
         let large = Semaphore::new(LARGE_AT_ONCE);
-        let chains = join_all(by_key.into_values().map(|chain| self.in_order(chain, &large))).await;
+        let chains =
+            join_all(by_key.into_values().map(|chain| self.in_order(chain, &large, &encryption)))
+                .await;
         let (sent, failures): (Vec<_>, Vec<_>) = chains.into_iter().unzip();
         in_time(self.delete(sent.concat())).await?;
-        for (subject, error) in failures.into_iter().flatten() {
-            if let MessagingError::Database(error) = error {
-                return Err(error);
-            }
-            blocked.subjects.insert(subject.to_string());
-            blocked.error = Some(error);
+        for unsent in failures.into_iter().flatten() {
+            blocked.error = Some(match unsent {
+                Unsent::Database(error) => return Err(error),
+                Unsent::Refused(subject, error) => {
+                    blocked.subjects.insert(subject.to_string());
+                    error.into()
+                }
+                Unsent::NoKey(headers, error) => {
+                    blocked.keys.insert(headers);
+                    DatabaseError::from(error).into()
+                }
+            });
         }
         Ok(found)
     }
 
-    async fn oldest(&self, blocked: &BTreeSet<String>) -> Result<Vec<Queued>, DatabaseError> {
+    async fn oldest(&self, blocked: &Blocked) -> Result<Vec<Queued>, DatabaseError> {
         // The headers stand in for a large payload.
         let mut sql = self.db.sql(format!(
             "SELECT id, CASE WHEN LENGTH(body) > {SMALL_PAYLOAD} THEN id END, \
             message_id, subject, ordering_key, headers, \
             CASE WHEN LENGTH(body) > {SMALL_PAYLOAD} THEN headers ELSE body END \
-            FROM {{outbox}}"
+            FROM {{outbox}} WHERE true"
         ));
-        if !blocked.is_empty() {
-            sql = sql.push(" WHERE NOT (subject").any_of(blocked);
-            sql = sql
-                .push(") AND ordering_key NOT IN (SELECT ordering_key FROM {outbox} WHERE subject");
-            sql = sql.any_of(blocked).push(")");
-        }
+        sql = without(sql, "subject", &Vec::from_iter(&blocked.subjects));
+        sql = without(sql, "headers", &Vec::from_iter(blocked.keys.iter().map(Vec::as_slice)));
         let sql = sql.push(" ORDER BY queued_at, id");
         let read = |row| {
             let mut fields = Fields::of(row);
@@ -156,25 +181,26 @@ impl Relay {
         self.db.read(sql.limit(BATCH)).await?.iter().map(read).collect()
     }
 
-    /// Returns the rows that are done with, and the subject and error that stopped the rest.
+    /// Returns the rows that are done with, and what stopped the rest.
     async fn in_order(
         &self,
         chain: Vec<Queued>,
         large: &Semaphore,
-    ) -> (Vec<i64>, Option<(Subject, MessagingError)>) {
+        encryption: &Encryption,
+    ) -> (Vec<i64>, Option<Unsent>) {
         let mut sent = Vec::new();
         for queued in chain {
-            let (row, subject) = (queued.row, queued.message.subject.clone());
+            let row = queued.row;
             let _turn = if queued.large { large.acquire().await.ok() } else { None };
-            match self.publish(queued).await {
+            match self.publish(queued, encryption).await {
                 Ok(()) => sent.push(row),
-                Err(error) => return (sent, Some((subject, error))),
+                Err(unsent) => return (sent, Some(unsent)),
             }
         }
         (sent, None)
     }
 
-    async fn publish(&self, queued: Queued) -> Result<(), MessagingError> {
+    async fn publish(&self, queued: Queued, encryption: &Encryption) -> Result<(), Unsent> {
         let (db, Queued { row, large, intact, mut message }) = (&self.db, queued);
         if !intact {
             let cause = DatabaseError::damaged("message").to_string();
@@ -185,13 +211,23 @@ impl Relay {
             let Some(whole) = in_time(db.read(sql)).await?.pop() else { return Ok(()) };
             message = read_message(&mut Fields::of(&whole))?.message;
         }
+        let mut message = match encryption.decrypt_message(&message) {
+            Ok(decrypted) => decrypted,
+            Err(cause) if cause.lacks_key() => {
+                return Err(Unsent::NoKey(stored_headers(&message), cause));
+            }
+            Err(cause) => {
+                let set_aside = dead_letters::from_outbox(db, row, &message, cause.to_string());
+                return Ok(in_time(set_aside).await?);
+            }
+        };
         address_reply(&mut message, &self.reply_subject);
         match self.transport.publish(&message).await {
             Ok(()) => count("sent"),
             Err(TransportError::Rejected(cause)) => {
                 in_time(dead_letters::from_outbox(db, row, &message, cause)).await?;
             }
-            Err(error) => return Err(error.into()),
+            Err(error) => return Err(Unsent::Refused(message.subject, error)),
         }
         Ok(())
     }
@@ -204,4 +240,15 @@ impl Relay {
         let delete = self.db.sql("DELETE FROM {outbox} WHERE id").any_of(rows).build();
         retry_while(Class::is_transient, || self.db.write(delete.clone())).await
     }
+}
+
+/// Leaves out the messages with one of `values` in `column`, and all that share their ordering keys.
+fn without<'a, V: Into<Value> + Copy>(sql: Sql<'a>, column: &str, values: &[V]) -> Sql<'a> {
+    if values.is_empty() {
+        return sql;
+    }
+    let sharing =
+        format!(") AND ordering_key NOT IN (SELECT ordering_key FROM {{outbox}} WHERE {column}");
+    let sql = sql.push(&format!(" AND NOT ({column}")).any_of(values.iter().copied());
+    sql.push(&sharing).any_of(values.iter().copied()).push(")")
 }

@@ -55,7 +55,8 @@ pub(super) fn reply_to(request: &Message, envelope: &Envelope) -> Result<Message
             return Err(HandlerError::Permanent(cause));
         }
     };
-    let mut reply = Message::with_subject(subject, envelope.saga_id.as_str(), "");
+    let mut reply = Message::with_subject(subject, envelope.saga_id.as_str(), "")
+        .for_business_key(&envelope.business_key);
     reply.headers.insert(TOKEN.to_owned(), envelope.resume_token.to_string());
     reply.headers.insert(IN_REPLY_TO.to_owned(), request.subject.to_string());
     Ok(reply)
@@ -105,6 +106,7 @@ impl Handler for ReplyHandler {
                 | Error::Contended
                 | Error::ShutDown
                 | Error::TooNew(_)
+                | Error::Encryption { .. }
                 // A newer process may be able to read it.
                 | Error::BadPayload(_)
                 | Error::TooManyCallbacks),

@@ -2,12 +2,19 @@
 
 use std::sync::Arc;
 
-use saga_core::{Message, Printable, Subject, Timestamp, operate::format::without_values};
+use saga_core::{
+    EncryptionError, Message, Printable, Subject, Timestamp, operate::format::without_values,
+};
 use sea_orm::QueryResult;
 
-use super::{MESSAGE, StoredMessage, commit_with, read_message, read_text};
+use super::{MESSAGE, StoredMessage, commit_with, read_message};
 use crate::{
     MessagingError, SeaOrmStore,
+    connections::Role,
+    encryption::{
+        Writer,
+        field::{CAUSE, Location},
+    },
     error::{Class, DatabaseError},
     messaging::metrics::count,
     sql::{Db, Fields, Sql, retry_while},
@@ -28,6 +35,9 @@ pub struct DeadLetter {
     /// The stored text of its subject, if that is not a [`Subject`]. The message then has the
     /// placeholder `damaged` for a subject, and cannot be requeued.
     pub damaged_subject: Option<String>,
+    /// Why this process cannot decrypt it. The message then has no headers and no payload, and
+    /// cannot be requeued.
+    pub undecrypted: Option<EncryptionError>,
     /// The consumer that could not handle it, or `None` if it could not be sent.
     pub consumer: Option<String>,
     /// Why not.
@@ -44,7 +54,7 @@ impl SeaOrmStore {
         limit: usize,
     ) -> Result<Vec<DeadLetter>, DatabaseError> {
         let sql = select(&self.db).push("> ? ORDER BY id").bind(after).limit(limit);
-        self.db.read(sql).await?.iter().map(read).collect()
+        self.db.read(sql).await?.iter().map(|row| read(&self.db, row)).collect()
     }
 
     /// Sends a dead letter again, to the consumer that set it aside. Returns whether it was there.
@@ -54,10 +64,14 @@ impl SeaOrmStore {
         let Some(row) = self.db.read(select(&self.db).push("= ?").bind(id)).await?.pop() else {
             return Ok(false);
         };
-        let DeadLetter { mut message, damaged_subject, consumer, .. } = read(&row)?;
+        let DeadLetter { mut message, damaged_subject, undecrypted, consumer, .. } =
+            read(&self.db, &row)?;
         if let Some(stored) = damaged_subject {
             // Fails, so that the message never goes to the placeholder.
             message.subject = stored.parse::<Subject>()?;
+        }
+        if let Some(cause) = undecrypted {
+            return Err(DatabaseError::from(cause).into());
         }
         if let Some(consumer) = consumer {
             // The broker has seen the old id, and may drop a message that repeats it.
@@ -82,18 +96,38 @@ fn select(db: &Db) -> Sql<'_> {
     ))
 }
 
-fn read(row: &QueryResult) -> Result<DeadLetter, DatabaseError> {
+fn read(db: &Db, row: &QueryResult) -> Result<DeadLetter, DatabaseError> {
     let row = &mut Fields::of(row);
     let id = row.get()?;
-    let StoredMessage { message, damaged_subject, .. } = read_message(row)?;
-    Ok(DeadLetter {
-        id,
-        message,
-        damaged_subject,
-        consumer: row.get()?,
-        cause: read_text(row)?,
-        at: row.get::<i64>()?.into(),
-    })
+    let StoredMessage { message: stored, damaged_subject, .. } = read_message(row)?;
+    let encryption = db.known_encryption.for_reading();
+    let (message, undecrypted) = match encryption.decrypt_message(&stored) {
+        Ok(message) => (message, None),
+        Err(cause) => {
+            let mut emptied = stored;
+            (emptied.headers, emptied.payload) = Default::default();
+            (emptied, Some(cause))
+        }
+    };
+    let consumer = row.get()?;
+    let cause: Vec<u8> = row.get()?;
+    let cause = match cause == FATAL.as_bytes() {
+        true => Ok(cause),
+        false => encryption.decrypt(|| cause_of(&message), cause),
+    };
+    let cause = cause.map_or_else(|why| format!("[{why}]"), String::from_utf8_lossy_owned);
+    let at = row.get::<i64>()?.into();
+    Ok(DeadLetter { id, message, damaged_subject, undecrypted, consumer, cause, at })
+}
+
+fn cause_of(message: &Message) -> Location {
+    CAUSE.at(&[message.id.as_str().into()])
+}
+
+/// A message is set aside even if its tenant's key is gone, or the broker would offer it for ever.
+async fn writer(db: &Db, message: &Message) -> Result<Writer, DatabaseError> {
+    let encryption = db.encryption(Role::Query).await?;
+    Ok(encryption.writer(message.business_key().as_deref()).or_else(|_| encryption.writer(None))?)
 }
 
 async fn remove(db: &Arc<Db>, id: i64, resend: Option<Message>) -> Result<bool, DatabaseError> {
@@ -141,12 +175,19 @@ async fn store(
     message: &Message,
     cause: &str,
 ) -> Result<(), DatabaseError> {
-    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(message_cells(message));
-    let statement = sql.bind(consumer).bind(clipped(cause).as_bytes()).build();
+    let writer = writer(db, message).await?;
+    let stored = writer.encrypt_message(message);
+    let cause = match cause {
+        FATAL => FATAL.into(),
+        _ => writer.encrypt(|| cause_of(message), clipped(cause).as_bytes()),
+    };
+    let sql = insert(db, "VALUES (?, ?, ?, ?, ?, ?, ?, {now})").bind_all(message_cells(&stored));
+    let statement = sql.bind(consumer).bind(cause).build();
     retry_while(Class::is_transient, || db.write(statement.clone())).await
 }
 
-const FATAL: &str = "its process ended while it was being handled, on its last try";
+/// It is stored in clear, since marks are found by it.
+pub(crate) const FATAL: &str = "its process ended while it was being handled, on its last try";
 
 fn marks<'a>(db: &'a Db, verb: &str, consumer: &str, message: &Message) -> Sql<'a> {
     let sql =
@@ -205,7 +246,8 @@ pub(crate) async fn from_outbox(
         }
         Ok(moved)
     };
-    let stored = clipped(&cause).as_bytes().to_vec();
+    let stored =
+        writer(db, message).await?.encrypt(|| cause_of(message), clipped(&cause).as_bytes());
     if db.detached(move |db| shift(db, stored.clone())).await? {
         report(message, &cause);
     }

@@ -77,8 +77,11 @@ async fn insert(
     if messages.is_empty() {
         return Ok(());
     }
+    let encryption = db.encryption_in(transaction).await?;
+    let messages = messages.iter().map(|message| encryption.encrypt_message(message));
+    let messages = messages.collect::<Result<Vec<_>, _>>()?;
     let rows =
-        outbox_rows(messages, order::next_stamp(&order::query(db).query(transaction).await?)?);
+        outbox_rows(&messages, order::next_stamp(&order::query(db).query(transaction).await?)?);
     db.count_written(messages.len());
     db.insert(rows, transaction).await
 }

@@ -2,7 +2,7 @@
 
 use super::{
     step::Step::{self, *},
-    tables::{BRANCH_MESSAGES, LABELS, NAMES, PURGES, QUEUES, SERVICES},
+    tables::{BRANCH_MESSAGES, ENCRYPTION, LABELS, NAMES, PURGES, QUEUES, SERVICES},
 };
 use crate::sql::{Column, Index, Type};
 
@@ -22,6 +22,7 @@ const TO_FORMAT_2: &[Step] = &[
     CreateTable(&LABELS),
     CreateTable(&QUEUES),
     CreateTable(&SERVICES),
+    CreateTable(&ENCRYPTION),
     // A release checks the format only as it connects. These renames fence out one that is still
     // running: it can no longer append, purge, send a message or renew its lease. The first keeps
     // it from setting aside the good messages that it then fails to handle.

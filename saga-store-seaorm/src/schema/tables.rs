@@ -27,6 +27,7 @@ pub(super) const ALL: &[&Table] = &[
     &NODES,
     &GRAPHS,
     &PURGES,
+    &ENCRYPTION,
     &OUTBOX,
     &REPLY_SUBJECT,
     &DEAD_LETTERS,
@@ -197,6 +198,15 @@ pub(crate) const GRAPHS: Table = Table {
 pub(crate) const PURGES: Table = Table {
     name: "purges",
     columns: &[Column::new("id", Type::Integer), Column::new("purged_before", Type::Integer)],
+    primary_key: "id",
+    is_mostly_key: false,
+    indexes: &[],
+};
+
+/// Holds one row once the store is encrypted.
+pub(crate) const ENCRYPTION: Table = Table {
+    name: "encryption",
+    columns: &[Column::new("id", Type::Integer), Column::new("settings", Type::Bytes)],
     primary_key: "id",
     is_mostly_key: false,
     indexes: &[],

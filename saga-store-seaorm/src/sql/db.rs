@@ -17,6 +17,7 @@ use crate::{
     barrier::uses::KeyUses,
     connections::{Pools, Role},
     dialect::{IDLE_TRANSACTION_TIMEOUT, ServerSettings},
+    encryption::settings::{self, KeySource, KnownEncryption},
     error::{DatabaseError, Error},
     options::StoreOptions,
     store::batch::Batch,
@@ -29,6 +30,7 @@ pub(crate) struct Db {
     /// Notified when this process has put a message in the outbox.
     pub outbox_filled: Notify,
     pub key_uses: KeyUses,
+    pub known_encryption: KnownEncryption,
     pub(super) pools: Pools,
     transaction_pooler: bool,
     /// Lets one transaction at a time queue for a connection. On SQLite the engine is in the same
@@ -54,7 +56,7 @@ impl Db {
         options: &StoreOptions,
     ) -> Result<Self, Error> {
         let server = names.dialect.inspect(&pools, options).await?;
-        Ok(Self::new(names, pools, server, options.transaction_pooler))
+        Ok(Self::new(names, pools, server, options.transaction_pooler, options.keys.clone()))
     }
 
     fn new(
@@ -62,6 +64,7 @@ impl Db {
         pools: Pools,
         server: ServerSettings,
         transaction_pooler: bool,
+        keys: KeySource,
     ) -> Self {
         let plans = Mutex::new(PlanAge { generation: 0, since: Instant::now(), rows_written: 0 });
         Self {
@@ -69,6 +72,7 @@ impl Db {
             server,
             outbox_filled: Notify::new(),
             key_uses: KeyUses::default(),
+            known_encryption: KnownEncryption::new(keys),
             pools,
             transaction_pooler,
             pool_queue: tokio::sync::Mutex::default(),
@@ -77,9 +81,15 @@ impl Db {
         }
     }
 
-    /// The same pools, for other tables.
+    /// The same pools, to migrate other tables with.
     pub fn with_names(&self, names: TableNames) -> Self {
-        Self::new(names, self.pools.clone(), self.server, self.transaction_pooler)
+        Self::new(
+            names,
+            self.pools.clone(),
+            self.server,
+            self.transaction_pooler,
+            KeySource::default(),
+        )
     }
 
     pub fn connection(&self) -> &DatabaseConnection {
@@ -163,13 +173,16 @@ impl Db {
 
     /// The database's clock, in milliseconds. Every node asks for it at each heartbeat.
     pub async fn now(&self) -> Result<i64, DatabaseError> {
-        let ask = format!("SELECT {{now}}, {}", self.names.dialect.syntax().is_read_only);
+        let is_read_only = self.names.dialect.syntax().is_read_only;
+        let ask = format!("SELECT {{now}}, {is_read_only}, {}", settings::STORED);
+        let asked_at = Instant::now();
         let rows = self.read_as(Role::Engine, self.sql(ask)).await?;
         let mut row = Fields::of(rows.first().ok_or_else(|| DatabaseError::damaged("clock"))?);
         let now = row.get()?;
         if row.get::<i64>()? == 1 {
             self.pools.own.note_read_only_server();
         }
+        self.known_encryption.learn(row.get()?, asked_at);
         Ok(now)
     }
 

@@ -1,6 +1,6 @@
 //! Group commit. A batch is tried whole; only if that fails is the cause looked for.
 
-use std::sync::Arc;
+use std::{borrow::Cow, sync::Arc};
 
 use saga_core::store::{CommitOutcome, Write};
 
@@ -22,6 +22,16 @@ pub(super) async fn commit(
     let refuse_broken =
         |write: &Arc<Write>| (!is_unbroken(write)).then_some(CommitOutcome::Conflict);
     let mut outcomes: Vec<Option<CommitOutcome>> = writes.iter().map(refuse_broken).collect();
+    let encryption = db.encryption(Role::Engine).await?;
+    let mut writes = Cow::Borrowed(writes);
+    if encryption.is_on() {
+        for (write, outcome) in writes.to_mut().iter_mut().zip(&mut outcomes) {
+            match encryption.encrypt_write(write) {
+                Ok(encrypted) => *write = Arc::new(encrypted),
+                Err(cause) => *outcome = Some(CommitOutcome::NoKey(cause)),
+            }
+        }
+    }
     let mut batch_size = writes.len();
     loop {
         let open: Vec<usize> = (0..writes.len()).filter(|at| outcomes[*at].is_none()).collect();

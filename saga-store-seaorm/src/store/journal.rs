@@ -2,14 +2,14 @@
 
 use std::collections::{BTreeMap, BTreeSet, HashMap};
 
-use bytes::Bytes;
 use saga_core::{
     SagaId,
-    store::{ReadFrom, Record, StoreError},
+    store::{ReadFrom, Record, StoreError, StoredState},
 };
 
 use crate::{
     connections::Role,
+    encryption::Encryption,
     error::DatabaseError,
     sql::{Db, Fields, MAX_LIST},
 };
@@ -63,11 +63,14 @@ pub(super) async fn journals(
         let sql = sql.push(db.names.dialect.journals_from_checkpoint()).push(" WHERE saga.id");
         queries.push((ReadFrom::Checkpoint, sql.any_of(ids)));
     }
+    let encryption = db.known_encryption.for_reading();
     let mut tails = HashMap::<(String, ReadFrom), Vec<Record>>::new();
     for (from, sql) in queries {
         for row in db.read_as(Role::Engine, sql).await? {
             let mut row = Fields::of(&row);
-            tails.entry((row.get()?, from)).or_default().push(read_record(row)?);
+            let saga: String = row.get()?;
+            let record = read_record(&encryption, &saga, row)?;
+            tails.entry((saga, from)).or_default().push(record);
         }
     }
     tails.values_mut().for_each(|tail| tail.sort_unstable_by_key(|record| record.seq));
@@ -76,30 +79,35 @@ pub(super) async fn journals(
 }
 
 /// Damage is passed on as a record that the engine will refuse, so that it stops only its own saga.
-fn read_record(mut row: Fields) -> Result<Record, DatabaseError> {
+fn read_record(
+    encryption: &Encryption,
+    saga: &str,
+    mut row: Fields,
+) -> Result<Record, DatabaseError> {
     let seq = row.get::<i64>()?.try_into().unwrap_or(u32::MAX);
     let id = row.get()?;
-    let mut bytes = || row.get::<Option<Vec<u8>>>().unwrap_or_default().map(Bytes::from);
-    let mut record = Record::new(seq, id, bytes().unwrap_or_default());
-    record.state = bytes();
-    record.checkpoint = bytes();
-    Ok(record)
+    let stored = [(); 3].map(|()| row.get::<Option<Vec<u8>>>().unwrap_or_default());
+    Ok(encryption.decrypt_record(saga, seq, id, stored))
 }
 
 pub(super) async fn states(
     db: &Db,
     of: &[(SagaId, u32)],
-) -> Result<Vec<Option<Bytes>>, DatabaseError> {
-    let mut states = HashMap::<(String, u32), Option<Bytes>>::new();
+) -> Result<Vec<StoredState>, DatabaseError> {
+    let encryption = db.known_encryption.for_reading();
+    let mut states = HashMap::<(String, u32), StoredState>::new();
     for (seq, ids) in by_position(of.iter().map(|(id, seq)| (id, *seq))) {
-        let sql = db.sql("SELECT saga_id, state FROM {journal} WHERE seq = ? AND saga_id");
+        let sql =
+            db.sql("SELECT saga_id, record_id, state FROM {journal} WHERE seq = ? AND saga_id");
         for row in db.read_as(Role::Engine, sql.bind(i64::from(seq)).any_of(ids)).await? {
             let mut row = Fields::of(&row);
-            let id = row.get()?;
+            let (id, record_id): (String, _) = (row.get()?, row.get()?);
             // SQLite lets a column hold any type. Such damage must not fail the other sagas' reads.
             let state = row.get::<Option<Vec<u8>>>().unwrap_or_default();
-            states.insert((id, seq), state.map(Bytes::from));
+            let state = encryption.decrypt_state(&id, seq, record_id, state);
+            states.insert((id, seq), state);
         }
     }
-    Ok(of.iter().map(|(id, seq)| states.get(&(id.as_str().into(), *seq))?.clone()).collect())
+    let state = |(id, seq): &(SagaId, u32)| states.get(&(id.as_str().into(), *seq)).cloned();
+    Ok(of.iter().map(|of| state(of).unwrap_or(Ok(None))).collect())
 }

@@ -3,6 +3,7 @@
 pub(crate) mod batch;
 mod commit;
 mod conflicts;
+mod erase;
 mod journal;
 mod purge;
 mod queues;
@@ -17,9 +18,9 @@ use bytes::Bytes;
 use saga_core::{
     Graph, GraphId, NodeId, SagaId, Timestamp,
     store::{
-        Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Name, Place, Query, QueueEnd,
-        QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row, ServiceRecord, Store,
-        StoreError, Write,
+        Claim, Claimable, CommitOutcome, Count, CountScope, Erasure, Lease, Name, Place, Query,
+        QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
+        ServiceRecord, Store, StoreError, StoredState, Write,
     },
 };
 use sea_orm::DatabaseConnection;
@@ -101,7 +102,7 @@ impl Store for SeaOrmStore {
         journal::journals(&self.db, from).await
     }
 
-    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<StoredState>, StoreError> {
         Ok(journal::states(&self.db, of).await?)
     }
 
@@ -129,10 +130,9 @@ impl Store for SeaOrmStore {
     ) -> Result<Vec<QueuedBranchMessage>, StoreError> {
         let sql =
             self.db.sql("SELECT id, saga_id, body FROM {branch_messages} WHERE id > ? ORDER BY id");
+        let encryption = self.db.known_encryption.for_reading();
         self.read_all(Role::Engine, sql.bind(after).limit(limit), |mut row| {
-            let id = row.get()?;
-            let saga_id = row.parse("saga id")?;
-            Ok(QueuedBranchMessage::new(id, saga_id, row.get::<Vec<u8>>()?.into()))
+            Ok(encryption.decrypt_branch_message(row.get()?, row.parse("saga id")?, row.get()?))
         })
         .await
     }
@@ -185,6 +185,8 @@ impl Store for SeaOrmStore {
     }
 
     async fn renew_lease(&self, node: NodeId, duration: Duration) -> Result<(), StoreError> {
+        // Such a node could run nothing, and others must take over what it has.
+        self.db.known_encryption.for_reading().check_has_keys().map_err(DatabaseError::from)?;
         let insert =
             "INSERT INTO {nodes} (id, acquired_at, expires_at) VALUES (?, {now}, {now} + ?) ";
         let sql =
@@ -251,6 +253,12 @@ impl Store for SeaOrmStore {
             async move { purge::purge(&db, &names, before, limit).await }
         };
         Ok(self.db.detached_with_grace(PURGE_GRACE, purge).await?)
+    }
+
+    async fn erase(&self, erasure: &Erasure) -> Result<u64, StoreError> {
+        let erasure = Arc::new(erasure.clone());
+        let erase = move |db| erase::erase(db, erasure.clone());
+        Ok(self.db.detached_with_grace(PURGE_GRACE, erase).await?)
     }
 
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {

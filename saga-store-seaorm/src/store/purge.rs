@@ -3,6 +3,7 @@
 use std::collections::{BTreeMap, HashMap, HashSet};
 
 use saga_core::{Status, Timestamp, store::Name};
+use sea_orm::DatabaseTransaction;
 
 use super::{rows::BUSINESS_KEYS, search::statuses};
 use crate::{
@@ -72,17 +73,7 @@ pub(super) async fn purge(
         for delete in ["DELETE FROM {journal} WHERE saga_id", "DELETE FROM {instances} WHERE id"] {
             db.sql(delete).any_of(ids.iter().copied()).execute(&transaction).await?;
         }
-        // Read first, since on MySQL a delete that finds nothing locks a gap that new labels go into.
-        let labelled = db.sql("SELECT DISTINCT saga_id FROM {labels} WHERE saga_id");
-        let labelled = labelled.any_of(ids.iter().copied()).query(&transaction).await?;
-        let labelled =
-            labelled.iter().map(|row| Fields::of(row).get()).collect::<Result<Vec<String>, _>>()?;
-        if !labelled.is_empty() {
-            db.sql("DELETE FROM {labels} WHERE saga_id")
-                .any_of(labelled)
-                .execute(&transaction)
-                .await?;
-        }
+        delete_labels(db, &transaction, &Vec::from_iter(ids.iter().map(|id| id.as_str()))).await?;
     }
     let purged: Vec<_> = roots.iter().filter(|id| !kept.contains(id)).collect();
     for ids in purged.chunks(MAX_LIST) {
@@ -93,6 +84,22 @@ pub(super) async fn purge(
     }
     transaction.commit().await?;
     Ok(purged.len() as u64)
+}
+
+/// It reads first, since on MySQL a delete that finds nothing locks a gap that new labels go into.
+pub(super) async fn delete_labels(
+    db: &Db,
+    transaction: &DatabaseTransaction,
+    sagas: &[&str],
+) -> Result<(), DatabaseError> {
+    let labelled = db.sql("SELECT DISTINCT saga_id FROM {labels} WHERE saga_id");
+    let labelled = labelled.any_of(sagas.iter().copied()).query(transaction).await?;
+    let labelled = labelled.iter().map(|row| Fields::of(row).get());
+    let labelled = labelled.collect::<Result<Vec<String>, _>>()?;
+    if !labelled.is_empty() {
+        db.sql("DELETE FROM {labels} WHERE saga_id").any_of(labelled).execute(transaction).await?;
+    }
+    Ok(())
 }
 
 /// The first of these roots, each given with its checkpoint, whose trees fit in one purge.

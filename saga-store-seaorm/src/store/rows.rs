@@ -134,9 +134,13 @@ pub(crate) fn message_cells(message: &Message) -> [Cell<'_>; 5] {
         message.id.as_bytes().into(),
         message.subject.as_str().into(),
         message.ordering_key.as_bytes().into(),
-        Cell::Bytes(Some(serde_json::to_vec(&message.headers).expect("headers are text").into())),
+        Cell::Bytes(Some(stored_headers(message).into())),
         message.payload[..].into(),
     ]
+}
+
+pub(crate) fn stored_headers(message: &Message) -> Vec<u8> {
+    serde_json::to_vec(&message.headers).expect("headers are text")
 }
 
 /// Rows for the outbox that will leave in this order, the first stamped `queued_at`.

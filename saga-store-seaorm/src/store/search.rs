@@ -46,7 +46,16 @@ fn is_stranded(Stranded { graphs, .. }: &Stranded) -> String {
 }
 
 pub(super) async fn list(db: &Db, query: &Query) -> Result<Vec<Row>, StoreError> {
-    let Some(search) = Search::new(query)? else { return Ok(Vec::new()) };
+    let mut keyed_term = None;
+    for condition in &query.conditions {
+        if let Condition::Label(term) = condition {
+            let unsearchable =
+                |why| StoreError::new(format!("indexed values cannot be searched: {why}"));
+            keyed_term =
+                db.encryption(Role::Query).await?.keyed_term(term).map_err(unsearchable)?;
+        }
+    }
+    let Some(search) = Search::new(query, keyed_term.as_deref())? else { return Ok(Vec::new()) };
     let select = format!("SELECT {} FROM {{instances}} WHERE ", INSTANCES.column_list());
     let direction = if query.oldest_first { "ASC" } else { "DESC" };
     let order = format!(" ORDER BY created_at {direction}, id {direction}");
@@ -83,8 +92,8 @@ struct Search {
 }
 
 impl Search {
-    /// `None` if no saga can match.
-    fn new(query: &Query) -> Result<Option<Self>, StoreError> {
+    /// `None` if no saga can match. In an encrypted store, a label may have a `keyed_term` instead.
+    fn new(query: &Query, keyed_term: Option<&str>) -> Result<Option<Self>, StoreError> {
         let mut search = Self {
             statuses: Status::ALL.to_vec(),
             tests: String::new(),
@@ -104,6 +113,10 @@ impl Search {
                         "id IN (SELECT saga_id FROM {{names}} {BUSINESS_KEYS} AND value = ?)"
                     );
                     search.indexed(&test, [key.as_bytes()]);
+                }
+                Condition::Label(term) if let Some(keyed) = keyed_term => {
+                    let test = "id IN (SELECT saga_id FROM {labels} WHERE term IN (?, ?))";
+                    search.indexed(test, [term.as_str(), keyed]);
                 }
                 Condition::Label(term) => {
                     search.indexed(

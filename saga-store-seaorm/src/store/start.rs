@@ -1,7 +1,6 @@
 //! Starting a saga inside the caller's transaction.
 
-use bytes::Bytes;
-use saga_core::{Engine, Run, Saga, SagaId};
+use saga_core::{Engine, Run, Saga, SagaId, store::StoredState};
 use sea_orm::{DatabaseTransaction, DbBackend, TransactionTrait};
 
 use super::{SeaOrmStore, batch::Batch, rows::BUSINESS_KEYS};
@@ -25,8 +24,10 @@ impl SeaOrmStore {
         let business_key = business_key.as_ref();
         let start = engine.prepare_start::<S>(business_key, &input)?;
         drop(input);
+        let write = self.db.encryption_in(transaction).await?.encrypt_write(start.write());
+        let write = write.map_err(|cause| start.unencrypted(cause))?;
         let savepoint = async { Ok(transaction.begin().await?) };
-        match Batch::new(&[start.write()], 0).commit_in(&self.db, savepoint).await {
+        match Batch::new(&[&write], 0).commit_in(&self.db, savepoint).await {
             Ok(()) => Ok(start.written()),
             Err(error) if error.class == Class::Conflict => {
                 Ok(start.conflicted(self.holder_of(transaction, S::NAME, business_key).await?)?)
@@ -42,10 +43,10 @@ impl SeaOrmStore {
         transaction: &DatabaseTransaction,
         saga: &str,
         business_key: &str,
-    ) -> Result<Option<(SagaId, Bytes)>, DatabaseError> {
+    ) -> Result<Option<(SagaId, StoredState)>, DatabaseError> {
         let find = || -> Sql<'_> {
             let sql = self.db.sql(format!(
-                "SELECT saga_id, state FROM {{journal}} WHERE seq = 0 AND saga_id = \
+                "SELECT saga_id, record_id, state FROM {{journal}} WHERE seq = 0 AND saga_id = \
                 (SELECT saga_id FROM {{names}} {BUSINESS_KEYS} AND value = ? AND scope = ?)"
             ));
             sql.bind(business_key.as_bytes()).bind(saga)
@@ -60,6 +61,9 @@ impl SeaOrmStore {
             rows = find().query(transaction).await?;
         }
         let Some(mut row) = rows.first().map(Fields::of) else { return Ok(None) };
-        Ok(Some((row.parse("saga id")?, row.get::<Vec<u8>>()?.into())))
+        let id: SagaId = row.parse("saga id")?;
+        let encryption = self.db.known_encryption.for_reading();
+        let state = encryption.decrypt_state(id.as_str(), 0, row.get()?, row.get()?);
+        Ok(Some((id, state)))
     }
 }

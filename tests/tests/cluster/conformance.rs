@@ -23,3 +23,15 @@ mod postgres {
 mod mysql {
     super::store_conformance!(super::fresh(super::Backend::MySql).await);
 }
+
+mod encrypted_sqlite {
+    use saga_store_seaorm::{Keyring, SeaOrmStore};
+    use saga_tests::{Backend, TestDb};
+
+    async fn fresh() -> Option<(SeaOrmStore, TestDb)> {
+        let db = TestDb::create(Backend::Sqlite).await?;
+        Some((db.encrypted(&Keyring::generate("k1").unwrap()).await, db))
+    }
+
+    super::store_conformance!(fresh().await);
+}

@@ -5,6 +5,8 @@ mod actions;
 mod api;
 mod branches;
 mod browser;
+mod encryption;
+mod erase;
 mod retention;
 mod search;
 mod secrets;

@@ -3,7 +3,7 @@
 use maud::{Markup, html};
 use saga_core::{
     Failure, Happening, Printable, Status, Waiting,
-    operate::{Report, format},
+    operate::{Report, Withheld, format},
 };
 
 use crate::{
@@ -20,6 +20,13 @@ pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
         _ => None,
     });
     html! {
+        @if let Some(why) = &report.withheld {
+            div.notice.idle {
+                h2 { @if let Withheld::Erased(_) = why { "Erased" } @else { "Encrypted" } }
+                p { (lines(&why.to_string())) }
+                @if report.history.entries.is_empty() && saga.step.is_some() { p { "It was last seen" (step) "." } }
+            }
+        }
         @if let Some(holder) = &report.held_by {
             div.notice.held {
                 h2 { "Held by " (Printable(holder)) }

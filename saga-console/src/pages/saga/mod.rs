@@ -16,7 +16,7 @@ use axum::{
 use maud::{Markup, html};
 use saga_core::{
     Printable, SagaId, Waiting,
-    operate::{JsonDiff, Report},
+    operate::{JsonDiff, Report, Search},
 };
 use serde::Deserialize;
 
@@ -108,6 +108,7 @@ async fn render(
     let json = ctx.url(&format!("/api/sagas/{id}"));
     let state = html! { div.padded { @match &report.state {
         Some(state) => (values(&JsonDiff::between(None, state, VALUES_SHOWN))),
+        None if report.withheld.is_some() => p.muted { "Not available." },
         None => p.error { "The stored state is not JSON." },
     } } };
     // Reloading would hide the reason for a refusal.
@@ -131,9 +132,14 @@ async fn render(
                 }
             }
             div.story {
-                @if ctx.may_act() { (actions::card(ctx, report, hold_token)) }
-                (branches)
-                (timeline)
+                @if !report.history.entries.is_empty() {
+                    @if ctx.may_act() { (actions::card(ctx, report, hold_token)) }
+                    (branches)
+                    (timeline)
+                } @else if report.graph.steps.iter().any(|step| step.fork.is_some()) {
+                    @let root = saga.root.as_ref().unwrap_or(id);
+                    p { a href=(ctx.search_url(&Search::default().root(root.as_str()))) { "List the branches" } }
+                }
             }
         }
     };
@@ -144,6 +150,7 @@ async fn render(
 fn refresh_seconds(report: &Report) -> Option<u32> {
     let live = report.summary.status.is_active() && report.history.entries.len() < MAX_LIVE_ENTRIES;
     live.then_some(match report.waiting {
+        None if report.withheld.is_some() => 15,
         None => 1,
         Some(Waiting::Callback { .. } | Waiting::Sleep { .. }) => 15,
         Some(_) => 5,

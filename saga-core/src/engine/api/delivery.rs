@@ -19,7 +19,7 @@ use crate::{
         label,
         loss::Reading,
     },
-    store::Condition,
+    store::{Condition, Row},
 };
 
 pub(crate) const MAX_DELIVERY_ID: usize = 255;
@@ -63,6 +63,16 @@ fn addressed(
     Ok(callback)
 }
 
+/// The saga that has this correlation id for the callback's step.
+pub(super) async fn holder(
+    node: &Node,
+    id: &str,
+    callback: &Callback,
+) -> Result<Option<Row>, Error> {
+    let Some(to) = &callback.to else { return Ok(None) };
+    Ok(node.list_where(Condition::Label(label::correlation_term(to, id))).await?.pop())
+}
+
 /// It is `Unknown` if no saga has the id for the callback's step.
 pub(super) async fn deliver_correlated(
     node: &Arc<Node>,
@@ -72,7 +82,7 @@ pub(super) async fn deliver_correlated(
 ) -> Result<Delivery, Error> {
     let Some(to) = &callback.to else { return Ok(Delivery::Unknown) };
     let term = label::correlation_term(to, id);
-    let Some(holder) = node.list_where(Condition::Label(term.clone())).await?.pop() else {
+    let Some(holder) = holder(node, id, callback).await? else {
         return Ok(Delivery::Unknown);
     };
     // Equal payloads say nothing across sagas, so only the sender's own delivery id counts here.
@@ -121,7 +131,7 @@ pub(crate) async fn store(
         Ok((Some(Change::Callback(callback.into())), route))
     });
     let route = match appended.await {
-        Err(Error::NotFound(_)) => Route::Here(Delivery::Unknown),
+        Err(Error::NotFound(_) | Error::Erased(_)) => Route::Here(Delivery::Unknown),
         appended => appended?,
     };
     match route {

@@ -18,7 +18,7 @@ use crate::{
         telemetry::{metrics, trace},
     },
     model::{ids::SagaId, revision},
-    store::{Write, filter::Filter},
+    store::{EncryptionError, StoredState, Write, filter::Filter},
 };
 
 /// How long a start waits for a slot before its saga joins the backlog.
@@ -126,7 +126,8 @@ impl Engine {
     /// Starts a saga, which is durable when this returns.
     ///
     /// A second start with the same business key and input returns the first one's run; with another
-    /// input it is [`Error::KeyConflict`]. Dropping the future never strands or cancels the saga.
+    /// input it is [`Error::KeyConflict`], and if the first has been erased it is [`Error::Erased`].
+    /// Dropping the future never strands or cancels the saga.
     pub async fn start<S: Saga>(
         &self,
         business_key: impl AsRef<str>,
@@ -154,6 +155,10 @@ impl Engine {
                 metrics::count_duplicate("start");
                 return check_same_input::<S>(existing.id(), &stored, &request.input.state)
                     .map(|()| existing);
+            } else if let Err(erased @ Error::Erased(_)) =
+                node.with_store_timeout(node.journals.load(existing.id())).await
+            {
+                return Err(erased);
             }
         }
         Err(Error::IdTaken(request.id))
@@ -246,9 +251,19 @@ impl<S: Saga> PreparedStart<S> {
     }
 
     /// Call it if the write conflicted. `existing` is the saga that has the business key, and the
-    /// state of its first record.
-    pub fn conflicted(self, existing: Option<(SagaId, Bytes)>) -> Result<Run<S>, Error> {
+    /// state of its first record, which only an erased saga lacks.
+    pub fn conflicted(self, existing: Option<(SagaId, StoredState)>) -> Result<Run<S>, Error> {
         let (id, stored) = existing.ok_or(Error::IdTaken(self.id))?;
-        check_same_input::<S>(&id, &stored, &self.input).map(|()| Run::found(&self.node, &id))
+        match stored {
+            Ok(Some(stored)) => check_same_input::<S>(&id, &stored, &self.input)?,
+            Ok(None) => return Err(Error::Erased(id)),
+            Err(cause) => return Err(Error::Encryption { id, cause }),
+        }
+        Ok(Run::found(&self.node, &id))
+    }
+
+    /// The error to return if the store cannot encrypt the write.
+    pub fn unencrypted(&self, cause: EncryptionError) -> Error {
+        Error::Encryption { id: self.id.clone(), cause }
     }
 }

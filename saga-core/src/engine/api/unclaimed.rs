@@ -12,13 +12,17 @@ use futures_util::{StreamExt, stream};
 use serde::{Deserialize, Serialize};
 use tokio::time::{Instant, sleep};
 
-use super::{delivery::deliver_correlated, engine::Engine};
+use super::{
+    delivery::{deliver_correlated, holder},
+    engine::Engine,
+};
 use crate::{
     definition::saga::Blueprint,
     engine::{append::append, catalog::UNCLAIMED, error::Error, node::Node},
     model::{
         callback::Callback,
         entry::{APPLICATION, Action, Change},
+        ids::SagaId,
         label,
         time::Timestamp,
     },
@@ -41,6 +45,9 @@ pub(crate) struct KeptCallback {
     correlation_id: String,
     callback: Callback,
     until: Timestamp,
+    /// The root of the saga that has taken it, so that erasing that saga erases this copy too.
+    #[saga_state(index)]
+    delivered_to: Option<String>,
 }
 
 #[saga(name = "unclaimed-callback", version = 1)]
@@ -65,7 +72,13 @@ impl Query for Deliver {
                     kept.callback.to.as_ref().map(|to| to.qualified()).unwrap_or_default();
                 format!("no saga has this callback's correlation id for `{receiver}`")
             }
-            Ok(_) => return Ok(step.complete("DELIVERED")),
+            Ok(_) => {
+                let holder =
+                    holder(&node, &kept.correlation_id, &kept.callback).await.retryable()?;
+                kept.delivered_to =
+                    holder.map(|row| row.identity.root.unwrap_or(row.id).to_string());
+                return Ok(step.complete("DELIVERED"));
+            }
             Err(error) => error.to_string(),
         };
         match (node.clock.now() < kept.until, kept.callback.harmless) {
@@ -92,18 +105,24 @@ pub(super) async fn keep(
     let limits = node.settings.limits;
     let receiver = callback.to.as_ref().map(|to| to.qualified()).unwrap_or_default();
     let digest = label::field_term(&format!("{receiver} {id}"), &callback.delivery);
-    let key = format!("{} {digest}", &id[..id.floor_char_boundary(64)]);
+    // The id may be a secret, and a business key is neither hidden nor encrypted.
+    let key = format!("{} {digest}", &receiver[..receiver.floor_char_boundary(64)]);
     let engine = Engine { node: node.clone() };
     if engine.find::<Unclaimed>(&key).await?.is_some() {
         return Ok(Delivery::Duplicate);
     }
     reserve_room(node).await?;
     let until = node.clock.now() + limits.unclaimed_wait;
-    let kept = KeptCallback { correlation_id: id.to_owned(), callback, until };
+    let kept = KeptCallback { correlation_id: id.to_owned(), callback, until, delivered_to: None };
     match engine.start::<Unclaimed>(key, kept).await {
         Err(Error::KeyConflict { .. }) => Ok(Delivery::Duplicate),
         started => started.map(|_| Delivery::Kept),
     }
+}
+
+/// The callbacks that were kept for a saga in this tree, and have been delivered.
+pub(crate) fn delivered_to(root: &SagaId) -> Filter {
+    Filter::field("delivered_to", root).saga(UNCLAIMED)
 }
 
 async fn reserve_room(node: &Node) -> Result<(), Error> {

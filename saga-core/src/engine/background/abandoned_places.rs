@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::claim::park_unreadable;
+use super::unreadable;
 use crate::{
     engine::{error::Error, journal::Journal, node::Node},
     store::{Place, Write},
@@ -24,10 +24,11 @@ pub(super) async fn delete_if_abandoned(
                 && (!place.holds() || saga.status().is_finished())
         }
         Err(Error::Corrupt { reason, .. }) if !place.holds() => {
-            park_unreadable(node, &place.saga_id, reason).await.is_some()
+            unreadable::park(node, &place.saga_id, reason).await.is_some()
         }
         // Otherwise a failover has lost it, and its node may store it again.
         Err(Error::NotFound(_)) => place.since < node.journals.purged_before().await.ok()?,
+        Err(Error::Erased(_)) => true,
         Err(_) => false,
     };
     if is_abandoned {

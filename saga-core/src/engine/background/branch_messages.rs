@@ -15,7 +15,7 @@ use crate::{
         ids::SagaId,
         json,
     },
-    store::QueuedBranchMessage,
+    store::{EncryptionError, QueuedBranchMessage},
 };
 
 const PAGE: usize = 1024;
@@ -82,7 +82,10 @@ impl Deliveries {
 async fn deliver(node: &Arc<Node>, id: &SagaId, stored: &[QueuedBranchMessage]) {
     let parse = |one: &QueuedBranchMessage| match json::decode::<BranchMessage>(&one.body) {
         Ok(message) => Some((one.clone(), message)),
+        // It waits for a node that has its key.
+        Err(_) if one.undecrypted.as_ref().is_some_and(EncryptionError::lacks_key) => None,
         Err(error) => {
+            let error = one.undecrypted.as_ref().map_or(error.to_string(), ToString::to_string);
             tracing::error!(saga.id = %id, row = one.id, %error, "a branch message is damaged");
             None
         }
@@ -97,7 +100,7 @@ async fn deliver(node: &Arc<Node>, id: &SagaId, stored: &[QueuedBranchMessage]) 
         Ok((Some(Change::BranchMessages(new)), ()))
     });
     let delivered = match appended.await {
-        Err(Error::NotFound(_)) => append::consume(node, &rows).await,
+        Err(Error::NotFound(_) | Error::Erased(_)) => append::consume(node, id, &rows).await,
         other => other,
     };
     match delivered {

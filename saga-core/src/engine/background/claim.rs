@@ -11,21 +11,24 @@ use std::{
 
 use tokio::time::timeout;
 
-use super::{abandoned_places, open_claims::OpenClaim};
+use super::{
+    abandoned_places,
+    open_claims::OpenClaim,
+    unreadable::{self, Found},
+};
 use crate::{
     engine::{
         admission::{ActiveGuard, Isolation, Pass, RunPermit, Slot},
         driver::Driver,
         error::Error,
-        journal::{Journal, record, unreadable},
+        journal::Journal,
         node::Node,
     },
     model::{
         entry::{Change, Declined},
-        ids::{GraphId, SagaId},
-        status::Status,
+        ids::GraphId,
     },
-    store::{Append, Claim, Place, Projection, Query, ReadFrom, Write, filter::Filter},
+    store::{Claim, Place},
 };
 
 /// A saga that is due waits this long for a slot. Then it is queued, out of the way of other names.
@@ -87,6 +90,10 @@ pub(super) async fn claim_queued(
     match loaded {
         Ok(journal) if journal.instance.places().contains(&place) => {
             take(&node, journal, permit, Change::Custody, OpenClaim::default()).await
+        }
+        Err(Error::Encryption { id, cause }) => {
+            drop(permit);
+            unreadable::leave_for_key(&node, &id, Found::Queued(place), &cause).await
         }
         loaded => {
             drop(permit);
@@ -150,45 +157,21 @@ async fn if_unchanged(
     let journal = match loaded {
         Ok(journal) => journal,
         Err(Error::Corrupt { reason, .. }) => {
-            park_unreadable(node, &claim.id, reason).await;
+            unreadable::park(node, &claim.id, reason).await;
+            return None;
+        }
+        Err(Error::Encryption { cause, .. }) => {
+            unreadable::leave_for_key(node, &claim.id, Found::Claimable(claim.owner), &cause).await;
             return None;
         }
         Err(_) => return None,
     };
     let saga = &journal.instance;
-    let is_due = saga.owner.is_some() || saga.due().is_some_and(|due| due <= node.clock.now());
+    let is_due = saga.owner.is_some()
+        || saga.declined == Some(Declined::NoKey)
+        || saga.due().is_some_and(|due| due <= node.clock.now());
     if !is_due {
         node.schedule(saga);
     }
     (is_due && saga.owner == claim.owner).then_some(journal)
-}
-
-/// Stops a saga whose journal cannot be folded, and leaves every stored byte as it is.
-pub(crate) async fn park_unreadable(node: &Node, id: &SagaId, reason: String) -> Option<()> {
-    tracing::error!(saga.id = %id, reason, "a saga's journal is damaged; it is parked");
-    let head = node.journals.records(id, ReadFrom::Position(0)).await.ok()?.pop()?;
-    let query = Query::from(&Filter::default().id(id.clone()));
-    let row = node.call_store(node.store.list(&query)).await.ok()?.pop()?;
-    let at = node.clock.now();
-    let entry = unreadable(reason, at);
-    let projection = Projection {
-        status: Status::FailedManual,
-        waiting: false,
-        owner: None,
-        needs: None,
-        due_at: None,
-        settled: false,
-        updated_at: at,
-        ..row.projection
-    };
-    let record = record(head.seq.checked_add(1)?, &entry, None);
-    let append = Append {
-        saga_id: id.clone(),
-        record,
-        predecessor: Some(head.id),
-        identity: None,
-        projection: Some(projection),
-    };
-    let write = Write { appends: vec![append], ..Write::default() };
-    node.journals.commit(Arc::new(write)).await.ok().map(drop)
 }

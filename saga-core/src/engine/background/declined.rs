@@ -31,6 +31,7 @@ const AT_ONCE: usize = 64;
 /// A saga that takes longer to read is tried again later, with twice the time.
 const SLOW: Duration = Duration::from_secs(2);
 const SLOWEST: Duration = Duration::from_secs(64);
+const LONGEST_WAIT_FOR_KEY: Duration = Duration::from_mins(10);
 
 enum Verdict {
     Take,
@@ -108,7 +109,14 @@ async fn worth_taking(node: &Node, claims: Vec<Claim>, left: &mut Left) -> Vec<C
             Ok(Ok(Verdict::Take) | Err(Error::Corrupt { .. })) => taken.push(claim),
             Ok(Ok(Verdict::LeaveUntil(next))) => known.next_look = next,
             Ok(Err(Error::TooNew(_))) => known.next_look = Timestamp::MAX,
-            Ok(Ok(Verdict::Forget) | Err(Error::NotFound(_))) => _ = left.remove(&claim.id),
+            // A key may arrive at any time, or never.
+            Ok(Err(Error::Encryption { .. })) => {
+                let now = node.clock.now();
+                known.next_look = now + (now.since(claim.due_at) / 4).min(LONGEST_WAIT_FOR_KEY);
+            }
+            Ok(Ok(Verdict::Forget) | Err(Error::NotFound(_) | Error::Erased(_))) => {
+                left.remove(&claim.id);
+            }
             Ok(Err(_)) => {}
             Err(_) => {
                 known.time_to_read = SLOWEST.min(known.time_to_read * 2);
@@ -124,6 +132,10 @@ async fn worth_taking(node: &Node, claims: Vec<Claim>, left: &mut Left) -> Vec<C
 async fn judge(node: &Node, me: NodeId, id: &SagaId) -> Result<Verdict, Error> {
     let mut journal = Arc::unwrap_or_clone(node.journals.load(id).await?);
     let (now, saga) = (node.clock.now(), &journal.instance);
+    // Its row stays marked until a node that has the key writes to it, whether it is due or not.
+    if saga.declined == Some(Declined::NoKey) {
+        return Ok(Verdict::Take);
+    }
     let (Some(declined), Some(due), Some(definition)) =
         (&saga.declined, saga.due(), node.catalog.definition(saga.graph_id))
     else {

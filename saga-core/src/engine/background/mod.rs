@@ -16,3 +16,4 @@ pub(crate) mod retention;
 pub(crate) mod running_age;
 pub(crate) mod spare_slots;
 pub(crate) mod stranded;
+pub(crate) mod unreadable;

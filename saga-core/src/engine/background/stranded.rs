@@ -46,6 +46,9 @@ impl Stranded {
             Some(Declined::Unreadable(why)) if saga.updated_at < self.declined_before => {
                 Some(format!("no live node can read {why}"))
             }
+            Some(Declined::NoKey) if saga.updated_at < self.declined_before => {
+                Some("no live node has the key that it is encrypted with".to_owned())
+            }
             _ => None,
         }
     }

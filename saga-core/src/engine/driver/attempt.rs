@@ -17,6 +17,7 @@ use crate::{
     engine::{
         admission::{Service, ServicePermit},
         catalog::ReadyStep,
+        error::Error,
         node::Node,
     },
     machine::instance::Task,
@@ -61,7 +62,10 @@ impl Driver<'_> {
             drop(thread.await);
         }
         // Before any wait, since until now the saga may hold a far too large guess of its memory.
-        let inputs = Inputs::read(node, self.definition, &self.journal).await?;
+        let inputs = match Inputs::read(node, self.definition, &self.journal).await {
+            Ok(inputs) => inputs,
+            Err(error) => return Box::pin(self.decline_or_drop(error)).await,
+        };
         self.permit.memory = node.admission.running_bytes.overdraw(inputs.bytes());
         let loaded = self.typed_state.as_ref().map(|(seq, _)| *seq);
         let is_known = |seq| seq >= self.first_own_entry || Some(seq) == loaded;
@@ -103,6 +107,14 @@ impl Driver<'_> {
     /// Leaves the saga to a node that can read it.
     pub(super) async fn decline(&mut self, reason: String) -> Result<(), Lost> {
         self.commit(Change::Declined(Declined::Unreadable(reason))).await
+    }
+
+    /// For a state that could not be read. Another node may have its key.
+    pub(super) async fn decline_or_drop(&mut self, error: Error) -> Result<(), Lost> {
+        match error {
+            Error::Encryption { cause, .. } => self.decline(format!("its state: {cause}")).await,
+            error => Err(error.into()),
+        }
     }
 
     /// Waits for the turn that a rate gives. `None` if the service has no room after all.

@@ -14,6 +14,7 @@ use super::{
 use crate::{
     engine::{
         admission::SMALL,
+        background::unreadable::{Found, leave_for_key},
         error::Error,
         journal::{Draft, FirstState, Journal},
         node::Node,
@@ -79,6 +80,11 @@ impl Driver<'_> {
                     outcome
                 }
             };
+            if let CommitOutcome::NoKey(cause) = &outcome {
+                let id = &self.journal.instance.id;
+                Box::pin(leave_for_key(node, id, Found::Claimable(owner), cause)).await;
+                return Err(Lost);
+            }
             let was_restored = Box::pin(self.reload_after(known)).await?;
             drop(locked);
             // While this node's claim was on its way, another may have run steps and let go again.

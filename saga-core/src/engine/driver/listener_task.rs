@@ -18,7 +18,7 @@ use crate::{
         error::describe,
         listener::{AnyListener, RawNotice},
     },
-    engine::{journal::Journal, node::Node},
+    engine::{error::Error, journal::Journal, node::Node},
     machine::instance::Instance,
     model::{
         Seq,
@@ -148,7 +148,12 @@ async fn deliver(
         Some(state) => state,
         None => {
             let read = node.journals.stored_state(notice.saga_id.clone(), notice.issued.state);
-            read.await.map_err(|error| failed(error.to_string()))?
+            read.await.map_err(|error| match error {
+                Error::Encryption { cause, .. } => {
+                    Undelivered::Unreadable(format!("its state: {cause}"))
+                }
+                error => failed(error.to_string()),
+            })?
         }
     };
     if let Some(definition) = check_as.and_then(|graph| node.catalog.definition(graph)) {

@@ -19,7 +19,10 @@ impl Driver<'_> {
     /// Takes them if nobody has or awaits any, and otherwise joins their queues.
     pub(super) async fn request_locks(&mut self) -> Result<(), Lost> {
         let saga = &self.journal.instance;
-        let state = self.node.journals.state(&self.journal, saga.state).await?;
+        let state = match self.node.journals.state(&self.journal, saga.state).await {
+            Ok(state) => state,
+            Err(error) => return self.decline_or_drop(error).await,
+        };
         if saga.state < self.first_own_entry
             && let Err(reason) = self.definition.read_state(&state)
         {

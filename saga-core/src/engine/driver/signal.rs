@@ -95,9 +95,10 @@ impl Driver<'_> {
             return self.commit(rejection(why)).await;
         }
         let inputs =
-            match SignalInputs::read(self.node, self.definition, &self.journal, &signal).await? {
-                Ok(inputs) => inputs,
-                Err(reason) => return self.decline(reason).await,
+            match SignalInputs::read(self.node, self.definition, &self.journal, &signal).await {
+                Ok(Ok(inputs)) => inputs,
+                Ok(Err(reason)) => return self.decline(reason).await,
+                Err(error) => return self.decline_or_drop(error).await,
             };
         let (changed, before) = match self.apply(&signal, &inputs) {
             Ok(changed) => changed,

@@ -8,6 +8,7 @@ use crate::{
     model::{
         Seq,
         entry::{Change, Entry},
+        erased::Erased,
         ids::{GraphId, SagaId},
         json, random,
         rules::Rules,
@@ -16,7 +17,19 @@ use crate::{
 };
 
 pub(crate) fn record(seq: Seq, entry: &Entry, state: Option<Bytes>) -> Record {
-    Record { seq, id: random::value(), entry: entry.to_bytes(), state, checkpoint: None }
+    Record { state, ..Record::new(seq, random::value(), entry.to_bytes()) }
+}
+
+/// Fails if the records are whole and yet cannot be read here, which is not damage.
+pub(crate) fn check_available(id: &SagaId, records: &[Record]) -> Result<(), Error> {
+    let mut undecrypted = records.iter().filter_map(|record| record.undecrypted.as_deref());
+    if records.last().is_some_and(|last| Erased::from_bytes(&last.entry).is_some()) {
+        Err(Error::Erased(id.clone()))
+    } else if let Some(cause) = undecrypted.find(|cause| cause.lacks_key()) {
+        Err(Error::Encryption { id: id.clone(), cause: cause.clone() })
+    } else {
+        Ok(())
+    }
 }
 
 /// Tells a later release's entries from damage, because only damage stops a saga for a person.
@@ -26,7 +39,11 @@ pub(super) fn parse(id: &SagaId, records: Vec<Record>) -> Result<Vec<(Entry, Rec
         rules: Option<Rules>,
     }
 
+    check_available(id, &records)?;
     let parse = |record: Record| {
+        if let Some(cause) = &record.undecrypted {
+            return Err(corrupt(id, format!("entry {}: {cause}", record.seq)));
+        }
         let entry = Entry::from_bytes(&record.entry);
         let rules = match &entry {
             Ok(entry) => entry.rules,

@@ -300,9 +300,13 @@ impl Journals {
 
     /// A state that is missing reads as empty, so that it fails to load like any other damage.
     pub async fn stored_state(&self, id: SagaId, seq: Seq) -> Result<Bytes, Error> {
-        let stored = self.states.send((id.clone(), seq)).await?.unwrap_or_default();
+        let read = async |seq| {
+            let state = self.states.send((id.clone(), seq)).await?;
+            state.map_err(|cause| Error::Encryption { id: id.clone(), cause })
+        };
+        let stored = read(seq).await?.unwrap_or_default();
         let Some(patch) = Patch::parse(&stored) else { return Ok(stored) };
-        let base = self.states.send((id, patch.base)).await?;
+        let base = read(patch.base).await?;
         Ok(base.and_then(|base| patch.apply(&base)).unwrap_or_default())
     }
 

@@ -98,6 +98,7 @@ impl Journal {
         )?;
         let name = journal.instance.graph.name.as_str().into();
         append.identity = Some(Identity { name, business_key, root, created_at: at });
+        write.business_key = Some(journal.instance.start.business_key.clone());
         write.appends.push(append);
         write.places.extend(journal.instance.places());
         Ok(journal)
@@ -160,7 +161,8 @@ impl Journal {
         write.move_places(old_places, self.instance.places());
         let outgoing = self.instance.outgoing.drain(..);
         let branch_messages = outgoing.map(|(to, message)| (to, json::encode(&message))).collect();
-        Ok(Write { appends: vec![append], branch_messages, ..write })
+        let business_key = Some(self.instance.start.business_key.clone());
+        Ok(Write { business_key, appends: vec![append], branch_messages, ..write })
     }
 
     fn finish(
@@ -307,7 +309,7 @@ impl Journal {
     pub fn projection(&self) -> Projection {
         let saga = &self.instance;
         let needs = saga.declined.as_ref().filter(|_| saga.due().is_some()).map(|why| match why {
-            Declined::Unreadable(_) => Need::Code,
+            Declined::Unreadable(_) | Declined::NoKey => Need::Code,
             Declined::NoListener => Need::Listener,
         });
         let is_owed_work = saga.notices.queued.is_some()

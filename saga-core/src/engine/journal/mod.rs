@@ -14,8 +14,8 @@ mod sender;
 mod states;
 
 pub(crate) use self::{
-    codec::record,
+    codec::{check_available, record},
     io::Journals,
     loaded::{Draft, FirstState, Head, Journal},
-    salvage::unreadable,
+    salvage::{is_damage, unreadable},
 };

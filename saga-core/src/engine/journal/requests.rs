@@ -15,7 +15,10 @@ use crate::{
         ids::{NodeId, SagaId},
         time::Timestamp,
     },
-    store::{Append, CommitOutcome, Place, QueueEnd, ReadFrom, Record, Store, StoreError, Write},
+    store::{
+        Append, CommitOutcome, Place, QueueEnd, ReadFrom, Record, Store, StoreError, StoredState,
+        Write,
+    },
 };
 
 type Answers<'a, R> = BoxFuture<'a, Result<Vec<<R as Request>::Answer>, StoreError>>;
@@ -97,7 +100,7 @@ impl Request for (SagaId, ReadFrom) {
 }
 
 impl Request for (SagaId, Seq) {
-    type Answer = Option<Bytes>;
+    type Answer = StoredState;
 
     fn send<'a>(store: &'a dyn Store, batch: &'a [Self]) -> Answers<'a, Self> {
         store.states(batch)

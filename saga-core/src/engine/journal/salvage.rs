@@ -10,7 +10,7 @@ use crate::{
     machine::Graphs,
     model::{
         entry::{Change, Custody, Entry},
-        failure::clip,
+        failure::{Failure, clip},
         ids::SagaId,
         time::Timestamp,
     },
@@ -19,6 +19,8 @@ use crate::{
 
 /// A larger gap is a damaged position, and not missing entries.
 const MAX_GAP: usize = 1 << 20;
+
+const DAMAGED: &str = "its journal is damaged";
 
 /// What to do about damage that no `Unreadable` entry follows.
 #[derive(Clone, Copy, PartialEq, Eq)]
@@ -42,6 +44,7 @@ pub(super) fn salvage(
     let mut journal = Journal::read(id, accepted.clone(), graphs).ok()?;
     while let Some((entry, record)) = stored.next() {
         let damage = match entry.clone().map(|entry| (entry, record.clone())) {
+            None if let Some(why) = &record.undecrypted => format!("entry {}: {why}", record.seq),
             None => format!("entry {} cannot be read", record.seq),
             Some(next) => match journal.extend([next.clone()], graphs, |_| {}) {
                 Err(damage) => damage,
@@ -60,7 +63,7 @@ pub(super) fn salvage(
         }
         for seq in accepted.len()..position {
             accepted.push((
-                entry_of(Change::Custody, at, None),
+                Entry::without_custody(Change::Custody, at),
                 Record::new(seq as u32, 0, Bytes::new()),
             ));
         }
@@ -91,18 +94,20 @@ fn find_marker(
     });
     let supposed = || Some(Record::new(last.checked_add(1)?, 0, Bytes::new()));
     let marker = marker.or_else(|| supposed().filter(|_| unmarked == Unmarked::Show))?;
-    let mut reason = format!("its journal is damaged: {damage}. Later steps may have run");
+    let mut reason = format!("{DAMAGED}: {damage}. Later steps may have run");
     if !skipped.is_empty() {
         reason += &format!(": {}", skipped.join(", "));
     }
     Some((clip(reason), marker))
 }
 
-/// The entry that stops a saga whose journal cannot be folded.
-pub(crate) fn unreadable(reason: String, at: Timestamp) -> Entry {
-    entry_of(Change::Unreadable { reason }, at, Some(Custody::default()))
+/// Whether a salvaged saga is stopped for its damage, and not for something since.
+pub(crate) fn is_damage(why: &Failure) -> bool {
+    why.message().starts_with(DAMAGED)
 }
 
-fn entry_of(change: Change, at: Timestamp, custody: Option<Custody>) -> Entry {
-    Entry { at, change, state: false, custody, rules: None, labels: None }
+/// The entry that stops a saga whose journal cannot be folded.
+pub(crate) fn unreadable(reason: String, at: Timestamp) -> Entry {
+    let entry = Entry::without_custody(Change::Unreadable { reason }, at);
+    Entry { custody: Some(Custody::default()), ..entry }
 }

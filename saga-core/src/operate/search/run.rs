@@ -173,7 +173,10 @@ impl Inspector {
     }
 
     /// Gives each branch its root's business key. Its own is just its id, which tells nobody much.
-    async fn copy_root_keys(&self, sagas: &mut [Summary]) -> Result<(), Error> {
+    pub(in crate::operate) async fn copy_root_keys(
+        &self,
+        sagas: &mut [Summary],
+    ) -> Result<(), Error> {
         let roots: BTreeSet<_> = sagas.iter().filter_map(|saga| saga.root.clone()).collect();
         for root in self.summaries(&Vec::from_iter(roots)).await? {
             for branch in sagas.iter_mut().filter(|saga| saga.root.as_ref() == Some(&root.id)) {

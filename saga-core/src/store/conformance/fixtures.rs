@@ -61,7 +61,7 @@ pub fn next(saga: &str, seq: u32) -> Append {
     let record_id: i64 = rand::random();
     let entry = format!(r#"{{"z": 1.0,  "entry":{record_id}}}"#).into();
     let state = Some(format!(r#"{{"z":"é🦀\u0000", "state":{record_id}}}"#).into());
-    let record = Record { seq, id: record_id, entry, state, checkpoint: None };
+    let record = Record { seq, id: record_id, entry, state, checkpoint: None, undecrypted: None };
     Append { saga_id: id(saga), record, predecessor: None, identity: None, projection: None }
 }
 
@@ -198,6 +198,7 @@ pub async fn journal(store: &dyn Store, saga: &str) -> Vec<Record> {
     let states = store.states(&positions).await.unwrap();
     assert_eq!(states.len(), records.len());
     for (record, state) in records.iter_mut().zip(states) {
+        let state = state.unwrap();
         assert!(record.state.is_none() || record.state == state, "two states for {record:?}");
         record.state = state;
     }

@@ -39,7 +39,7 @@ pub async fn records_come_back_in_order_and_unchanged(store: &dyn Store) {
     let of = [("a", 5), ("a", 1), ("gone", 0), ("b", 0), ("a", 12), ("a", 5)];
     let states = store.states(&of.map(|(saga, seq)| (id(saga), seq))).await.unwrap();
     let fifth = &records[5].state;
-    assert_eq!(states, [fifth, &None, &None, &b[0].state, &None, fifth].map(Clone::clone));
+    assert_eq!(states, [fifth, &None, &None, &b[0].state, &None, fifth].map(|it| Ok(it.clone())));
 
     assert!(tails(store, &[]).await.is_empty());
     assert!(store.states(&[]).await.unwrap().is_empty());

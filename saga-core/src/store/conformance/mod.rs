@@ -6,6 +6,7 @@
 pub mod atomicity;
 pub mod branch_messages;
 pub mod claims;
+pub mod erasure;
 mod fixtures;
 pub mod graphs;
 pub mod journals;
@@ -87,6 +88,7 @@ macro_rules! store_conformance {
                 a_lease_runs_out, a_report_goes_with_its_lease,
             ]
             graphs: [graphs_are_stored_and_replaced, racing_nodes_store_one_graph,]
+            erasure: [only_the_last_record_and_the_row_stay,]
             purge: [
                 only_old_settled_trees_go,
                 only_the_named_sagas_go,

@@ -73,7 +73,7 @@ pub async fn a_purged_saga_leaves_nothing_behind(store: &dyn Store) {
     put(store, [first.clone()]).await;
     put(store, [next("a", 1).projected(settled(at(0)))]).await;
     assert_eq!(purge(store, at(1), 9).await.unwrap(), 1);
-    assert_eq!(store.states(&[(id("a"), 0), (id("a"), 1)]).await.unwrap(), [None, None]);
+    assert_eq!(store.states(&[(id("a"), 0), (id("a"), 1)]).await.unwrap(), [Ok(None), Ok(None)]);
     assert_eq!(outcome(store, write([next("a", 2)])).await, CommitOutcome::Conflict);
 
     let again = start("a").keyed("key");

@@ -51,7 +51,7 @@ pub async fn a_batch_takes_1024_writes(store: &dyn Store) {
             if free { CommitOutcome::Committed } else { CommitOutcome::Conflict }
         );
         assert_eq!(read[n][0].entry == record.entry, free);
-        assert_eq!(states[n] == record.state, free);
+        assert_eq!(states[n] == Ok(record.state.clone()), free);
     }
     assert_eq!(purge(store, at(2), 2000).await.unwrap(), 1024 - 11);
 }

@@ -25,6 +25,7 @@ impl Arena {
             entry: self.keep(&record.entry),
             state,
             checkpoint: record.checkpoint.clone(),
+            undecrypted: None,
             ..*record
         }
     }

@@ -19,9 +19,9 @@ use tokio::time::Instant;
 
 use self::{arena::ARENA, tables::Tables};
 use super::{
-    Append, Claim, Claimable, CommitOutcome, Condition, Count, CountScope, Lease, Place, Query,
-    QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row, ServiceRecord,
-    Store, StoreError, Write,
+    Append, Claim, Claimable, CommitOutcome, Condition, Count, CountScope, Erasure, Lease, Place,
+    Query, QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
+    ServiceRecord, Store, StoreError, StoredState, Write,
 };
 use crate::model::{
     Name,
@@ -107,10 +107,10 @@ impl Store for MemoryStore {
         Ok(from.iter().map(|from| tail(from).unwrap_or_default().to_vec()).collect())
     }
 
-    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<StoredState>, StoreError> {
         let tables = self.tables.lock();
         let record = |(id, seq): &(SagaId, u32)| tables.sagas.get(id)?.records.get(*seq as usize);
-        Ok(of.iter().map(|of| record(of)?.state.clone()).collect())
+        Ok(of.iter().map(|of| Ok(record(of).and_then(|record| record.state.clone()))).collect())
     }
 
     async fn list(&self, query: &Query) -> Result<Vec<Row>, StoreError> {
@@ -329,6 +329,13 @@ impl Store for MemoryStore {
             !ids.is_empty()
         });
         Ok(roots.len() as u64)
+    }
+
+    async fn erase(&self, erasure: &Erasure) -> Result<u64, StoreError> {
+        if !erasure.dry_run {
+            self.tables.lock().erase(erasure);
+        }
+        Ok(0)
     }
 
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {

@@ -2,7 +2,10 @@
 
 use std::{collections::BTreeMap, ops::Bound};
 
-use crate::store::{Name, Place, QueueEnd, QueueScope, QueueSummary};
+use crate::{
+    model::ids::SagaId,
+    store::{Name, Place, QueueEnd, QueueScope, QueueSummary},
+};
 
 /// By queue, and then by ticket. No queue is empty.
 #[derive(Clone, Default)]
@@ -26,6 +29,13 @@ impl Queues {
         if places.is_empty() {
             self.0.remove(&place.queue);
         }
+    }
+
+    pub fn remove_saga(&mut self, id: &SagaId) {
+        self.0.retain(|_, places| {
+            places.retain(|_, place| place.saga_id != *id);
+            !places.is_empty()
+        });
     }
 
     pub fn places(&self, queue: &Name, from: QueueEnd, limit: usize) -> Vec<Place> {

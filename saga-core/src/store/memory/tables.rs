@@ -15,7 +15,7 @@ use crate::{
         time::Timestamp,
     },
     store::{
-        Append, CommitOutcome, Condition, Identity, Label, Lease, Need, Projection, Query,
+        Append, CommitOutcome, Condition, Erasure, Identity, Label, Lease, Need, Projection, Query,
         QueuedBranchMessage, Record, Row, ServiceRecord, Write,
     },
 };
@@ -76,7 +76,7 @@ impl Tables {
         for (saga_id, body) in write.branch_messages.iter().cloned() {
             self.last_message_id += 1;
             let id = self.last_message_id;
-            self.branch_messages.insert(id, QueuedBranchMessage { id, saga_id, body });
+            self.branch_messages.insert(id, QueuedBranchMessage::new(id, saga_id, body));
         }
         for message in &write.consumed {
             self.branch_messages.remove(&message.id);
@@ -135,6 +135,22 @@ impl Tables {
             (Some(_), _) => self.owned.insert(id.clone()),
             (None, due) => due.is_some_and(|due| self.queue(new).insert((due, id.clone()))),
         };
+    }
+
+    pub fn erase(&mut self, erasure: &Erasure) {
+        for (id, last) in &erasure.sagas {
+            let records = self.sagas.get_mut(id).into_iter().flat_map(|saga| &mut saga.records);
+            for record in records.filter(|record| record.seq < *last) {
+                *record = Record::new(record.seq, record.id, Bytes::new());
+            }
+        }
+        let erased: HashSet<_> = erasure.sagas.iter().map(|(id, _)| id).collect();
+        self.labels.values_mut().for_each(|sagas| sagas.retain(|id| !erased.contains(id)));
+        self.branch_messages.retain(|_, message| !erased.contains(&message.saga_id));
+        for id in &erasure.abandoned {
+            self.queues.remove_saga(id);
+            self.messages.retain(|message| message.ordering_key != id.as_str());
+        }
     }
 
     fn queue(&mut self, saga: &Projection) -> &mut BTreeSet<(Timestamp, SagaId)> {

@@ -6,9 +6,9 @@ use rand::{RngExt, rngs::StdRng};
 use saga_core::{
     Graph, GraphId, MemoryStore, NodeId, SagaId, Timestamp,
     store::{
-        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Lease, Name, Place, Query,
-        QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
-        ServiceRecord, Store, StoreError, Write, async_trait,
+        Bytes, Claim, Claimable, CommitOutcome, Count, CountScope, Erasure, Lease, Name, Place,
+        Query, QueueEnd, QueueScope, QueueSummary, QueuedBranchMessage, ReadFrom, Record, Row,
+        ServiceRecord, Store, StoreError, StoredState, Write, async_trait,
     },
 };
 use tokio::time::sleep;
@@ -191,7 +191,7 @@ impl Store for Link {
         self.call(false, sagas, async |store| store.journals(from).await).await
     }
 
-    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<Option<Bytes>>, StoreError> {
+    async fn states(&self, of: &[(SagaId, u32)]) -> Result<Vec<StoredState>, StoreError> {
         let sagas = of.iter().map(|(id, _)| id).collect();
         self.call(false, sagas, async |store| store.states(of).await).await
     }
@@ -290,6 +290,10 @@ impl Store for Link {
         limit: usize,
     ) -> Result<u64, StoreError> {
         self.write(async |store| store.purge(names, before, limit).await).await
+    }
+
+    async fn erase(&self, erasure: &Erasure) -> Result<u64, StoreError> {
+        self.write(async |store| store.erase(erasure).await).await
     }
 
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {
