@@ -32,7 +32,7 @@ pub async fn messages_queue_until_they_are_consumed(store: &dyn Store) {
 pub async fn only_the_very_message_is_consumed(store: &dyn Store) {
     assert_all_committed(&commit(store, [write([start("a")]).messaging("a", "new")]).await);
     let [stored] = queued(store).await.try_into().unwrap();
-    let other_body = QueuedBranchMessage { body: "old".into(), ..stored.clone() };
+    let other_body = QueuedBranchMessage::new(stored.id, id("a"), "old".into());
     let other_saga = QueuedBranchMessage { saga_id: id("b"), ..stored.clone() };
 
     for lost in [other_body, other_saga] {
