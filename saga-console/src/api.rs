@@ -46,6 +46,8 @@ pub(crate) fn routes() -> Router {
         .route("/api/flows/{id}", get(flow))
         .route("/api/retry", get(bulk_progress).post(bulk_start))
         .route("/api/retry/stop", post(bulk_stop))
+        .route("/api/retry/{id}", get(one_bulk_retry))
+        .route("/api/retry/{id}/stop", post(stop_one_bulk_retry))
         .route(
             "/api/{*unknown}",
             any(async || HttpError::new(StatusCode::NOT_FOUND, "no such route")),
@@ -153,7 +155,7 @@ async fn flow(
 }
 
 async fn bulk_progress(Extension(ctx): Extension<RequestContext>) -> Json<Option<Progress>> {
-    Json(ctx.bulk_retry.progress())
+    Json(ctx.bulk_retry.latest_for(ctx.caller_name()))
 }
 
 async fn bulk_start(
@@ -161,11 +163,30 @@ async fn bulk_start(
     search: Extracted<Query<Search>>,
     request: ExtractedBody<Json<BulkRetryRequest>>,
 ) -> Result<impl IntoResponse, HttpError> {
-    ctx.bulk_retry.start(&ctx.engine, ctx.caller_name(), search?.0, request?.0).await?;
-    Ok((StatusCode::ACCEPTED, Json(ctx.bulk_retry.progress())))
+    let job = ctx.bulk_retry.start(&ctx.engine, ctx.caller_name(), search?.0, request?.0).await?;
+    Ok((StatusCode::ACCEPTED, Json(job)))
 }
 
 async fn bulk_stop(Extension(ctx): Extension<RequestContext>) -> Json<Option<Progress>> {
-    ctx.bulk_retry.stop(ctx.caller_name());
-    Json(ctx.bulk_retry.progress())
+    let latest = ctx.bulk_retry.running().or_else(|| ctx.bulk_retry.latest_for(ctx.caller_name()));
+    Json(latest.and_then(|job| {
+        ctx.bulk_retry.stop(&job.id, ctx.caller_name());
+        ctx.bulk_retry.progress(&job.id).ok()
+    }))
+}
+
+async fn one_bulk_retry(
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<String>>,
+) -> JsonResult<Progress> {
+    Ok(Json(ctx.bulk_retry.progress(&id?.0)?))
+}
+
+async fn stop_one_bulk_retry(
+    Extension(ctx): Extension<RequestContext>,
+    id: Extracted<Path<String>>,
+) -> JsonResult<Progress> {
+    let Path(id) = id?;
+    ctx.bulk_retry.stop(&id, ctx.caller_name());
+    Ok(Json(ctx.bulk_retry.progress(&id)?))
 }

@@ -22,6 +22,8 @@ pub(crate) struct RequestContext {
     /// The Content-Security-Policy nonce. Browsers run only the styles and scripts that carry it.
     pub nonce: String,
     pub now: Timestamp,
+    /// Whether its method changes nothing.
+    pub is_read: bool,
     https: bool,
 }
 
@@ -44,6 +46,7 @@ impl RequestContext {
             path_and_query: request.uri.path_and_query().map_or("/", |it| it.as_str()).to_owned(),
             nonce: random_token(),
             now: shared.inspector.now(),
+            is_read: request.method.is_safe(),
             https: origin.is_some_and(|origin| origin.as_bytes().starts_with(b"https:")),
             shared,
         }

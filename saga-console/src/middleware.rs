@@ -39,6 +39,7 @@ pub(crate) async fn with_context(
     }
     let policy = format!(
         "default-src 'none'; style-src 'nonce-{0}'; script-src 'nonce-{0}'; img-src data:; \
+         connect-src 'self'; \
          form-action 'self'; frame-ancestors 'none'; base-uri 'none'",
         ctx.nonce
     );
@@ -62,6 +63,15 @@ pub(crate) async fn authorize(
     } else if !request.method().is_safe() && !ctx.may_act() {
         Err(HttpError::new(StatusCode::FORBIDDEN, "a viewer cannot act on sagas"))
     } else {
-        Ok(next.run(request).await)
+        tokio::select! {
+            response = next.run(request) => Ok(response),
+            cause = ctx.engine.store_outage() => {
+                let doubt = if ctx.is_read { "" } else {
+                    ". The action may or may not have been done: look at its history once the database is back"
+                };
+                let message = format!("the database is out of reach ({cause}){doubt}");
+                Err(HttpError::new(StatusCode::SERVICE_UNAVAILABLE, message))
+            }
+        }
     }
 }

@@ -195,6 +195,10 @@ impl Store for TappedStore {
         self.reach()?.erase(erasure).await
     }
 
+    fn key_names(&self) -> Vec<String> {
+        self.store.key_names()
+    }
+
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {
         self.reach()?.purged_before().await
     }

@@ -5,7 +5,7 @@
 use clap::{Args, ValueEnum};
 use saga_core::{
     Delivery, Engine, Json, Printable, SagaId,
-    operate::{HoldExit, Operator, Summary},
+    operate::{ActionKind, HoldExit, Operator, Report, Summary},
 };
 use serde::Serialize;
 
@@ -45,6 +45,9 @@ pub struct Act {
     /// Why, for the journal
     #[arg(long, short)]
     pub reason: String,
+    /// Act only if the saga is still in this situation, as `show` printed it
+    #[arg(long, value_name = "SITUATION")]
+    pub seen: Option<String>,
     #[command(flatten)]
     pub by: OperatorName,
     #[command(flatten)]
@@ -98,7 +101,8 @@ impl Act {
         let name = self.by.name()?;
         let engine = self.database.engine().await?;
         let id = self.target.find(&engine.inspector()).await?;
-        Ok((engine.clone(), engine.operator(name), id))
+        let operator = self.seen.iter().fold(engine.operator(name), |it, seen| it.seen(seen));
+        Ok((engine, operator, id))
     }
 
     async fn print_result(
@@ -195,11 +199,31 @@ pub struct EndHold {
 
 impl EndHold {
     pub async fn run(self, exit: HoldExit) -> anyhow::Result<()> {
-        let (engine, operator, id) = self.act.open().await?;
+        let (engine, mut operator, id) = self.act.open().await?;
         let token = self.token.as_str().into();
+        if self.act.seen.is_none() {
+            let report = engine.inspector().report(&id).await?;
+            if report.is_held_with(&token) {
+                refuse_surprise(&report, exit.kind())?;
+                operator = operator.seen(&report.situation);
+            }
+        }
         let abandoned = operator.end_hold(&id, &token, exit, &self.act.reason).await?;
         let result = ActionResult { abandoned, ..ActionResult::default() };
         self.act.print_result(&engine, &id, "Ended the hold on", result).await
+    }
+}
+
+/// A holder must have read it first if more would follow than the command says.
+fn refuse_surprise(report: &Report, exit: ActionKind) -> Result<(), UserError> {
+    let is_surprising = report.pending_cancel.is_some() || report.turns_others_back.contains(&exit);
+    match report.outlook.get(&exit).filter(|_| is_surprising) {
+        Some(outlook) => Err(UserError::Refused(format!(
+            "nothing was done. {} To go ahead, add --seen {}",
+            Printable(outlook),
+            report.situation
+        ))),
+        None => Ok(()),
     }
 }
 

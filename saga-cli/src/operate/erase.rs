@@ -62,12 +62,19 @@ impl Erase {
             erase = erase.destroyed_key(key);
         }
         let report = if self.dry_run { erase.dry_run() } else { erase }.await?;
+        if let Some(key) = self.destroyed_key.as_ref().filter(|_| report == EraseReport::default())
+        {
+            let key = Printable(key);
+            Err(UserError::NotFound(format!(
+                "no saga needs the key `{key}`: see `cargo saga keys list`"
+            )))?;
+        }
         self.output.print(&report, || self.describe(&inspector, &report))?;
         if let Some(first) = report.refused.first() {
             Err(UserError::Refused(format!(
-                "{} sagas keep their data because they have not ended, such as `{}`",
-                report.refused.len(),
-                Printable(&first.business_key)
+                "the sagas that have not ended keep their data: `{}`, of {} in all",
+                Printable(&first.business_key),
+                report.refused.len()
             )))?;
         }
         Ok(())
@@ -87,11 +94,11 @@ impl Erase {
         let EraseReport { erased, refused, already_erased, branches, dead_letters, .. } = report;
         let verb = if self.dry_run { "Would erase" } else { "Erased" };
         let mut sections = vec![format!(
-            "{verb} {} sagas, with {branches} branches and {dead_letters} dead letters.",
+            "{verb} sagas: {}. With them, branches: {branches}, dead letters: {dead_letters}.",
             erased.len()
         )];
         if *already_erased > 0 {
-            sections[0] += &format!(" {already_erased} had been erased before.");
+            sections[0] += &format!(" Erased before: {already_erased}.");
         }
         if !erased.is_empty() {
             sections.push(saga_table(inspector, &erased[..erased.len().min(SAGAS_SHOWN)]));

@@ -63,7 +63,7 @@ fn engine_code(error: &Error) -> u8 {
     match error {
         Error::Empty(_) | Error::TooLarge { .. } => BAD_USAGE,
         Error::NotFound(_) | Error::NoSuchService { .. } => NOT_FOUND,
-        Error::Refused(_) | Error::Erased(_) => REFUSED,
+        Error::Refused(_) | Error::Erased(_) | Error::UnsafeErasure(_) => REFUSED,
         Error::Unavailable(_) | Error::Unconfirmed => UNREACHABLE,
         _ => FAILED,
     }

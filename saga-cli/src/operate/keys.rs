@@ -4,7 +4,7 @@ use std::io::{Write, stdout};
 
 use anyhow::bail;
 use clap::{Args, Subcommand};
-use saga_store_seaorm::{KeyUsage, Keyring, Keys as _};
+use saga_store_seaorm::{KeyUsage, Keyring, Keys as _, Reencryption};
 
 use super::{
     database::{Database, keyring},
@@ -38,6 +38,9 @@ pub struct Reencrypt {
     /// Confirm that every process of the application has the first key
     #[arg(long, short)]
     yes: bool,
+    /// Also encrypt rows in clear that came after the last re-encryption, and so may be forged
+    #[arg(long)]
+    trust_clear_rows: bool,
     #[command(flatten)]
     output: Output,
     #[command(flatten)]
@@ -60,21 +63,21 @@ impl Keys {
 
 impl List {
     async fn run(self) -> anyhow::Result<()> {
-        let keys = keyring()?;
         let usage = self.database.store().await?.key_usage().await?;
-        self.output.print(&usage, || describe(&usage, keys.as_ref()))
+        self.output.print(&usage, || describe(&usage))
     }
 }
 
-fn describe(usage: &KeyUsage, keys: Option<&Keyring>) -> String {
+fn describe(usage: &KeyUsage) -> String {
     if !usage.is_encrypted {
         return format!("The store is not encrypted. It has {} values in clear.", usage.clear);
     }
     let row = |(name, values): (&String, &u64)| {
-        let is_known = keys.is_some_and(|keys| keys.named(name).is_some());
-        [name.clone(), values.to_string(), if is_known { "yes" } else { "no" }.to_owned()]
+        let unreadable = usage.unreadable.get(name).copied().unwrap_or(0);
+        [name.clone(), values.to_string(), (values - unreadable).to_string()]
     };
-    let table = table(Some(["KEY", "VALUES", "IN SAGA_KEYS"]), usage.keys.iter().map(row));
+    let table =
+        table(Some(["KEY", "VALUES", "READABLE WITH SAGA_KEYS"]), usage.keys.iter().map(row));
     match usage.clear {
         0 => format!("{table}\n\nNothing is in clear."),
         clear => {
@@ -99,22 +102,21 @@ impl Reencrypt {
         }
         let store = self.database.store().await?;
         let mut progress = Progress::new();
-        let done = store
-            .reencrypt(|done| {
-                progress.show(|| {
-                    format!(
-                        "{}: checked {} values, re-encrypted {}",
-                        done.table, done.checked, done.rewritten
-                    )
-                });
-            })
-            .await?;
+        let show = |done: &Reencryption| {
+            let Reencryption { table, checked, rewritten, .. } = done;
+            progress
+                .show(|| format!("{table}: checked {checked} values, re-encrypted {rewritten}"));
+        };
+        let done = match self.trust_clear_rows {
+            true => store.reencrypt_trusting_clear_rows(show).await?,
+            false => store.reencrypt(show).await?,
+        };
         drop(progress);
         self.output.print(&done, || {
             format!("Re-encrypted {} of {} values.", done.rewritten, done.checked)
         })?;
         if !done.skipped.is_empty() {
-            let reasons = done.skipped.iter().map(|(why, values)| format!("\n  {values}: {why}"));
+            let reasons = done.skipped.iter().map(|(why, values)| format!("\n  {values} in {why}"));
             bail!("some values stay as they were:{}", String::from_iter(reasons));
         }
         Ok(())

@@ -3,7 +3,10 @@
 use std::num::NonZeroU32;
 
 use clap::Args;
-use saga_core::operate::{BulkRetry, BulkRetryOptions, HoldExit};
+use saga_core::{
+    Timestamp,
+    operate::{BulkRetry, BulkRetryOptions, HoldExit},
+};
 
 use super::{
     act::{Act, EndHold, OperatorName},
@@ -13,8 +16,19 @@ use super::{
 };
 
 const DEFAULT_RATE: NonZeroU32 = NonZeroU32::new(BulkRetryOptions::DEFAULT_PER_SECOND).unwrap();
-const BULK_ONLY: [&str; 9] =
-    ["all", "dry_run", "rate", "status", "step", "version", "older_than", "newer_than", "root"];
+const BULK_ONLY: [&str; 11] = [
+    "all",
+    "as_of",
+    "field",
+    "dry_run",
+    "rate",
+    "status",
+    "step",
+    "version",
+    "older_than",
+    "newer_than",
+    "root",
+];
 
 #[derive(Args)]
 pub struct Retry {
@@ -30,6 +44,12 @@ pub struct Retry {
     /// With --all: count what would be retried, and change nothing
     #[arg(long)]
     dry_run: bool,
+    /// With --all: leave out the sagas that have changed since the dry run which printed this
+    #[arg(long, value_name = "MOMENT")]
+    as_of: Option<i64>,
+    /// Act only if the saga is still in this situation, as `show` printed it
+    #[arg(long, value_name = "SITUATION", conflicts_with = "all")]
+    seen: Option<String>,
     /// With --all: at most this many sagas a second
     #[arg(long, default_value_t = DEFAULT_RATE, value_name = "N")]
     rate: NonZeroU32,
@@ -52,7 +72,7 @@ impl Retry {
         let Some(text) = self.text else { return self.all(&reason).await };
         let Self { by, output, database, conditions, .. } = self;
         let target = Target { text, saga: conditions.saga };
-        let act = Act { target, reason, by, output, database };
+        let act = Act { target, reason, seen: self.seen, by, output, database };
         match self.token {
             Some(token) => EndHold { token, act }.run(HoldExit::Retry).await,
             None => act.retry().await,
@@ -64,7 +84,8 @@ impl Retry {
         let name = if self.dry_run { String::new() } else { self.by.name()? };
         let engine = self.database.engine().await?;
         let operator = engine.operator(name);
-        let selection = engine.inspector().select(&search).await?;
+        let moment = self.as_of.map_or(engine.inspector().now(), Timestamp::from_millis);
+        let selection = engine.inspector().select_as_of(&search, moment).await?;
         let verb = if self.dry_run { "Would retry" } else { "Retried" };
         let summary =
             |done: BulkRetry| format!("{verb} {} of {} matching sagas", done.retried, done.matched);
@@ -75,6 +96,12 @@ impl Retry {
             .dry_run(self.dry_run)
             .on_progress(show);
         let done = operator.retry_all(selection, options).await?;
-        self.output.print(&done, || summary(done) + ".")
+        let as_of = moment.as_millis();
+        let json =
+            serde_json::json!({ "matched": done.matched, "retried": done.retried, "as_of": as_of });
+        self.output.print(&json, || match self.dry_run && done.retried > 0 {
+            true => format!("{}. To retry no others, add --as-of {as_of}", summary(done)),
+            false => summary(done) + ".",
+        })
     }
 }

@@ -4,7 +4,7 @@ use clap::Args;
 use saga_core::{
     Failure, HistoryEntry, Printable, Timestamp,
     operate::{
-        JsonDiff, Report, SagaLock,
+        ActionKind, JsonDiff, Report, SagaLock,
         format::{age, truncate, waiting},
     },
 };
@@ -39,6 +39,11 @@ impl Show {
         let limit = |usual| if self.all { usize::MAX } else { usual };
         self.output.print(&report, || {
             let mut sections = vec![facts(&report, inspector.now())];
+            if !report.outlook.is_empty() {
+                let outlook =
+                    report.outlook.iter().map(|(action, then)| [name_of(action), then.clone()]);
+                sections.push(table(Some(["ACTION", "WHAT WOULD FOLLOW"]), outlook));
+            }
             if !report.history.entries.is_empty() {
                 sections.push(timeline(&report.history.entries, limit(ENTRIES_SHOWN)));
             }
@@ -58,6 +63,10 @@ pub fn listed(names: impl IntoIterator<Item = impl ToString>) -> Option<String> 
     (!names.is_empty()).then(|| truncate(&names.join(", "), MAX_LIST_CHARS))
 }
 
+fn name_of(action: &ActionKind) -> String {
+    action.to_string().replace('_', " ")
+}
+
 fn facts(report: &Report, now: Timestamp) -> String {
     let saga = &report.summary;
     let failure = |why: &Failure| {
@@ -72,7 +81,7 @@ fn facts(report: &Report, now: Timestamp) -> String {
     let unfinished: usize = report.forks.iter().map(|fork| fork.unfinished).sum();
     let root = saga.root.as_ref().unwrap_or(&saga.id);
     let forked = || format!("{unfinished} of {branches} unfinished: cargo saga list --root {root}");
-    let actions = report.actions.iter().map(|action| action.to_string().replace('_', " "));
+    let actions = report.actions.iter().map(name_of);
     let is_held = report.held_by.is_some();
     let must_choose = is_held && report.choices.len() > 1;
     let facts = [
@@ -90,6 +99,7 @@ fn facts(report: &Report, now: Timestamp) -> String {
         ("Held by", report.held_by.clone()),
         ("Stopped", report.stopped.as_ref().map(failure)),
         ("Turned back", report.failure.as_ref().map(failure)),
+        ("Will turn back", report.pending_cancel.as_ref().map(failure)),
         ("Stranded", report.stranded.clone()),
         ("Listener", report.listener_error.as_ref().map(|error| format!("parked: {error}"))),
         (
@@ -105,6 +115,8 @@ fn facts(report: &Report, now: Timestamp) -> String {
         ("In place", if is_held { listed(&report.standing_effects) } else { None }),
         ("Ways on", if must_choose { listed(&report.choices) } else { None }),
         ("Actions", listed(actions)),
+        ("No cancel", report.cancel_refused.clone()),
+        ("Situation", (!report.actions.is_empty()).then(|| report.situation.clone())),
     ];
     table(None, facts.into_iter().filter_map(|(name, value)| Some([name.to_owned(), value?])))
 }

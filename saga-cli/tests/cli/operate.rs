@@ -17,6 +17,7 @@ use crate::{Ran, command, run};
 on_every_database!(stuck_saga_is_found_by_its_key_held_and_retried);
 on_stores!([sqlite]:
     each_action_has_its_effect,
+    holder_must_have_seen_a_cancel_before_ending_the_hold,
     services_are_paused_and_resumed_and_locks_are_listed,
     saga_is_found_by_a_field_and_given_its_callback,
     stored_text_cannot_drive_the_terminal,
@@ -57,6 +58,24 @@ async fn stuck_saga_is_found_by_its_key_held_and_retried(db: TestDb) {
 
     assert_eq!(kiosk.outcome("order-1042").await, Status::Compensated);
     assert_eq!(kiosk.bank.refunds(), ["order-1042"]);
+}
+
+async fn holder_must_have_seen_a_cancel_before_ending_the_hold(db: TestDb) {
+    let kiosk = Kiosk::open(db.engine().await).await;
+    let id = kiosk.buy("order", Fate::Paused).await;
+    let token = hold(&db, "order").await;
+    saga(&db, "cancel order -r why --by bo").await.refused(4, "held by ada");
+    kiosk.engine.cancel(&id, "the buyer has left").await.unwrap();
+    let mark = format!("mark applied order -r paid --token {token}");
+
+    saga(&db, &mark).await.refused(4, "turns back, and undoes `charge`. To go ahead, add --seen");
+    saga(&db, &format!("{mark} --seen 0")).await.refused(4, "has changed");
+
+    assert!(saga(&db, "show order").await.printed().contains("the buyer has left"));
+    let seen = json(&db, "show order").await["situation"].as_str().unwrap().to_owned();
+    kiosk.bank.open();
+    saga(&db, &format!("{mark} --seen {seen}")).await.printed();
+    assert_eq!(kiosk.outcome("order").await, Status::Compensated);
 }
 
 async fn services_are_paused_and_resumed_and_locks_are_listed(db: TestDb) {

@@ -60,7 +60,7 @@ async fn customer_is_erased(db: TestDb) {
 
     let erased = saga(&db, "", "erase --where patient=Ida -r asked --yes").await;
 
-    assert!(erased.out.starts_with("Erased 1 sagas, with 2 branches"), "{}", erased.out);
+    assert!(erased.out.starts_with("Erased sagas: 1. With them, branches: 2"), "{}", erased.out);
     erased.refused(4, "`case-2`");
     let shown = saga(&db, "", "show case-1").await.printed();
     assert!(shown.contains("erased by ada") && !shown.contains("again"), "{shown}");

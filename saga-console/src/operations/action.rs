@@ -31,6 +31,9 @@ pub(crate) struct ActionRequest {
     pub hold_token: Option<String>,
     /// The step to go on to, if a step that is marked by hand has several successors.
     pub next: Option<String>,
+    /// The report's `situation`.
+    pub seen: Option<String>,
+    pub request_id: Option<String>,
 }
 
 #[derive(Default, Serialize)]
@@ -48,7 +51,13 @@ impl ActionRequest {
         ctx: &RequestContext,
         id: &SagaId,
     ) -> Result<ActionResponse, HttpError> {
-        let operator = ctx.engine.operator(ctx.caller_name());
+        let mut operator = ctx.engine.operator(ctx.caller_name());
+        if let Some(seen) = &self.seen {
+            operator = operator.seen(seen);
+        }
+        if let Some(id) = self.request_id.as_ref().filter(|id| !id.trim().is_empty()) {
+            operator = operator.request_id(id);
+        }
         let reason = &self.reason;
         let next = self.next.clone().filter(|next| !next.is_empty());
         let plain = |()| ActionResponse::default();

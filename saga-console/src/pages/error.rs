@@ -14,7 +14,8 @@ pub(crate) fn error_page(ctx: &RequestContext, error: &HttpError) -> Html<String
     }
     let title = error.status.canonical_reason().unwrap_or("Error");
     let body = html! {
-        section.card.dialog {
+        // A page that is only away for now comes back by itself. One that answers an action must stay.
+        section.card.dialog data-live=(if error.status.is_server_error() && ctx.is_read { 2 } else { 0 }) {
             h1 { (title) }
             p { (Printable(&capitalize(&error.message))) "." }
             a.button href=(ctx.url("/")) { "Back to the overview" }

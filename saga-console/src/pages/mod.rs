@@ -35,12 +35,13 @@ pub(crate) fn routes() -> Router {
         .route("/versions", get(versions::show))
         .route("/versions/{saga}/{version}", get(versions::show_one))
         .route("/retry", get(bulk_retry::show).post(bulk_retry::start))
-        .route("/retry/stop", post(bulk_retry::stop))
+        .route("/retry/{id}", get(bulk_retry::show_one))
+        .route("/retry/{id}/stop", post(bulk_retry::stop))
 }
 
 /// The routes that need no authorization.
 pub(crate) fn session_routes() -> Router {
     Router::new()
-        .route("/sign-in", post(session::sign_in))
-        .route("/sign-out", post(session::sign_out))
+        .route("/sign-in", get(session::go_home).post(session::sign_in))
+        .route("/sign-out", get(session::go_home).post(session::sign_out))
 }

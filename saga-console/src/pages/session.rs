@@ -44,6 +44,11 @@ pub(super) fn form(ctx: &RequestContext, next: &str, error: Option<&str>) -> Htm
     page(ctx, "Sign in", body)
 }
 
+/// The overview asks for a token if it needs one.
+pub(super) async fn go_home(Extension(ctx): Extension<RequestContext>) -> Redirect {
+    Redirect::to(&ctx.url("/"))
+}
+
 pub(super) async fn sign_in(
     Extension(ctx): Extension<RequestContext>,
     body: ExtractedBody<Form<SignIn>>,

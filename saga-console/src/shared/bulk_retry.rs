@@ -1,19 +1,21 @@
-//! Runs a bulk retry in the background, and keeps its progress for later requests to show.
+//! Runs bulk retries and their dry runs in the background, and keeps their progress for later requests.
 //!
-//! A console runs at most one at a time.
+//! A console runs at most one real retry at a time.
 
-use std::{num::NonZeroU32, sync::Arc};
+use std::{collections::VecDeque, num::NonZeroU32, sync::Arc};
 
 use axum::http::StatusCode;
 use parking_lot::Mutex;
 use saga_core::{
-    Engine, Error,
+    Engine, Error, Timestamp,
     operate::{BulkRetry, BulkRetryOptions, Search},
 };
 use serde::{Deserialize, Serialize};
-use tokio::task::{self, AbortHandle};
 
-use crate::error::HttpError;
+use crate::{auth::random_token, error::HttpError};
+
+/// How many dry runs, and how many real ones, are remembered once they have ended.
+const REMEMBERED: usize = 32;
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
@@ -22,100 +24,133 @@ pub(crate) struct BulkRetryRequest {
     pub per_second: Option<NonZeroU32>,
     #[serde(default)]
     pub dry_run: bool,
+    /// That of the dry run which the caller has seen, and how many that would retry.
+    pub as_of: Option<i64>,
+    pub planned: Option<u64>,
 }
 
 #[derive(Clone, Serialize)]
 pub(crate) struct Progress {
+    pub id: String,
     pub by: String,
     pub search: Search,
     pub dry_run: bool,
+    /// Sagas that have changed since this moment, in milliseconds, are left out.
+    pub as_of: i64,
+    pub planned: Option<u64>,
     pub matched: u64,
     pub retried: u64,
     pub running: bool,
-    /// Why it ended early.
+    /// Why it ended early, or is about to.
     pub error: Option<String>,
 }
 
-/// The bulk retry that is running, or else the last one.
+/// The newest first.
 #[derive(Clone, Default)]
-pub(crate) struct BulkRetryRunner(Arc<Mutex<Option<Job>>>);
-
-struct Job {
-    progress: Progress,
-    task: AbortHandle,
-}
+pub(crate) struct BulkRetryRunner(Arc<Mutex<VecDeque<Progress>>>);
 
 impl BulkRetryRunner {
-    pub fn progress(&self) -> Option<Progress> {
-        self.0.lock().as_ref().map(|job| job.progress.clone())
+    pub fn progress(&self, id: &str) -> Result<Progress, HttpError> {
+        let unknown = "this console does not know that bulk retry: it may run on another node, or have ended long ago";
+        self.find(|job| job.id == id).ok_or_else(|| HttpError::new(StatusCode::NOT_FOUND, unknown))
     }
 
-    /// Starts to retry what `search` finds, in the name of `by`, unless a bulk retry is running.
+    /// The newest that is real or, if it is newer, the caller's own dry run.
+    pub fn latest_for(&self, caller: &str) -> Option<Progress> {
+        self.find(|job| !job.dry_run || job.by == caller)
+    }
+
+    pub fn running(&self) -> Option<Progress> {
+        self.find(|job| job.running && !job.dry_run)
+    }
+
+    fn find(&self, test: impl Fn(&&Progress) -> bool) -> Option<Progress> {
+        self.0.lock().iter().find(test).cloned()
+    }
+
+    /// Starts to retry what `search` finds, in the name of `by`. A repeat gets the first one's progress.
     pub async fn start(
         &self,
         engine: &Engine,
         by: &str,
         search: Search,
         request: BulkRetryRequest,
-    ) -> Result<(), HttpError> {
-        let BulkRetryRequest { reason, per_second, dry_run } = request;
+    ) -> Result<Progress, HttpError> {
+        let BulkRetryRequest { reason, per_second, dry_run, as_of, planned } = request;
         if reason.trim().is_empty() && !dry_run {
             return Err(Error::Empty("reason").into());
         }
-        let selection = engine.inspector().select(&search).await?;
-        let mut current = self.0.lock();
-        if let Some(Job { progress, .. }) = &*current
-            && progress.running
-        {
-            let message = format!("{} has a bulk retry running: wait, or stop it", progress.by);
-            return Err(HttpError::new(StatusCode::CONFLICT, message));
+        let inspector = engine.inspector();
+        let moment = as_of.map_or(inspector.now(), Timestamp::from_millis);
+        let selection = inspector.select_as_of(&search, moment).await?;
+        let job = Progress {
+            id: random_token(),
+            by: by.to_owned(),
+            search,
+            dry_run,
+            as_of: moment.as_millis(),
+            planned,
+            matched: 0,
+            retried: 0,
+            running: true,
+            error: None,
+        };
+        if let Some(first) = self.add(&job)? {
+            return Ok(first);
         }
-        let operator = engine.operator(by);
-        let runner = self.clone();
-        let task = tokio::spawn(async move {
+        let (operator, runner, id) = (engine.operator(by), self.clone(), job.id.clone());
+        tokio::spawn(async move {
             let record = |done: BulkRetry| {
-                runner.update(|progress| {
-                    progress.matched = done.matched;
-                    progress.retried = done.retried;
-                });
+                runner.update(&id, |job| (job.matched, job.retried) = (done.matched, done.retried));
             };
-            let mut options = BulkRetryOptions::new(reason).dry_run(dry_run).on_progress(record);
+            let is_stopped = || runner.progress(&id).is_ok_and(|job| job.error.is_some());
+            let options = BulkRetryOptions::new(reason).dry_run(dry_run);
+            let mut options = options.on_progress(record).stop_when(is_stopped);
             if let Some(rate) = per_second {
                 options = options.per_second(rate.get());
             }
-            let result = operator.retry_all(selection, options).await;
-            runner.update(|progress| progress.end(result.err().map(|error| error.to_string())));
+            let failure = operator.retry_all(selection, options).await.err();
+            runner.update(&id, |job| {
+                job.running = false;
+                job.error = failure.map(|error| error.to_string()).or(job.error.take());
+            });
         });
-        let by = by.to_owned();
-        let progress =
-            Progress { by, search, dry_run, matched: 0, retried: 0, running: true, error: None };
-        *current = Some(Job { progress, task: task.abort_handle() });
-        Ok(())
+        Ok(job)
     }
 
-    pub fn stop(&self, by: &str) {
-        if let Some(job) = &mut *self.0.lock()
-            && job.progress.running
-        {
-            job.task.abort();
-            job.progress.end(Some(format!("stopped by {by}")));
+    /// Returns the job that it repeats, if it is a repeat.
+    fn add(&self, new: &Progress) -> Result<Option<Progress>, HttpError> {
+        let mut jobs = self.0.lock();
+        let mut real = jobs.iter().filter(|job| !job.dry_run && !new.dry_run);
+        let is_same = |job: &&Progress| (job.as_of, &job.search) == (new.as_of, &new.search);
+        if let Some(first) = real.clone().find(is_same) {
+            return Ok(Some(first.clone()));
+        } else if let Some(running) = real.find(|job| job.running) {
+            let message = format!("{} has a bulk retry running: wait, or stop it", running.by);
+            return Err(HttpError::new(StatusCode::CONFLICT, message));
         }
+        jobs.push_front(new.clone());
+        let mut ended = 0;
+        jobs.retain(|job| {
+            let counts = !job.running && job.dry_run == new.dry_run;
+            ended += usize::from(counts);
+            !counts || ended <= REMEMBERED
+        });
+        Ok(None)
     }
 
-    /// JsonDiff the progress only if the calling task is the current job's. An aborted task runs on
-    /// to its next `await`, and must not overwrite the progress of the job that replaced it.
-    fn update(&self, change: impl FnOnce(&mut Progress)) {
-        if let Some(job) = &mut *self.0.lock()
-            && job.task.id() == task::id()
-        {
-            change(&mut job.progress);
+    /// It ends before its next saga.
+    pub fn stop(&self, id: &str, by: &str) {
+        self.update(id, |job| {
+            if job.running {
+                job.error.get_or_insert_with(|| format!("stopped by {by}"));
+            }
+        });
+    }
+
+    fn update(&self, id: &str, change: impl FnOnce(&mut Progress)) {
+        if let Some(job) = self.0.lock().iter_mut().find(|job| job.id == id) {
+            change(job);
         }
-    }
-}
-
-impl Progress {
-    fn end(&mut self, error: Option<String>) {
-        self.running = false;
-        self.error = error;
     }
 }

@@ -163,7 +163,7 @@ pub enum Error {
     #[error("the saga {0} was written by a later release: only that one can read or run it")]
     TooNew(SagaId),
     /// The store cannot decrypt the saga's data, or cannot encrypt more. Nothing was stored.
-    #[error("the data of saga {id} is out of reach: {cause}")]
+    #[error("{cause} (saga {id})")]
     Encryption {
         /// The saga.
         id: SagaId,
@@ -173,6 +173,9 @@ pub enum Error {
     /// The saga has ended, and its data has been [erased](crate::operate::Operator::erase).
     #[error("the saga {0} has ended, and its data has been erased")]
     Erased(SagaId),
+    /// The erasure would not be safe, for this reason. Nothing was erased.
+    #[error("nothing was erased: {0}")]
+    UnsafeErasure(String),
     /// The saga's rules do not allow it now.
     #[error(transparent)]
     Refused(#[from] Refusal),

@@ -9,7 +9,7 @@ use super::instance::Instance;
 use crate::model::{Seq, ids::SagaId};
 
 /// Change it whenever a field of [`Instance`], or of a part of it, is added or changes its meaning.
-const LAYOUT: &[u8] = b"5";
+const LAYOUT: &[u8] = b"6";
 const CHECKSUM_BYTES: usize = 16;
 
 impl Instance {

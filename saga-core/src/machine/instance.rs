@@ -12,6 +12,7 @@ use super::{
     notices::Notices,
     queueing::QueuedAttempt,
     refusal::Refusal,
+    requests::Requests,
     signals::Signals,
 };
 use crate::model::{
@@ -66,6 +67,7 @@ pub(crate) struct Instance {
     pub mismatches: Vec<String>,
     /// How many of those a person has dismissed.
     pub dismissed: usize,
+    pub requests: Requests,
     pub owner: Option<NodeId>,
     /// Why the last entry left the saga to another node, if it did.
     pub declined: Option<Declined>,

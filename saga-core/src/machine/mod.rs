@@ -24,6 +24,7 @@ pub(crate) mod operator;
 mod properties;
 pub(crate) mod queueing;
 pub(crate) mod refusal;
+pub(crate) mod requests;
 pub(crate) mod routing;
 pub(crate) mod schedule;
 pub(crate) mod signals;

@@ -18,7 +18,7 @@ use crate::model::{
 };
 
 /// Something that an operator can do to a saga.
-#[derive(Debug, Clone, Copy, PartialEq, Eq, Hash, Serialize)]
+#[derive(Debug, Clone, Copy, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize)]
 #[serde(rename_all = "snake_case")]
 #[non_exhaustive]
 pub enum ActionKind {
@@ -277,6 +277,14 @@ impl Instance {
 
     /// The actions that the rules allow now, given the token of whoever holds the saga.
     pub fn legal_actions(&self, graphs: &Graphs) -> Vec<ActionKind> {
+        self.try_actions(graphs).filter(|(_, after)| after.is_ok()).map(|(kind, _)| kind).collect()
+    }
+
+    /// The saga as each action would leave it, or why that is refused. A mark takes the first way on.
+    pub fn try_actions(
+        &self,
+        graphs: &Graphs,
+    ) -> impl Iterator<Item = (ActionKind, Result<Self, Refusal>)> {
         let next = self.choices().first().map(Name::from);
         let candidates = [
             Action::Cancel,
@@ -289,17 +297,23 @@ impl Instance {
             Action::Resolve { abandoned: Vec::new() },
             Action::Dismiss,
         ];
-        let is_legal = |action: &Action| {
+        let is_idle = |action: &Action| *action == Action::Cancel && self.is_turning_back();
+        candidates.into_iter().filter(move |action| !is_idle(action)).map(|action| {
             let token = match action {
-                Action::Cancel if self.is_turning_back() => return false,
                 Action::Hold { .. } => Some(String::new()),
                 _ => self.hold.as_ref().map(|hold| hold.token.clone()),
             };
-            let (by, reason) = Default::default();
-            let change = Change::Operated { by, reason, token, action: action.clone() };
-            self.clone().apply(&change, self.updated_at, false, graphs).is_ok()
-        };
-        candidates.into_iter().filter(is_legal).map(|action| action.kind()).collect()
+            let (kind, (by, reason, request)) = (action.kind(), Default::default());
+            (kind, self.after(&Change::Operated { by, reason, token, action, request }, graphs))
+        })
+    }
+
+    /// The saga as `change` would leave it, with the messages that it would send.
+    pub fn after(&self, change: &Change, graphs: &Graphs) -> Result<Self, Refusal> {
+        let mut after = self.clone();
+        after.apply(change, self.updated_at, false, graphs)?;
+        after.apply_custody(None)?;
+        Ok(after)
     }
 
     /// Whether a cancel would change nothing.

@@ -27,6 +27,15 @@ pub enum Refusal {
         /// Who holds it.
         by: String,
     },
+    /// Somebody holds the saga, and the action is not one that ends their hold.
+    #[error("the saga is held by {}: wait until that hold ends, or take it over", Printable(.by))]
+    HoldInTheWay {
+        /// Who holds it.
+        by: String,
+    },
+    /// The saga is not as the operator [saw](crate::operate::Operator::seen) it.
+    #[error("the saga has changed since you looked at it: look again, and then decide")]
+    Changed,
     /// Part of the saga's journal is lost, so it may have done more than it shows.
     #[error("the saga's journal is damaged: take the hold, and ask its participants what was done")]
     Damaged,

@@ -53,6 +53,7 @@ impl Instance {
             hold: None,
             mismatches: Vec::new(),
             dismissed: 0,
+            requests: Default::default(),
             owner: None,
             declined: None,
             running: false,
@@ -149,8 +150,9 @@ impl Instance {
                 self.delay_listener(*delivered, error.as_ref(), *until);
             }
             Change::ListenerQueued { delivered } => self.queue_listener(*delivered),
-            Change::Operated { by, reason, token, action } => {
+            Change::Operated { by, reason, token, action, request } => {
                 self.operate(action, by, reason, token.as_deref())?;
+                self.requests.record(request.as_ref(), action);
             }
             Change::Restated { of } => self.restate(*of)?,
             Change::Migrated { graph } => self.migrate(*graph, graphs)?,

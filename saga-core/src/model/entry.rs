@@ -154,6 +154,9 @@ pub(crate) enum Change {
         /// The digest of the hold token that came with the action.
         token: Option<String>,
         action: Action,
+        /// The digest of the id by which a repeat of the request is known.
+        #[serde(default, skip_serializing_if = "Option::is_none")]
+        request: Option<String>,
     },
     /// The state beside this entry replaces that of entry `of`, ahead of a migration.
     Restated {
@@ -162,6 +165,14 @@ pub(crate) enum Change {
     Migrated {
         graph: GraphId,
     },
+}
+
+impl Change {
+    /// An action that needs no hold, and has no request id.
+    pub fn operated(by: &str, reason: &str, action: Action) -> Self {
+        let (by, reason) = (by.to_owned(), reason.to_owned());
+        Self::Operated { by, reason, token: None, action, request: None }
+    }
 }
 
 #[derive(Debug, Clone, PartialEq, Serialize, Deserialize)]

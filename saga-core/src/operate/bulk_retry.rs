@@ -29,6 +29,7 @@ pub struct BulkRetryOptions<'a> {
     per_second: u32,
     dry_run: bool,
     on_progress: Box<dyn FnMut(BulkRetry) + Send + 'a>,
+    is_stopped: Box<dyn FnMut() -> bool + Send + 'a>,
 }
 
 impl<'a> BulkRetryOptions<'a> {
@@ -42,6 +43,7 @@ impl<'a> BulkRetryOptions<'a> {
             per_second: Self::DEFAULT_PER_SECOND,
             dry_run: false,
             on_progress: Box::new(|_| {}),
+            is_stopped: Box::new(|| false),
         }
     }
 
@@ -54,6 +56,13 @@ impl<'a> BulkRetryOptions<'a> {
     /// Only counts what would be retried. A dry run changes nothing, and its rate is not limited.
     pub fn dry_run(mut self, dry_run: bool) -> Self {
         self.dry_run = dry_run;
+        self
+    }
+
+    /// Asks before each saga, and ends early if the answer is yes. Unlike dropping the future, that
+    /// leaves no retry uncounted.
+    pub fn stop_when(mut self, is_stopped: impl FnMut() -> bool + Send + 'a) -> Self {
+        self.is_stopped = Box::new(is_stopped);
         self
     }
 
@@ -85,24 +94,36 @@ impl Operator {
         sagas: impl Into<Selection>,
         options: BulkRetryOptions<'_>,
     ) -> Result<BulkRetry, Error> {
-        let BulkRetryOptions { reason, per_second, dry_run, mut on_progress } = options;
+        let BulkRetryOptions { reason, per_second, dry_run, mut on_progress, mut is_stopped } =
+            options;
+        let Selection { filters, as_of } = sagas.into();
+        let mut operator = self.clone();
+        operator.as_of = as_of;
+        let mut next_turn = Instant::now();
         let gap = Duration::from_secs(1) / per_second;
         let mut done = BulkRetry::default();
-        for filter in sagas.into().filters {
+        for filter in filters {
             let mut pages = Pages::new(&self.node, filter);
             while let Some(page) = pages.next().await? {
                 for row in page {
+                    if as_of.is_some_and(|moment| row.projection.updated_at > moment) {
+                        continue;
+                    } else if !dry_run {
+                        sleep_until(next_turn).await;
+                    }
+                    if is_stopped() {
+                        return Ok(done);
+                    }
                     let began = Instant::now();
                     let result = if dry_run {
-                        self.could_retry(&row.id).await
+                        operator.could_retry(&row.id).await
                     } else {
-                        self.retry(&row.id, &reason).await
+                        operator.retry(&row.id, &reason).await
                     };
                     match result {
-                        Ok(()) if dry_run => done.retried += 1,
                         Ok(()) => {
                             done.retried += 1;
-                            sleep_until(began + gap).await;
+                            next_turn = began + gap;
                         }
                         Err(
                             Error::Refused(_)
@@ -123,6 +144,7 @@ impl Operator {
 
     async fn could_retry(&self, id: &SagaId) -> Result<(), Error> {
         let saga = &self.node.with_store_timeout(self.node.journals.load(id)).await?.instance;
+        self.check(saga, ActionKind::Retry)?;
         let legal = saga.hold.is_none()
             && saga.legal_actions(&self.node.journals.graphs()).contains(&ActionKind::Retry);
         if legal { Ok(()) } else { Err(Refusal::NothingToRetry.into()) }

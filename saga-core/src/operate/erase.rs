@@ -6,7 +6,7 @@
 use std::{collections::BTreeSet, fmt, sync::Arc};
 
 use futures_util::{
-    StreamExt, TryStreamExt,
+    StreamExt,
     future::{BoxFuture, try_join_all},
     stream,
 };
@@ -15,8 +15,10 @@ use tokio::time::timeout;
 
 use super::{operator::Operator, pages::Pages, report::Summary, search::Selection};
 use crate::{
-    engine::{api::unclaimed, append::is_committed, error::Error, node::Node},
-    model::{erased::Erased, ids::SagaId, random, status::Status, time::Timestamp},
+    engine::{api::unclaimed, append::is_committed, background::report, error::Error, node::Node},
+    model::{
+        erased::Erased, failure::Printable, ids::SagaId, random, status::Status, time::Timestamp,
+    },
     store::{
         Append, Condition, EncryptionError, Erasure, Projection, Query, ReadFrom, Record, Row,
         Write, filter::Filter,
@@ -90,12 +92,14 @@ impl Erase {
     }
 
     /// Erases only the sagas that need this key, which no process has any more. A
-    /// tenant's name stands for all its keys. The filter may then be empty.
+    /// tenant's name stands for all its keys. The filter may then be empty, and may not name a status or a step.
+    ///
+    /// It is refused unless a node is live, and no live node has that key.
     ///
     /// An unfinished one can never go on. It is closed as `RESOLVED` with its effects left in place,
     /// its locks are released, and its unsent messages are deleted.
     pub fn destroyed_key(mut self, name: impl Into<String>) -> Self {
-        self.destroyed_key = Some(name.into().trim().to_owned());
+        self.destroyed_key = Some(name.into().trim().trim_end_matches('/').to_owned());
         self
     }
 
@@ -106,6 +110,9 @@ impl Erase {
         let matches_all = |filter: &Filter| Query::from(filter).conditions.is_empty();
         if self.destroyed_key.is_none() && self.selection.filters.iter().any(matches_all) {
             return Err(Error::Empty("filter"));
+        }
+        if let Some(key) = &self.destroyed_key {
+            self.check_destroyed(key).await?;
         }
         let (mut report, mut seen) = (EraseReport::default(), BTreeSet::new());
         for filter in &self.selection.filters {
@@ -119,6 +126,31 @@ impl Erase {
         Ok(report)
     }
 
+    /// That this process lacks a key shows nothing, so the live nodes must lack it too.
+    async fn check_destroyed(&self, key: &str) -> Result<(), Error> {
+        let node = &self.operator.node;
+        let reports = report::read_all(node).await?;
+        let own = node.store.key_names();
+        let held =
+            reports.iter().flat_map(|report| &report.keys).chain(&own).find(|it| names(key, it));
+        // Closing a saga changes these, so a repeat would not find one that was left half erased.
+        let asks_where_it_stands =
+            |it: &Filter| !it.statuses.is_empty() || it.step.is_some() || it.flagged;
+        Err(Error::UnsafeErasure(match held {
+            Some(name) if own.contains(name) => {
+                format!("this process still has the key `{}`", Printable(name))
+            }
+            Some(name) => format!("a live node still has the key `{}`", Printable(name)),
+            None if reports.is_empty() => {
+                "no node is live to confirm that the key is gone".to_owned()
+            }
+            None if self.selection.filters.iter().any(asks_where_it_stands) => {
+                "the sagas of a destroyed key cannot be chosen by their status or step".to_owned()
+            }
+            None => return Ok(()),
+        }))
+    }
+
     async fn erase_trees(
         &self,
         roots: Vec<SagaId>,
@@ -127,14 +159,17 @@ impl Erase {
     ) -> Result<(), Error> {
         let node = &self.operator.node;
         let closing = Vec::from_iter(roots.iter().map(|root| self.close(root, note)));
-        let verdicts: Vec<_> = stream::iter(closing).buffered(TREES_AT_ONCE).try_collect().await?;
+        let verdicts: Vec<_> = stream::iter(closing).buffered(TREES_AT_ONCE).collect().await;
         let graphs = node.call_store(node.journals.refresh_graphs()).await?;
         let mut erasure = Erasure { dry_run: self.dry_run, ..Erasure::default() };
+        let mut result = Ok(());
         for verdict in verdicts {
             match verdict {
-                Verdict::Skipped => {}
-                Verdict::Refused(root) => report.refused.push(Summary::of(root, &graphs)),
-                Verdict::Closed { root, branches, is_new, last_entries } => {
+                // The other trees have been closed, and already show as erased.
+                Err(error) => result = Err(error),
+                Ok(Verdict::Skipped) => {}
+                Ok(Verdict::Refused(root)) => report.refused.push(Summary::of(root, &graphs)),
+                Ok(Verdict::Closed { root, branches, is_new, last_entries }) => {
                     if self.destroyed_key.is_some() {
                         erasure.abandoned.extend(last_entries.iter().map(|(id, _)| id.clone()));
                     }
@@ -151,7 +186,7 @@ impl Erase {
         if !erasure.sagas.is_empty() {
             report.dead_letters += node.call_store(node.store.erase(&erasure)).await?;
         }
-        Ok(())
+        result
     }
 
     /// Gives each saga of a tree its last entry, all in one commit.
@@ -197,14 +232,17 @@ impl Erase {
         let node = &self.operator.node;
         let Some(wanted) = &self.destroyed_key else { return Ok(true) };
         let is_wanted = |record: &Record| match record.undecrypted.as_deref() {
-            Some(EncryptionError::MissingKey(name)) => {
-                name == wanted || name.split_once('/').is_some_and(|(tenant, _)| tenant == wanted)
-            }
+            Some(EncryptionError::MissingKey(name)) => names(wanted, name),
             _ => false,
         };
         let read = node.journals.records(root, ReadFrom::Position(0));
         Ok(node.with_store_timeout(read).await?.iter().any(is_wanted))
     }
+}
+
+/// Whether `wanted` is this key's name, or its tenant's.
+fn names(wanted: &str, key: &str) -> bool {
+    key == wanted || key.split_once('/').is_some_and(|(tenant, _)| tenant == wanted)
 }
 
 enum Verdict {

@@ -7,7 +7,7 @@ use futures_util::future::try_join_all;
 use serde::Serialize;
 
 use super::{
-    locks,
+    locks, outlook,
     report::{Report, Summary, Withheld},
     secrets::{STATES_AT_ONCE, Secrets},
 };
@@ -114,6 +114,7 @@ impl Inspector {
         let graphs = self.fresh_graphs().await?;
         let mut report = Report::of(&journal, revision::json_of(&state), format, &graphs);
         report.withheld = withheld;
+        outlook::add(&mut report, node, &journal.instance, &graphs).await?;
         let root = report.summary.root.as_ref().unwrap_or(id);
         let secrets = match secrets {
             Secrets::Hidden => self.redaction(&self.secret_names(&graphs).await?, root).await,
@@ -130,6 +131,9 @@ impl Inspector {
         let damage = report.stopped.clone().filter(|why| journal.is_salvaged && is_damage(why));
         report.hide(&secrets, is_marked);
         report.stopped = damage.or(report.stopped);
+        if let (Some(reason), Some(_)) = (&mut report.stranded, &report.withheld) {
+            "no live node can decrypt its state".clone_into(reason);
+        }
         Ok(report)
     }
 

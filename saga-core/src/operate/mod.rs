@@ -11,6 +11,7 @@ pub mod format;
 mod inspector;
 mod locks;
 mod operator;
+mod outlook;
 mod pages;
 mod preflight;
 mod reconcile;

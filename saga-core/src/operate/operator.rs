@@ -14,15 +14,22 @@ use crate::{
         error::Error,
         node::Node,
     },
-    machine::{instance::Instance, mailbox::Delivery, refusal::Refusal, routing::Route},
+    machine::{
+        instance::{Hold, Instance},
+        mailbox::Delivery,
+        operator::ActionKind,
+        refusal::Refusal,
+        routing::Route,
+    },
     model::{
         Name,
         callback::Callback,
         entry::{APPLICATION, Action, Change},
         failure::clip,
         ids::SagaId,
-        json::Json,
+        json::{self, Json},
         random,
+        time::Timestamp,
     },
 };
 
@@ -31,6 +38,12 @@ use crate::{
 pub struct Operator {
     pub(super) node: Arc<Node>,
     name: String,
+    /// The application cannot know of a hold, so its cancel waits for the holder to end it.
+    is_application: bool,
+    seen: Option<String>,
+    /// It acts only on a saga with no later entry.
+    pub(super) as_of: Option<Timestamp>,
+    request_id: Option<String>,
 }
 
 /// Proves that its bearer holds a saga. The journal keeps only its digest.
@@ -43,7 +56,7 @@ impl HoldToken {
         &self.0
     }
 
-    fn digest(&self) -> String {
+    pub(super) fn digest(&self) -> String {
         blake3::hash(self.0.as_bytes()).to_hex().to_string()
     }
 }
@@ -84,30 +97,66 @@ pub enum HoldExit {
     Resolve,
 }
 
+impl HoldExit {
+    /// Its name among a report's actions.
+    pub fn kind(&self) -> ActionKind {
+        self.clone().into_action().kind()
+    }
+
+    /// A resolve has yet to list what it abandons.
+    fn into_action(self) -> Action {
+        match self {
+            Self::Release => Action::Release,
+            Self::Retry => Action::Retry,
+            Self::MarkApplied { next } => Action::MarkApplied { next: next.map(Name::from) },
+            Self::MarkNotApplied => Action::MarkNotApplied,
+            Self::MarkUndone { next } => Action::MarkUndone { next: next.map(Name::from) },
+            Self::Resolve => Action::Resolve { abandoned: Vec::new() },
+        }
+    }
+}
+
 impl Engine {
     /// Acts on sagas in the name of `name`, which the journal records.
     pub fn operator(&self, name: impl Into<String>) -> Operator {
-        Operator { node: self.node.clone(), name: clip(name.into()) }
+        let (node, name) = (self.node.clone(), clip(name.into()));
+        Operator { node, name, is_application: false, seen: None, as_of: None, request_id: None }
     }
 
     /// Turns a saga back. A running attempt finishes first; waits and backoff are cut short.
     ///
-    /// It does nothing to a saga that has turned back already, and is refused past a pivot.
+    /// It does nothing to a saga that has turned back already, and is refused past a pivot. If a
+    /// person holds the saga, they are shown the cancel, and it takes effect when their hold ends.
     pub async fn cancel(&self, id: &SagaId, reason: &str) -> Result<(), Error> {
-        self.operator(APPLICATION).cancel(id, reason).await
+        Operator { is_application: true, ..self.operator(APPLICATION) }.cancel(id, reason).await
     }
 }
 
 impl Operator {
-    /// As [`Engine::cancel`].
+    /// Acts only while the saga is as it was in the report with this [`situation`](super::Report::situation).
+    /// Otherwise the action is [`Refusal::Changed`].
+    #[must_use]
+    pub fn seen(mut self, situation: &str) -> Self {
+        self.seen = Some(situation.trim().to_ascii_lowercase());
+        self
+    }
+
+    /// Carries an action out once, however often it is sent with this id. A repeat gets the same
+    /// answer, a hold's token included, so make the id random.
+    #[must_use]
+    pub fn request_id(mut self, id: impl Into<String>) -> Self {
+        self.request_id = Some(id.into());
+        self
+    }
+
+    /// As [`Engine::cancel`], but it is refused while somebody holds the saga.
     pub async fn cancel(&self, id: &SagaId, reason: &str) -> Result<(), Error> {
-        self.act(id, reason, None, |saga| ((!saga.is_turning_back()).then_some(Action::Cancel), ()))
-            .await
+        self.act(id, reason, None, Action::Cancel).await.map(drop)
     }
 
     /// Tries a stopped or backing-off step, or a failing listener, again now and with a fresh budget.
     pub async fn retry(&self, id: &SagaId, reason: &str) -> Result<(), Error> {
-        self.act(id, reason, None, |_| (Some(Action::Retry), ())).await
+        self.act(id, reason, None, Action::Retry).await.map(drop)
     }
 
     /// Sends a callback to `step`, in place of one that has been lost. The saga must be waiting there.
@@ -127,6 +176,7 @@ impl Operator {
             self.node.settings.limits.callback_bytes,
         )?;
         let for_waiting_step = |saga: &Instance| {
+            self.check(saga, ActionKind::Resume)?;
             let waiting = saga.visit().filter(|visit| visit.pause.is_some());
             let refusal =
                 || Refusal::NotWaiting { waits_at: waiting.map(|it| it.step.to_string()) };
@@ -147,7 +197,7 @@ impl Operator {
     /// Clears the callbacks that no step took, and the mismatch that a
     /// [reconciliation](Engine::reconcile) found, which is not raised again.
     pub async fn dismiss(&self, id: &SagaId, reason: &str) -> Result<(), Error> {
-        self.act(id, reason, None, |_| (Some(Action::Dismiss), ())).await
+        self.act(id, reason, None, Action::Dismiss).await.map(drop)
     }
 
     /// Takes the hold, while no attempt runs. Until it ends, callbacks queue and timers wait.
@@ -166,9 +216,10 @@ impl Operator {
         reason: &str,
         take_over: bool,
     ) -> Result<HoldToken, Error> {
-        let token = HoldToken(Uuid::from_u128(random::value()).simple().to_string());
-        let hold =
-            || self.act(id, reason, Some(&token), |_| (Some(Action::Hold { take_over }), ()));
+        let random = || Uuid::from_u128(random::value()).simple().to_string();
+        let repeatable = self.digest_of_request("hold token", id, ActionKind::Hold);
+        let token = HoldToken(repeatable.unwrap_or_else(random));
+        let hold = || self.act(id, reason, Some(&token), Action::Hold { take_over });
         match hold().await {
             // No node has met the damage, as the saga was waiting or had ended.
             Err(Error::Corrupt { reason, .. }) if self.can_show(id).await => {
@@ -179,7 +230,7 @@ impl Operator {
                 parked.await.map_err(|_| Error::Unconfirmed)?;
                 hold().await?;
             }
-            held => held?,
+            held => drop(held?),
         }
         Ok(token)
     }
@@ -196,22 +247,8 @@ impl Operator {
         exit: HoldExit,
         reason: &str,
     ) -> Result<Vec<String>, Error> {
-        let name = |next: &Option<String>| next.as_ref().map(Name::from);
-        self.act(id, reason, Some(token), |saga| {
-            let abandoned =
-                if exit == HoldExit::Resolve { saga.standing_effects() } else { Vec::new() };
-            let listed = abandoned.iter().map(Name::to_string).collect();
-            let action = match &exit {
-                HoldExit::Release => Action::Release,
-                HoldExit::Retry => Action::Retry,
-                HoldExit::MarkApplied { next } => Action::MarkApplied { next: name(next) },
-                HoldExit::MarkNotApplied => Action::MarkNotApplied,
-                HoldExit::MarkUndone { next } => Action::MarkUndone { next: name(next) },
-                HoldExit::Resolve => Action::Resolve { abandoned },
-            };
-            (Some(action), listed)
-        })
-        .await
+        let abandoned = self.act(id, reason, Some(token), exit.into_action()).await?;
+        Ok(abandoned.iter().map(Name::to_string).collect())
     }
 
     /// Deletes one batch of this engine's sagas that settled more than `older_than` ago, with their
@@ -244,21 +281,59 @@ impl Operator {
         Ok((self.name.clone(), clip(reason.trim().to_owned())))
     }
 
-    async fn act<T>(
+    /// Returns the steps that a resolve abandons.
+    async fn act(
         &self,
         id: &SagaId,
         reason: &str,
         token: Option<&HoldToken>,
-        choose: impl Fn(&Instance) -> (Option<Action>, T),
-    ) -> Result<T, Error> {
+        action: Action,
+    ) -> Result<Vec<Name>, Error> {
         let signature = self.signature(reason)?;
+        let request = self.digest_of_request("request", id, action.kind());
         let appended = append(&self.node, id, |saga| {
-            let (action, answer) = choose(saga);
-            let (by, reason) = signature.clone();
+            if let Some(answer) = request.as_ref().and_then(|it| saga.requests.answer(it)) {
+                return Ok((None, answer.to_vec()));
+            } else if action == Action::Cancel && saga.is_turning_back() {
+                return Ok((None, Vec::new()));
+            }
+            self.check(saga, action.kind())?;
+            let (mut action, mut answer) = (action.clone(), Vec::new());
+            if let Action::Resolve { abandoned } = &mut action {
+                answer = saga.standing_effects();
+                abandoned.clone_from(&answer);
+            }
+            let ((by, reason), request) = (signature.clone(), request.clone());
             let token = token.map(HoldToken::digest);
-            Ok((action.map(|action| Change::Operated { by, reason, token, action }), answer))
+            Ok((Some(Change::Operated { by, reason, token, action, request }), answer))
         });
         appended.await
+    }
+
+    /// These are not among the machine's rules, since older journals have entries that break them.
+    pub(super) fn check(&self, saga: &Instance, action: ActionKind) -> Result<(), Refusal> {
+        let is_in_the_way = |hold: &&Hold| match action {
+            ActionKind::Cancel => !self.is_application,
+            ActionKind::Dismiss | ActionKind::Resume => hold.by != self.name,
+            _ => false,
+        };
+        if let Some(hold) = saga.hold.as_ref().filter(is_in_the_way) {
+            return Err(Refusal::HoldInTheWay { by: hold.by.clone() });
+        }
+        let has_changed = self.seen.as_ref().is_some_and(|seen| *seen != saga.situation())
+            || self.as_of.is_some_and(|at| saga.updated_at > at);
+        if has_changed { Err(Refusal::Changed) } else { Ok(()) }
+    }
+
+    /// The digests for one `purpose` say nothing about those for another.
+    fn digest_of_request(
+        &self,
+        purpose: &str,
+        saga: &SagaId,
+        action: ActionKind,
+    ) -> Option<String> {
+        let parts = json::encode(&(purpose, saga, action, &self.name, self.request_id.as_ref()?));
+        Some(blake3::hash(&parts).to_hex()[..32].to_owned())
     }
 }
 

@@ -103,17 +103,8 @@ impl Engine {
             Err(error) => return Ok(Finding::Unchecked(id, clip(describe(&*error)))),
         };
         let flagged = append(&self.node, &id, |saga| {
-            let (by, reason) = (RECONCILIATION.to_owned(), reason.clone());
             let is_new = !saga.mismatches.contains(&reason);
-            Ok((
-                is_new.then_some(Change::Operated {
-                    by,
-                    reason,
-                    token: None,
-                    action: Action::Flag,
-                }),
-                (),
-            ))
+            Ok((is_new.then(|| Change::operated(RECONCILIATION, &reason, Action::Flag)), ()))
         });
         match flagged.await {
             Ok(()) | Err(Error::NotFound(_) | Error::Erased(_)) => Ok(Finding::Mismatched),

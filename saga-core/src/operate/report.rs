@@ -4,11 +4,13 @@ use std::{collections::BTreeMap, fmt, sync::Arc};
 
 use serde::Serialize;
 
-use super::locks::SagaLock;
+use super::{locks::SagaLock, operator::HoldToken};
 use crate::{
     definition::context::{KeyFormat, KeySource},
     engine::journal::Journal,
-    machine::{Graphs, history::History, operator::ActionKind, schedule::Waiting},
+    machine::{
+        Graphs, history::History, operator::ActionKind, refusal::Refusal, schedule::Waiting,
+    },
     model::{
         Name,
         erased::Erased,
@@ -94,6 +96,8 @@ pub struct Report {
     pub deadline: Option<Timestamp>,
     /// Why it turned back.
     pub failure: Option<Failure>,
+    /// A cancel or a deadline that turns it back as soon as its hold, or its running attempt, ends.
+    pub pending_cancel: Option<Failure>,
     /// Why it needs a person.
     pub stopped: Option<Failure>,
     /// Who holds it.
@@ -120,6 +124,14 @@ pub struct Report {
     pub forks: Vec<ForkReport>,
     /// What can be done now, by whoever holds it if somebody does.
     pub actions: Vec<ActionKind>,
+    /// What each of those would lead to, where it changes the saga's course or that of one above it.
+    pub outlook: BTreeMap<ActionKind, String>,
+    /// Those of them that would stop a saga above this branch, or turn it back.
+    pub turns_others_back: Vec<ActionKind>,
+    /// Why an unfinished saga that goes forward cannot be cancelled, if it cannot.
+    pub cancel_refused: Option<String>,
+    /// Stands for all that a decision rests on. Pass it to [`Operator::seen`](super::Operator::seen).
+    pub situation: String,
     /// What may follow the current step if it is marked by hand.
     pub choices: Vec<String>,
     /// The steps whose effects a resolve would leave in place.
@@ -132,6 +144,8 @@ pub struct Report {
     pub forward_key: Option<StepKey>,
     /// The token of the callback that it waits for. Not for viewers.
     pub resume_token: Option<ResumeToken>,
+    #[serde(skip)]
+    hold_digest: Option<String>,
 }
 
 /// Why a [`Report`] lacks its saga's data. It displays as a sentence, without escaping stored text.
@@ -176,6 +190,11 @@ pub struct ForkReport {
 }
 
 impl Report {
+    /// Whether it is held with this token, which stops working when somebody takes over.
+    pub fn is_held_with(&self, token: &HoldToken) -> bool {
+        self.hold_digest == Some(token.digest())
+    }
+
     /// The service whose turn it waits for.
     pub fn awaited_service(&self) -> Option<&str> {
         let waits = matches!(self.waiting, Some(Waiting::Service { .. }));
@@ -209,6 +228,12 @@ impl Report {
             key: None,
             forward_key: None,
             resume_token: None,
+            outlook: BTreeMap::new(),
+            turns_others_back: Vec::new(),
+            cancel_refused: None,
+            situation: String::new(),
+            pending_cancel: None,
+            hold_digest: None,
         }
     }
 
@@ -226,7 +251,17 @@ impl Report {
         let reverts = keyed.is_some_and(|visit| visit.direction() == Direction::Revert);
         let undone = saga.undoing().filter(|_| reverts);
         let paused = saga.visit().filter(|visit| visit.pause.is_some());
-        let mut actions = saga.legal_actions(graphs);
+        let (mut actions, mut cancel_refused) = (Vec::new(), None);
+        for (action, after) in saga.try_actions(graphs) {
+            match (action, after, &saga.hold) {
+                (ActionKind::Cancel, _, _) if saga.status().is_finished() => {}
+                (ActionKind::Cancel, Err(why), _) => cancel_refused = Some(why),
+                (ActionKind::Cancel, _, Some(hold)) => {
+                    cancel_refused = Some(Refusal::HoldInTheWay { by: hold.by.clone() });
+                }
+                (_, after, _) => actions.extend(after.is_ok().then_some(action)),
+            }
+        }
         if journal.is_salvaged && saga.hold.is_none() {
             actions.retain(|action| !matches!(action, ActionKind::Retry | ActionKind::Cancel));
         }
@@ -265,6 +300,12 @@ impl Report {
                 })
                 .collect(),
             actions,
+            outlook: BTreeMap::new(),
+            turns_others_back: Vec::new(),
+            cancel_refused: cancel_refused.as_ref().map(Refusal::to_string),
+            situation: saga.situation(),
+            pending_cancel: saga.cancel.clone(),
+            hold_digest: saga.hold.as_ref().map(|hold| hold.token.clone()),
             choices: saga.choices(),
             standing_effects: saga.standing_effects().iter().map(Name::to_string).collect(),
             key: keyed.map(|visit| keys.key(&visit.step, visit.number, visit.direction())),

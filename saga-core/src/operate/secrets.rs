@@ -139,7 +139,10 @@ impl Report {
     pub(super) fn hide(&mut self, secrets: &Redaction, is_marked: bool) {
         self.state.iter_mut().for_each(|state| secrets.json(state));
         secrets.details(&mut self.hints);
-        self.failure.iter_mut().chain(&mut self.stopped).for_each(|why| secrets.failure(why));
+        [&mut self.failure, &mut self.pending_cancel, &mut self.stopped]
+            .into_iter()
+            .flatten()
+            .for_each(|why| secrets.failure(why));
         let texts = [&mut self.listener_error, &mut self.mismatch, &mut self.stranded];
         texts.into_iter().flatten().chain(&mut self.unanswered).for_each(|it| secrets.text(it));
         let hides_signals = is_marked || secrets.has_secret_field();

@@ -182,6 +182,11 @@ pub trait Store: Send + Sync + 'static {
     /// else. The saga's labels and branch messages go. Its row and its business key stay.
     async fn erase(&self, erasure: &Erasure) -> Result<u64, StoreError>;
 
+    /// The names of the keys that this process decrypts with, if the store encrypts.
+    fn key_names(&self) -> Vec<String> {
+        Vec::new()
+    }
+
     /// The latest `before` with which a [`purge`](Self::purge) has deleted anything, or the epoch.
     ///
     /// A missing saga that was written to since then has been lost, and not purged.

@@ -23,6 +23,10 @@ pub trait Keys: Send + Sync + 'static {
     /// The key with this name, to decrypt with.
     fn named(&self, name: &str) -> Option<Key>;
 
+    /// The names of all keys that [`named`](Self::named) can give. Each node publishes them, so that
+    /// no operator takes one for destroyed.
+    fn names(&self) -> Vec<String>;
+
     /// The key that encrypts a tenant's new data or, for `None`, data that has no tenant.
     ///
     /// The name of a tenant's key is the tenant, a `/`, and anything else. No other name has a `/`.
@@ -37,6 +41,10 @@ pub trait Keys: Send + Sync + 'static {
 impl<K: Keys + ?Sized> Keys for Arc<K> {
     fn named(&self, name: &str) -> Option<Key> {
         K::named(self, name)
+    }
+
+    fn names(&self) -> Vec<String> {
+        K::names(self)
     }
 
     fn current(&self, tenant: Option<&str>) -> Option<Key> {

@@ -82,6 +82,10 @@ impl Keys for Keyring {
         self.by_name.get(name).cloned()
     }
 
+    fn names(&self) -> Vec<String> {
+        self.by_name.keys().cloned().collect()
+    }
+
     fn current(&self, tenant: Option<&str>) -> Option<Key> {
         tenant.map_or(Some(&self.common), |tenant| self.by_tenant.get(tenant)).cloned()
     }

@@ -55,8 +55,17 @@ impl Encryption {
     }
 
     /// Fails if this process can write no data at all.
+    ///
+    /// Without the common key that the store's own row is under, its own may be a wrong one. And it
+    /// could not store an indexed value, so it would run a step and then lose the result.
     pub fn check_has_keys(&self) -> Result<(), EncryptionError> {
-        if self.is_on() && self.keys.is_none() { Err(EncryptionError::NoKeys) } else { Ok(()) }
+        self.settings.as_ref().and_then(|read| read.as_ref().err()).cloned().map_or(Ok(()), Err)
+    }
+
+    pub fn key_names(&self) -> Vec<String> {
+        let mut names = self.keys.as_ref().map(|keys| keys.names()).unwrap_or_default();
+        names.sort_unstable();
+        names
     }
 
     /// For the data of this business key, or for data that has none.
@@ -64,6 +73,7 @@ impl Encryption {
         if !self.is_on() {
             return Ok(Writer(None));
         }
+        self.check_has_keys()?;
         let keys = self.keys.as_ref().zip(business_key);
         let tenant = keys.and_then(|(keys, business_key)| keys.tenant_of(business_key));
         self.current_key(tenant.as_deref()).map(|key| Writer(Some(key)))
@@ -74,14 +84,7 @@ impl Encryption {
         // Re-encryption knows a row's tenant only by the name of its key.
         let key = keys.current(tenant).filter(|key| key.tenant() == tenant);
         let missing = |tenant: &str| EncryptionError::NoKeyForTenant(tenant.to_owned());
-        let key = key.ok_or_else(|| tenant.map_or(EncryptionError::NoKeys, missing))?;
-        match &self.settings {
-            // No other process could read what it wrote.
-            Some(Err(wrong @ EncryptionError::WrongKey(name))) if name == key.name() => {
-                Err(wrong.clone())
-            }
-            _ => Ok(key),
-        }
+        key.ok_or_else(|| tenant.map_or(EncryptionError::NoKeys, missing))
     }
 
     pub fn decrypt(
@@ -107,7 +110,7 @@ impl Encryption {
     /// Once a store has no clear rows left, anybody who can write to it could have made one.
     fn check_clear(&self) -> Result<(), EncryptionError> {
         match &self.settings {
-            // A process without keys acts on nothing that it reads.
+            // A process without keys only shows what it reads.
             None | Some(Err(EncryptionError::NoKeys)) => Ok(()),
             Some(Ok(settings)) if settings.has_clear_rows => Ok(()),
             Some(Ok(_)) => Err(EncryptionError::Tampered),

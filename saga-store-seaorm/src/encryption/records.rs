@@ -9,6 +9,12 @@ use saga_core::{
 use super::{
     Encryption,
     field::{BRANCH_MESSAGE, CHECKPOINT, ENTRY, Field, Location, STATE, TERM},
+    key::{Header, MAX_HEADER, tenant_in},
+};
+use crate::{
+    connections::Role,
+    error::DatabaseError,
+    sql::{Db, Fields},
 };
 
 fn in_record(field: &Field, saga: &str, seq: u32, record_id: i64) -> Location {
@@ -109,7 +115,7 @@ impl Encryption {
         to: SagaId,
         stored: Vec<u8>,
     ) -> QueuedBranchMessage {
-        let ciphertext = super::Header::parse(&stored).map(|_| Bytes::copy_from_slice(&stored));
+        let ciphertext = Header::parse(&stored).map(|_| Bytes::copy_from_slice(&stored));
         let body = self.decrypt(|| BRANCH_MESSAGE.at(&[to.as_str().into()]), stored);
         let mut message = QueuedBranchMessage::new(id, to, Bytes::new());
         message.ciphertext = ciphertext;
@@ -118,6 +124,36 @@ impl Encryption {
             Err(cause) => message.undecrypted = Some(cause),
         }
         message
+    }
+}
+
+impl Db {
+    /// The write as it is to be stored, in a store that is encrypted.
+    ///
+    /// A saga from before tenants had keys goes on under the common one, though its tenant has none.
+    pub async fn encrypt_write(
+        &self,
+        encryption: &Encryption,
+        write: &Write,
+    ) -> Result<Result<Write, EncryptionError>, DatabaseError> {
+        let encrypted = encryption.encrypt_write(write);
+        let (Err(EncryptionError::NoKeyForTenant(_)), Some(first)) =
+            (&encrypted, write.appends.first())
+        else {
+            return Ok(encrypted);
+        };
+        let sql = format!(
+            "SELECT SUBSTR(entry, 1, {MAX_HEADER}) FROM {{journal}} WHERE saga_id = ? AND seq = 0"
+        );
+        let rows = self.read_as(Role::Engine, self.sql(sql).bind(first.saga_id.as_str())).await?;
+        let Some(row) = rows.first() else { return Ok(encrypted) };
+        let start: Vec<u8> = Fields::of(row).get()?;
+        if Header::parse(&start).is_some_and(|header| tenant_in(header.name).is_some()) {
+            return Ok(encrypted);
+        }
+        let mut common = write.clone();
+        common.business_key = None;
+        Ok(encryption.encrypt_write(&common))
     }
 }
 

@@ -20,7 +20,7 @@ use crate::{
     SeaOrmStore,
     connections::Role,
     error::{DatabaseError, Error},
-    outbox::{MESSAGE, read_message},
+    outbox::{MESSAGE, StoredMessage, read_message},
     sql::{Cell, Db, Fields, Sql},
     store::rows::message_cells,
 };
@@ -39,7 +39,7 @@ pub struct Reencryption {
     pub checked: u64,
     /// How many it has encrypted anew.
     pub rewritten: u64,
-    /// How many it had to leave as they were, by the reason.
+    /// How many it had to leave as they were, by their table and the reason.
     pub skipped: BTreeMap<String, u64>,
 }
 
@@ -69,44 +69,76 @@ async fn store_settings(db: &Db, has_clear_rows: bool) -> Result<(), Error> {
 
 impl SeaOrmStore {
     /// Encrypts every value that is in clear, or under an older key, with the current key. A
-    /// tenant's data stays under that tenant's keys. It turns encryption on if it was off.
+    /// tenant's data goes under that tenant's. It turns encryption on if it was off.
     ///
     /// Sagas run meanwhile, and it is safe to stop and to repeat. It calls `progress` now and then.
     /// Once it has left nothing in clear, the store takes any clear row for a changed one.
     pub async fn reencrypt(
         &self,
-        mut progress: impl FnMut(&Reencryption),
+        progress: impl FnMut(&Reencryption),
     ) -> Result<Reencryption, Error> {
-        let db = &self.db;
-        turn_on(db).await?;
-        let encryption = db.known_encryption.for_reading();
-        encryption.settings.clone().transpose()?;
-        let (mut done, mut has_clear_rows) = (Reencryption::default(), false);
-        for source in SOURCES {
-            done.table = source.table().name;
-            let mut scan = Scan::new(db, source);
-            while let Some(mut page) = scan.next().await? {
-                done.checked += page.len() as u64;
-                page.retain(|found| !encryption.is_current(&found.beginning));
-                for rows in page.chunks(ROWS_AT_ONCE) {
-                    let batch: Arc<[Found]> = rows.into();
-                    let work = move |db| rewrite_all(db, source, batch.clone());
-                    for (found, result) in rows.iter().zip(db.detached_until_free(work).await?) {
-                        let Err(why) = result else {
-                            done.rewritten += 1;
-                            continue;
-                        };
-                        *done.skipped.entry(why.to_string()).or_default() += 1;
-                        has_clear_rows |= Header::parse(&found.beginning).is_none();
+        run(&self.db, false, progress).await
+    }
+
+    /// As [`reencrypt`](Self::reencrypt), and it takes your word that the rows in clear are genuine.
+    ///
+    /// A transaction that stays open from before encryption is turned on until after the first
+    /// re-encryption can leave such rows.
+    pub async fn reencrypt_trusting_clear_rows(
+        &self,
+        progress: impl FnMut(&Reencryption),
+    ) -> Result<Reencryption, Error> {
+        run(&self.db, true, progress).await
+    }
+}
+
+async fn run(
+    db: &Arc<Db>,
+    trusts_clear_rows: bool,
+    mut progress: impl FnMut(&Reencryption),
+) -> Result<Reencryption, Error> {
+    turn_on(db).await?;
+    let mut encryption = db.known_encryption.for_reading();
+    let mut settings = encryption.settings.take().ok_or(EncryptionError::Tampered)??;
+    if settings.has_clear_rows {
+        // Another process may have turned it on a moment ago.
+        sleep(TRUSTED_FOR).await;
+    }
+    settings.has_clear_rows |= trusts_clear_rows;
+    encryption.settings = Some(Ok(settings));
+    let (mut done, mut has_clear_rows) = (Reencryption::default(), false);
+    for source in SOURCES {
+        done.table = source.table().name;
+        let mut scan = Scan::new(db, source).with_business_keys();
+        while let Some(mut page) = scan.next().await? {
+            done.checked += page.len() as u64;
+            // A message's business key is inside it.
+            page.retain(|found| {
+                matches!(source, Source::Messages(_))
+                    || !matches!(
+                        encryption.rewriter(&found.beginning, found.business_key.as_deref()),
+                        Ok(None)
+                    )
+            });
+            for rows in page.chunks(ROWS_AT_ONCE) {
+                let (batch, encryption) = (Arc::<[Found]>::from(rows), encryption.clone());
+                let work = move |db| rewrite_all(db, encryption.clone(), source, batch.clone());
+                for (found, result) in rows.iter().zip(db.detached_until_free(work).await?) {
+                    match result {
+                        Ok(is_rewritten) => done.rewritten += u64::from(is_rewritten),
+                        Err(why) => {
+                            *done.skipped.entry(format!("{}: {why}", done.table)).or_default() += 1;
+                            has_clear_rows |= Header::parse(&found.beginning).is_none();
+                        }
                     }
-                    progress(&done);
                 }
                 progress(&done);
             }
+            progress(&done);
         }
-        store_settings(db, has_clear_rows).await?;
-        Ok(done)
     }
+    store_settings(db, has_clear_rows).await?;
+    Ok(done)
 }
 
 impl Encryption {
@@ -114,39 +146,39 @@ impl Encryption {
         Ok(self.current_key(None)?.encrypt(&SETTINGS.at(&[]), &settings.to_bytes()))
     }
 
-    fn is_current(&self, value: &[u8]) -> bool {
-        Header::parse(value).is_some_and(|header| {
-            self.current_key(tenant_in(header.name)).is_ok_and(|key| key.wrote(&header))
-        })
-    }
-
-    /// For a value that is stored so. One in clear goes by its `business_key`.
+    /// For a value that is stored so, or `None` if it has the right key already.
     fn rewriter(
         &self,
         stored: &[u8],
         business_key: Option<&str>,
-    ) -> Result<Writer, EncryptionError> {
-        match Header::parse(stored) {
-            Some(header) => self.current_key(tenant_in(header.name)).map(|key| Writer(Some(key))),
-            None => self.writer(business_key),
-        }
+    ) -> Result<Option<Writer>, EncryptionError> {
+        let Some(header) = Header::parse(stored) else {
+            return self.writer(business_key).map(Some);
+        };
+        let key = match (tenant_in(header.name), self.writer(business_key)) {
+            // It was stored before its tenant had a key, or by a process that lacked that.
+            (None, Ok(Writer(Some(key)))) => key,
+            (tenant, _) => self.current_key(tenant)?,
+        };
+        Ok((!key.wrote(&header)).then_some(Writer(Some(key))))
     }
 }
 
-/// A row's new values, or why it must stay as it is.
-type Rewritten = Result<Vec<Value>, EncryptionError>;
+/// A row's new values if it needs any, or why it must stay as it is.
+type Rewritten = Result<Option<Vec<Value>>, EncryptionError>;
 
+/// Says of each row whether it was changed.
 async fn rewrite_all(
     db: Arc<Db>,
+    encryption: Encryption,
     source: &'static Source,
     rows: Arc<[Found]>,
-) -> Result<Vec<Result<(), EncryptionError>>, DatabaseError> {
-    let encryption = db.known_encryption.for_reading();
+) -> Result<Vec<Result<bool, EncryptionError>>, DatabaseError> {
     let transaction = db.begin_batch().await?;
     let mut results = Vec::new();
-    for Found { primary_key, .. } in &*rows {
+    for Found { primary_key, business_key, .. } in &*rows {
         let row = Row { db: &db, transaction: &transaction, source, primary_key };
-        results.push(row.rewrite(&encryption).await?);
+        results.push(row.rewrite(&encryption, business_key.as_deref()).await?);
     }
     transaction.commit().await?;
     Ok(results)
@@ -164,7 +196,8 @@ impl Row<'_> {
     async fn rewrite(
         &self,
         encryption: &Encryption,
-    ) -> Result<Result<(), EncryptionError>, DatabaseError> {
+        business_key: Option<&str>,
+    ) -> Result<Result<bool, EncryptionError>, DatabaseError> {
         let (selected, changed) = match self.source {
             Source::Data { fields, .. } => {
                 let columns = Vec::from_iter(fields.iter().map(|field| field.column));
@@ -177,28 +210,20 @@ impl Row<'_> {
         };
         let lock =
             self.select(&selected.join(", ")).push(self.db.names.dialect.syntax().for_update);
-        let Some(row) = lock.query(self.transaction).await?.pop() else { return Ok(Ok(())) };
+        let Some(row) = lock.query(self.transaction).await?.pop() else { return Ok(Ok(false)) };
         let row = &mut Fields::of(&row);
         let rewritten = match self.source {
-            Source::Data { fields, business_key } => {
-                let values = self.source.values(&selected, row)?;
-                let (bound_to, stored) = values.split_at(fields[0].bound_to.len());
-                let Some(first) = bytes(&stored[0]).filter(|first| !first.is_empty()) else {
-                    return Ok(Ok(()));
-                };
-                let is_clear = Header::parse(first).is_none();
-                let business_key = if is_clear { self.text(business_key).await? } else { None };
-                encryption
-                    .rewriter(first, business_key.as_deref())
-                    .and_then(|writer| rewrite_data(encryption, &writer, fields, bound_to, stored))
+            Source::Data { fields, .. } => {
+                rewrite_data(encryption, fields, &self.source.values(&selected, row)?, business_key)
             }
-            Source::Messages(_) => rewrite_message(encryption, row)?,
+            Source::Messages(_) => rewrite_message(encryption, &read_message(row)?),
             Source::Digests(field) => {
                 rewrite_digest(encryption, field, &self.source.values(&selected, row)?)
             }
         };
         match rewritten {
-            Ok(values) => self.update(&changed, values).await.map(Ok),
+            Ok(Some(values)) => self.update(&changed, values).await.map(|()| Ok(true)),
+            Ok(None) => Ok(Ok(false)),
             Err(why) => Ok(Err(why)),
         }
     }
@@ -208,20 +233,10 @@ impl Row<'_> {
         self.source.only(sql, self.primary_key)
     }
 
-    async fn text(&self, expression: &str) -> Result<Option<String>, DatabaseError> {
-        if expression == "NULL" {
-            return Ok(None);
-        }
-        let bytes: Option<Vec<u8>> =
-            Fields::first(&self.select(expression).query(self.transaction).await?)?;
-        Ok(bytes.map(String::from_utf8_lossy_owned))
-    }
-
     async fn update(&self, columns: &[&str], values: Vec<Value>) -> Result<(), DatabaseError> {
         // A label that was added again may be there in both forms.
-        if let ([term, sharer], [keyed], true) =
+        if let ([_, sharer], [keyed], true) =
             (self.primary_key, &values[..], columns == [TERM.column])
-            && term != keyed
         {
             let twin = [keyed.clone(), sharer.clone()];
             self.source
@@ -251,42 +266,44 @@ fn cells(values: &[Value]) -> Vec<Cell<'_>> {
     values.iter().map(cell).collect()
 }
 
+/// `values` are those that the fields are bound to, and then their own.
 fn rewrite_data(
     encryption: &Encryption,
-    writer: &Writer,
     fields: &[&Field],
-    bound_to: &[Value],
-    stored: &[Value],
+    values: &[Value],
+    business_key: Option<&str>,
 ) -> Rewritten {
+    let (bound_to, stored) = values.split_at(fields[0].bound_to.len());
+    let Some(first) = bytes(&stored[0]).filter(|first| !first.is_empty()) else { return Ok(None) };
+    let Some(writer) = encryption.rewriter(first, business_key)? else { return Ok(None) };
     let rewrite = |(field, stored): (&&Field, &Value)| {
         let location = || field.at(&cells(bound_to));
         let data = bytes(stored).map(|stored| encryption.decrypt(location, stored.to_vec()));
         Ok(data.transpose()?.map(|data| writer.encrypt(location, &data)).into())
     };
-    fields.iter().zip(stored).map(rewrite).collect()
+    fields.iter().zip(stored).map(rewrite).collect::<Result<_, _>>().map(Some)
 }
 
-fn rewrite_message(encryption: &Encryption, row: &mut Fields) -> Result<Rewritten, DatabaseError> {
-    let stored = read_message(row)?;
+fn rewrite_message(encryption: &Encryption, stored: &StoredMessage) -> Rewritten {
     if !stored.intact {
-        return Ok(Err(EncryptionError::Tampered));
+        return Err(EncryptionError::Tampered);
     }
-    Ok(encryption.decrypt_message(&stored.message).and_then(|message| {
-        let writer =
-            encryption.rewriter(&stored.message.payload, message.business_key().as_deref())?;
+    let message = encryption.decrypt_message(&stored.message)?;
+    let writer = encryption.rewriter(&stored.message.payload, message.business_key().as_deref())?;
+    Ok(writer.map(|writer| {
         let encrypted = writer.encrypt_message(&message);
         let [.., headers, body] = message_cells(&encrypted);
-        Ok(vec![headers.into(), body.into()])
+        vec![headers.into(), body.into()]
     }))
 }
 
-/// `values` are those that the field is bound to, and then the digest.
 fn rewrite_digest(encryption: &Encryption, field: &Field, values: &[Value]) -> Rewritten {
     let (bound_to, digest) = values.split_at(field.bound_to.len());
     let digest = String::from_utf8_lossy(bytes(&digest[0]).unwrap_or_default());
     // Another process may have been here since the scan.
     if digest.starts_with(super::KEYED) {
-        return Ok(vec![digest.into_owned().into()]);
+        return Ok(None);
     }
-    Ok(vec![encryption.keyed_digest(|| field.at(&cells(bound_to)), &digest)?.into()])
+    let keyed = encryption.keyed_digest(|| field.at(&cells(bound_to)), &digest)?;
+    Ok(keyed.map(|keyed| vec![keyed.into()]))
 }

@@ -23,7 +23,7 @@ pub(super) enum Source {
     Data {
         fields: &'static [&'static Field],
         /// The business key of a row, in SQL.
-        business_key: &'static str,
+        business_key: Option<&'static str>,
     },
     Messages(&'static Table),
     Digests(&'static Field),
@@ -35,15 +35,15 @@ const FLOW_KEY: &str = "(SELECT business_key FROM {flows} WHERE id = flow_id)";
 
 /// A message may move from the outbox to the dead letters meanwhile, so those come later.
 pub(super) const SOURCES: &[Source] = &[
-    Source::Data { fields: &[&ENTRY, &STATE, &CHECKPOINT], business_key: ROOT_KEY },
-    Source::Data { fields: &[&BRANCH_MESSAGE], business_key: ROOT_KEY },
+    Source::Data { fields: &[&ENTRY, &STATE, &CHECKPOINT], business_key: Some(ROOT_KEY) },
+    Source::Data { fields: &[&BRANCH_MESSAGE], business_key: Some(ROOT_KEY) },
     Source::Digests(&TERM),
     Source::Messages(&OUTBOX),
     Source::Messages(&DEAD_LETTERS),
-    Source::Data { fields: &[&CAUSE], business_key: "NULL" },
-    Source::Data { fields: &[&RESULT], business_key: "NULL" },
+    Source::Data { fields: &[&CAUSE], business_key: None },
+    Source::Data { fields: &[&RESULT], business_key: None },
     Source::Digests(&REQUEST_DIGEST),
-    Source::Data { fields: &[&FLOW_EVENT], business_key: FLOW_KEY },
+    Source::Data { fields: &[&FLOW_EVENT], business_key: Some(FLOW_KEY) },
 ];
 
 /// A row that has data.
@@ -52,6 +52,8 @@ pub(super) struct Found {
     pub primary_key: Vec<Value>,
     /// Enough of its first value to hold a header.
     pub beginning: Vec<u8>,
+    /// Only a scan that asks for it has it, and only where a column tells.
+    pub business_key: Option<String>,
 }
 
 impl Source {
@@ -90,7 +92,12 @@ impl Source {
     }
 
     /// A keyed digest needs no second look, so only plain ones are found.
-    fn select<'a>(&self, db: &'a Db) -> Sql<'a> {
+    fn select<'a>(&self, db: &'a Db, with_business_key: bool) -> Sql<'a> {
+        let business_key = match self {
+            Self::Data { business_key, .. } if with_business_key => *business_key,
+            _ => None,
+        };
+        let business_key = business_key.map(|sql| format!(", {sql}")).unwrap_or_default();
         let beginning = |column| format!("SUBSTR({column}, 1, {MAX_HEADER})");
         let (value, test) = match self {
             Self::Data { fields, .. } => {
@@ -105,7 +112,7 @@ impl Source {
             }
         };
         let (key, table) = (self.key_columns().join(", "), self.table().name);
-        db.sql(format!("SELECT {key}, {value} FROM {{{table}}} WHERE {test}"))
+        db.sql(format!("SELECT {key}, {value}{business_key} FROM {{{table}}} WHERE {test}"))
     }
 
     fn is_without_data(&self, beginning: &[u8]) -> bool {
@@ -120,35 +127,46 @@ impl Source {
         }
     }
 
-    fn read(&self, row: &QueryResult) -> Result<Found, DatabaseError> {
+    fn read(&self, row: &QueryResult, with_business_key: bool) -> Result<Found, DatabaseError> {
         let row = &mut Fields::of(row);
         let primary_key = self.values(&self.key_columns(), row)?;
         let beginning = if let Self::Digests(_) = self { None } else { row.get()? };
-        Ok(Found { primary_key, beginning: beginning.unwrap_or_default() })
+        let has_key = with_business_key && matches!(self, Self::Data { business_key: Some(_), .. });
+        let business_key: Option<Vec<u8>> = if has_key { row.get()? } else { None };
+        let business_key = business_key.map(String::from_utf8_lossy_owned);
+        Ok(Found { primary_key, beginning: beginning.unwrap_or_default(), business_key })
     }
 }
 
 pub(super) struct Scan<'a> {
     db: &'a Db,
     source: &'static Source,
+    with_business_keys: bool,
     after: Option<Vec<Value>>,
 }
 
 impl<'a> Scan<'a> {
     pub fn new(db: &'a Db, source: &'static Source) -> Self {
-        Self { db, source, after: None }
+        Self { db, source, with_business_keys: false, after: None }
+    }
+
+    pub fn with_business_keys(self) -> Self {
+        Self { with_business_keys: true, ..self }
     }
 
     /// The next page, in the order of the primary key. It may be empty before the end.
     pub async fn next(&mut self) -> Result<Option<Vec<Found>>, DatabaseError> {
         let (source, key) = (self.source, self.source.key_columns());
-        let mut sql = source.select(self.db);
+        let mut sql = source.select(self.db, self.with_business_keys);
         if let Some(after) = &self.after {
             sql = self.db.names.dialect.past(sql.push(" AND "), &key, after);
         }
         let sql = sql.push(&format!(" ORDER BY {}", key.join(", "))).limit(MAX_LIST);
         let rows = self.db.read(sql).await?;
-        let mut page = rows.iter().map(|row| source.read(row)).collect::<Result<Vec<_>, _>>()?;
+        let mut page = rows
+            .iter()
+            .map(|row| source.read(row, self.with_business_keys))
+            .collect::<Result<Vec<_>, _>>()?;
         let Some(last) = page.last() else { return Ok(None) };
         self.after = Some(last.primary_key.clone());
         page.retain(|found| !source.is_without_data(&found.beginning));

@@ -114,15 +114,21 @@ impl Db {
         }
     }
 
-    /// The same, within a transaction.
+    /// The same, within a transaction that will write.
     pub async fn encryption_in(
         &self,
         transaction: &DatabaseTransaction,
     ) -> Result<Encryption, DatabaseError> {
-        match self.known_encryption.if_recent() {
-            Some(recent) => Ok(recent),
-            None => Box::pin(self.ask_for_encryption(|sql| sql.query(transaction))).await,
+        if let Some(recent) = self.known_encryption.if_recent() {
+            return Ok(recent);
         }
+        // The transaction's snapshot may be old. On SQLite it cannot be once it has the write lock, and
+        // a shared pool may have no second connection.
+        let Some(lock) = self.names.dialect.syntax().lock_for_writing else {
+            return Box::pin(self.read_encryption(Role::Query)).await;
+        };
+        self.sql(lock).execute(transaction).await?;
+        Box::pin(self.ask_for_encryption(|sql| sql.query(transaction))).await
     }
 
     pub async fn read_encryption(&self, role: Role) -> Result<Encryption, DatabaseError> {

@@ -24,6 +24,8 @@ pub struct KeyUsage {
     /// How many values each key has encrypted, by its name. A key that is not here can be dropped
     /// once no process has it first.
     pub keys: BTreeMap<String, u64>,
+    /// How many of those this process cannot decrypt, since it has no key of that name or another one.
+    pub unreadable: BTreeMap<String, u64>,
     /// How many values are in clear.
     pub clear: u64,
 }
@@ -35,8 +37,14 @@ impl SeaOrmStore {
         let rows = db.read(db.sql(format!("SELECT {}", settings::STORED))).await?;
         let settings: Option<Vec<u8>> = Fields::first(&rows)?;
         let mut usage = KeyUsage { is_encrypted: settings.is_some(), ..KeyUsage::default() };
+        let encryption = db.known_encryption.for_reading();
         let mut count = |value: &[u8]| match Header::parse(value) {
-            Some(header) => *usage.keys.entry(header.name.to_owned()).or_default() += 1,
+            Some(header) => {
+                *usage.keys.entry(header.name.to_owned()).or_default() += 1;
+                if encryption.key_of(&header).is_err() {
+                    *usage.unreadable.entry(header.name.to_owned()).or_default() += 1;
+                }
+            }
             None => usage.clear += 1,
         };
         settings.inspect(|value| count(value));

@@ -134,6 +134,8 @@ impl Relay {
         let mut by_key: HashMap<String, Vec<Queued>> = HashMap::new();
         // Before the read, since rows that are in clear then may not be allowed any more afterwards.
         let encryption = self.db.known_encryption.for_reading();
+        // Without keys it could not tell whether a row in clear is a forged one.
+        encryption.check_has_keys()?;
         let oldest = in_time(self.oldest(blocked)).await?;
         let found = oldest.len();
         for queued in oldest {

@@ -6,7 +6,9 @@
 use std::sync::Arc;
 
 use async_trait::async_trait;
-use saga_core::{Delivery, Engine, Envelope, Error, Json, Message, Subject};
+use saga_core::{
+    Delivery, Engine, Envelope, Error, Json, Message, ResumeToken, Subject, operate::Withheld,
+};
 
 use super::handler::{ConsumerSettings, Handler, HandlerError, Route};
 use crate::{
@@ -87,7 +89,7 @@ impl Handler for ReplyHandler {
             let missing = || HandlerError::Permanent(format!("the reply has no header `{name}`"));
             message.headers.get(name).ok_or_else(missing)
         };
-        let token =
+        let token: ResumeToken =
             header(TOKEN)?.parse().map_err(|error| HandlerError::permanent(TOKEN, error))?;
         let payload = Json::from_slice(&message.payload)
             .map_err(|error| HandlerError::permanent("the reply is not JSON", error))?;
@@ -96,9 +98,12 @@ impl Handler for ReplyHandler {
         let reply = self.0.resume_json(&token, payload).delivery_id(header(IN_REPLY_TO)?);
         // A saga that has given the step up undoes it through the same barrier.
         match reply.harmless_when_late().await {
-            Ok(Delivery::Unknown) => {
-                Err(HandlerError::Permanent("no saga here issued the reply's token".to_owned()))
-            }
+            // As a dead letter, the reply would bring an erased saga's data back.
+            Ok(Delivery::Unknown) => match self.0.inspector().report(token.saga_id()).await {
+                Ok(report) if matches!(report.withheld, Some(Withheld::Erased(_))) => Ok(()),
+                Err(error @ Error::Unavailable(_)) => Err(HandlerError::Transient(error.to_string())),
+                _ => Err(HandlerError::Permanent("no saga here issued the reply's token".to_owned())),
+            },
             Ok(_) => Ok(()),
             Err(
                 error @ (Error::Unavailable(_)

@@ -26,7 +26,7 @@ pub(super) async fn commit(
     let mut writes = Cow::Borrowed(writes);
     if encryption.is_on() {
         for (write, outcome) in writes.to_mut().iter_mut().zip(&mut outcomes) {
-            match encryption.encrypt_write(write) {
+            match db.encrypt_write(&encryption, write).await? {
                 Ok(encrypted) => *write = Arc::new(encrypted),
                 Err(cause) => *outcome = Some(CommitOutcome::NoKey(cause)),
             }

@@ -261,6 +261,10 @@ impl Store for SeaOrmStore {
         Ok(self.db.detached_with_grace(PURGE_GRACE, erase).await?)
     }
 
+    fn key_names(&self) -> Vec<String> {
+        self.db.known_encryption.for_reading().key_names()
+    }
+
     async fn purged_before(&self) -> Result<Timestamp, StoreError> {
         let sql = self.db.sql("SELECT MAX(purged_before) FROM {purges}");
         let rows = self.db.read_as(Role::Engine, sql).await?;

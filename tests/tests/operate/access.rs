@@ -50,7 +50,10 @@ async fn every_route_refuses_a_caller_with_no_token_and_a_viewer_cannot_act(db: 
     let id = kiosk.buy("order-1042", Fate::Refunded).await;
     let before = kiosk.engine.inspector().report(&id).await.unwrap().history;
 
-    for (method, path) in routes() {
+    // Asking for the page to sign in or out leads to the overview.
+    let is_redirect =
+        |(method, path): &(Method, String)| method == Method::GET && path.starts_with("/sign-");
+    for (method, path) in routes().into_iter().filter(|route| !is_redirect(route)) {
         let request = || {
             let request = site.request(method.clone(), &fill(&path, id.as_str()));
             request.header(header::CONTENT_TYPE, FORM).body("action=retry&reason=why+not")
@@ -123,9 +126,15 @@ async fn stored_text_stays_text_and_secrets_stay_hidden(db: TestDb) {
     let (token, key) = (report.resume_token.unwrap().to_string(), report.key.unwrap());
 
     let readable = routes().into_iter().filter(|(method, path)| {
-        method == Method::GET && !["/find", "/flows/{id}"].iter().any(|other| path.ends_with(other))
+        method == Method::GET
+            && !["/find", "/flows/{id}", "/sign-in", "/sign-out"]
+                .iter()
+                .any(|other| path.ends_with(other))
     });
+    let search = format!("/api/retry?q={}", stuck.as_str());
+    let job = site.post(&search, serde_json::json!({ "reason": "", "dry_run": true })).await.1;
     for (_, path) in readable {
+        let path = path.replace("retry/{id}", &format!("retry/{}", job["id"].as_str().unwrap()));
         for (caller, id) in [(OPERATOR, &stuck), (VIEWER, &stuck), (VIEWER, &paused)] {
             let text = site.text(caller, &fill(&path, id.as_str())).await;
             assert!(!text.contains(CARD) && !text.contains('\u{1b}'), "{path}");

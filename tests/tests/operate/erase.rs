@@ -3,11 +3,11 @@
 use std::{assert_matches, collections::BTreeSet, time::Duration};
 
 use saga_core::{
-    Delivery, Engine, Error, Reach, Run, Status,
+    Delivery, Engine, Error, Message, Reach, Run, Status,
     operate::{Filter, Withheld},
     store::{Query, Store},
 };
-use saga_store_seaorm::{Keyring, Messaging};
+use saga_store_seaorm::{Keyring, Messaging, Transport};
 use saga_tests::{
     Fault, TestDb,
     broker::{Broker, Mishap},
@@ -20,7 +20,7 @@ on_every_store!(
     erasure_that_was_cut_short_is_finished_by_the_next
 );
 on_every_database!(nothing_of_an_erased_saga_stays_in_any_column);
-on_stores!([sqlite]: erasure_is_journalled_in_an_encrypted_store);
+on_stores!([sqlite]: late_reply_brings_no_data_back, erasure_is_journalled_in_an_encrypted_store);
 
 async fn until_settled(store: &impl Store, run: &Run<Treat>) {
     let tree = [Filter::default().id(run.id().clone()), Filter::default().root(run.id().clone())];
@@ -153,6 +153,25 @@ async fn nothing_of_an_erased_saga_stays_in_any_column(db: TestDb) {
     let again =
         store.start_in::<Treat>(&transaction, &engine, "long", Case::of(MARKER, "long")).await;
     assert_eq!(again.unwrap_err(), Error::Erased(long.id().clone()).into());
+}
+
+async fn late_reply_brings_no_data_back(db: TestDb) {
+    let store = db.sql_store().await;
+    let (engine, broker) =
+        (clinic::open(TestDb::engine_on(store.clone())).await, Broker::default());
+    Messaging::builder("clinic", &store, broker.clone()).replies_to(&engine).start().await.unwrap();
+    treated(&db, &engine, "done", "Ida").await;
+    eventually("the request", async || store.unsent().await.unwrap() == 0).await;
+    let erased = engine.operator("ada").erase(Filter::field("patient", "Ida"), "asked").await;
+    assert_eq!(keys(&erased.unwrap().erased), ["done"]);
+
+    let mut reply = Message::new("replies.clinic", "late", r#""Ida""#).unwrap();
+    reply.headers = broker.log().remove(0).headers;
+    reply.headers.insert("saga-in-reply-to".to_owned(), "insurer.claim".to_owned());
+    broker.publish(&reply).await.unwrap();
+    broker.until_consumed().await;
+
+    assert_eq!(db.columns_with("Ida").await, BTreeSet::new());
 }
 
 async fn erasure_is_journalled_in_an_encrypted_store(db: TestDb) {

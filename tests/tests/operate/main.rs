@@ -7,6 +7,7 @@ mod branches;
 mod browser;
 mod encryption;
 mod erase;
+mod once;
 mod retention;
 mod search;
 mod secrets;

@@ -26,12 +26,16 @@ impl Site {
 
     pub async fn with_console(db: &TestDb) -> (Self, Kiosk) {
         let kiosk = Kiosk::open(db.engine().await).await;
-        // Like `cargo saga serve`, it has none of the saga's code.
+        (Self::on(db).await, kiosk)
+    }
+
+    /// Like `cargo saga serve`, it has none of the sagas' code.
+    pub async fn on(db: &TestDb) -> Self {
         let console = Console::new(&db.engine().await.build().await.unwrap())
             .flows(db.sql_store().await.flows())
             .token(Caller::operator("ada"), OPERATOR)
             .token(Caller::viewer("bo"), VIEWER);
-        (Self::serve(console.router().unwrap()).await, kiosk)
+        Self::serve(console.router().unwrap()).await
     }
 
     pub fn request(&self, method: Method, path: &str) -> RequestBuilder {

@@ -26,8 +26,18 @@ pub(crate) fn page(ctx: &RequestContext, title: &str, body: Markup) -> Html<Stri
                 style nonce=(ctx.nonce) { (PreEscaped(STYLE)) }
             }
             body {
-                @if ctx.caller.is_some() { (header(ctx)) }
+                @if ctx.caller.is_some() {
+                    (header(ctx))
+                    p.notice.bad #outdated role="alert" hidden {}
+                }
                 main { (body) }
+                // A link with another token signs in as that token's caller.
+                @if ctx.caller.is_some() || ctx.auth.tokens.is_empty() {
+                    form #sign-in method="post" action=(ctx.url("/sign-in")) hidden {
+                        input type="hidden" name="next" value=(ctx.path_and_query);
+                        input type="hidden" name="token";
+                    }
+                }
                 script nonce=(ctx.nonce) { (PreEscaped(SCRIPT)) }
             }
         }

@@ -6,36 +6,38 @@ use saga_core::{
     operate::{ActionKind, Report},
 };
 
-use crate::{context::RequestContext, format::number, pages::components::widgets};
+use crate::{auth::random_token, context::RequestContext, pages::components::widgets};
 
-const EFFECTS_SHOWN: usize = 12;
-
-pub(super) fn card(ctx: &RequestContext, report: &Report, hold_token: Option<&str>) -> Markup {
+pub(super) fn card(
+    ctx: &RequestContext,
+    report: &Report,
+    hold_token: Option<&str>,
+    reason: &str,
+) -> Markup {
     let held = report.held_by.is_some();
     let holding = hold_token.is_some();
-    // While the saga is held, nobody is offered cancel, and only the holder the ways to end the hold.
-    let offered = |action: &&ActionKind| match action {
-        ActionKind::Cancel => !held,
-        ActionKind::Dismiss => true,
-        _ => !held || holding,
-    };
+    let is_own = report.held_by.as_deref() == Some(ctx.caller_name());
+    let offered =
+        |action: &&ActionKind| !held || holding || (is_own && **action == ActionKind::Dismiss);
     let mut actions: Vec<_> = report.actions.iter().filter(offered).copied().collect();
     actions.sort_by_key(|action| matches!(action, ActionKind::Cancel | ActionKind::Resolve));
-    if actions.is_empty() && !held {
+    if actions.is_empty() && !held && report.cancel_refused.is_none() {
         return html! {};
     }
     let marks = [ActionKind::MarkApplied, ActionKind::MarkUndone];
     let needs_next_step =
         report.choices.len() > 1 && marks.iter().any(|mark| actions.contains(mark));
     let form = html! {
-        form.actions method="post" action=(ctx.saga_url(&report.summary.id)) {
+        form.actions #actions method="post" action=(ctx.saga_url(&report.summary.id)) {
             // Enter presses the first button of a form. This one keeps it from running an action.
             button disabled hidden {}
             // The form carries the token, so a page left open from an earlier hold cannot end a later one.
             @if let Some(token) = hold_token { input type="hidden" name="hold_token" value=(token); }
-            label { "Reason, for the journal" input name="reason" required autocomplete="off"; }
+            input #seen type="hidden" name="seen" value=(report.situation);
+            input #request-id type="hidden" name="request_id" value=(random_token());
+            label #reason { "Reason, for the journal" input name="reason" value=(reason) required autocomplete="off"; }
             @if needs_next_step {
-                label { "After a marked step, go on to" select name="next" {
+                label #next { "After a marked step, go on to" select name="next" {
                     option value="" { "Choose…" }
                     @for choice in &report.choices { option value=(choice) { (Printable(choice)) } }
                 } }
@@ -43,10 +45,11 @@ pub(super) fn card(ctx: &RequestContext, report: &Report, hold_token: Option<&st
             div.choices {
                 @for action in actions { (button(report, action)) }
                 @if held {
-                    button name="action" value="take_over" { "Take over" }
+                    button #take_over name="action" value="take_over" { "Take over" }
                     p { "Takes the hold afresh, if its token is lost. The old token stops working." }
                 }
             }
+            @if let Some(why) = &report.cancel_refused { p.muted { "It cannot be cancelled: " (Printable(why)) "." } }
         }
         @if report.key.is_some() || report.resume_token.is_some() {
             dl.values.keys {
@@ -73,7 +76,7 @@ fn button(report: &Report, action: ActionKind) -> Markup {
             "Take the hold",
             html! { "Keeps retries and other people away while you fix it by hand." },
         ),
-        ActionKind::Release => ("Release", html! { "Ends the hold and changes nothing." }),
+        ActionKind::Release => ("Release", html! { "Ends the hold." }),
         ActionKind::MarkApplied => {
             ("Mark applied", html! { "You have checked that " (step) " happened." })
         }
@@ -85,7 +88,7 @@ fn button(report: &Report, action: ActionKind) -> Markup {
             "Mark undone",
             html! { "You have seen to the undoing at " (step) " yourself. It is not tried again." },
         ),
-        ActionKind::Resolve => ("Resolve", explain_resolve(&report.standing_effects)),
+        ActionKind::Resolve => ("Resolve", html! { "Closes the saga for good." }),
         ActionKind::Dismiss => (
             "Dismiss",
             html! { "Takes the mismatch, and the callbacks that no step took, out of the queue." },
@@ -94,18 +97,14 @@ fn button(report: &Report, action: ActionKind) -> Markup {
     };
     let is_final = matches!(action, ActionKind::Cancel | ActionKind::Resolve);
     html! {
-        button.primary[action == ActionKind::Retry].danger[is_final] name="action" value=(action) { (label) }
-        p { (meaning) }
+        button.primary[action == ActionKind::Retry].danger[is_final] id=(action) name="action" value=(action) { (label) }
+        p { (meaning) @if let Some(outlook) = report.outlook.get(&action) { " " strong { (with_code(outlook)) } } }
     }
 }
 
-fn explain_resolve(effects: &[String]) -> Markup {
-    html! {
-        "Closes the saga for good. "
-        @if effects.is_empty() { "It has no effects in place." } @else {
-            "These effects stay in place:"
-            @for step in effects.iter().take(EFFECTS_SHOWN) { " " code { (Printable(step)) } }
-            @if effects.len() > EFFECTS_SHOWN { " and " (number(effects.len() - EFFECTS_SHOWN)) " more" }
-        }
-    }
+/// Shows the names that stand between backticks as code.
+fn with_code(text: &str) -> Markup {
+    html! { @for (number, part) in text.split('`').enumerate() {
+        @if number % 2 == 1 { code { (Printable(part)) } } @else { (Printable(part)) }
+    } }
 }

@@ -33,6 +33,12 @@ pub(super) fn notices(ctx: &RequestContext, report: &Report) -> Markup {
                 p { "No step runs until the hold ends. Callbacks queue and timers wait." }
             }
         }
+        @if let Some(why) = &report.pending_cancel {
+            div.notice.warn {
+                h2 { "It turns back as soon as " @if report.held_by.is_some() { "the hold ends" } @else { "its current step has a result" } }
+                (error(why))
+            }
+        }
         @if let Some(why) = &report.stopped {
             div.notice.bad {
                 h2 {

@@ -39,12 +39,10 @@ use crate::{
     },
 };
 
-/// Keeps a hold's token in the browser that took it, for that saga's page alone.
-const HOLD_COOKIE: &str = "saga_hold";
 const HOLD_COOKIE_MAX_AGE: Duration = Duration::from_secs(30 * 24 * 3600);
 const VALUES_SHOWN: usize = 100;
-/// A page with this many entries does not reload itself, because each load reads the whole journal.
-const MAX_LIVE_ENTRIES: usize = 2000;
+/// A page with this many entries is seldom updated, because each load reads the whole journal.
+const LONG_HISTORY: usize = 2000;
 
 #[derive(Default, Deserialize)]
 pub(super) struct PageQuery {
@@ -52,6 +50,18 @@ pub(super) struct PageQuery {
     before: Option<u32>,
     /// How many branches to skip.
     branch: Option<usize>,
+}
+
+/// Keeps a hold's token in the browser that took it. A path would not do to tell sagas apart, since an
+/// id can be spelt in several ways there.
+fn hold_cookie(id: &SagaId) -> String {
+    format!("saga_hold_{}", &blake3::hash(id.as_str().as_bytes()).to_hex()[..16])
+}
+
+/// An action that was not carried out.
+struct Refused<'a> {
+    error: &'a HttpError,
+    reason: &'a str,
 }
 
 pub(super) async fn show(
@@ -74,13 +84,13 @@ pub(super) async fn act(
     let done = match action.perform(&ctx, &id).await {
         Ok(done) => done,
         Err(error) if error.status.is_client_error() => {
-            let page = render(&ctx, &id, PageQuery::default(), &headers, Some(&error)).await?;
+            let refused = Refused { error: &error, reason: &action.reason };
+            let page = render(&ctx, &id, PageQuery::default(), &headers, Some(refused)).await?;
             return Ok((error.status, page).into_response());
         }
         Err(error) => return Err(error),
     };
-    let hold_cookie =
-        |token, max_age| ctx.cookie(HOLD_COOKIE, token, &format!("/sagas/{id}"), max_age);
+    let hold_cookie = |token, max_age| ctx.cookie(&hold_cookie(&id), token, "/sagas", max_age);
     let cookie = match &done.hold_token {
         Some(token) => Some(hold_cookie(token, HOLD_COOKIE_MAX_AGE)),
         None if matches!(action.action, ActionName::Cancel | ActionName::Dismiss) => None,
@@ -94,14 +104,17 @@ async fn render(
     id: &SagaId,
     query: PageQuery,
     headers: &HeaderMap,
-    refused: Option<&HttpError>,
+    refused: Option<Refused<'_>>,
 ) -> Page {
     let mut report = ctx.inspector.report(id).await?;
     let redactor = Redactor::new(ctx, &mut report);
     let report = &report;
     let saga = &report.summary;
     let is_holder = report.held_by.as_deref() == Some(ctx.caller_name());
-    let hold_token = if is_holder { cookies(headers, HOLD_COOKIE).next() } else { None };
+    let cookie = hold_cookie(id);
+    let token = cookies(headers, &cookie).next();
+    let hold_token = token.filter(|token| is_holder && report.is_held_with(&(*token).into()));
+    let has_lost_hold = token.is_some() && hold_token.is_none() && report.held_by.is_some();
     let graph = graph::draw(ctx, &report.graph, Some(report)).await;
     let timeline = timeline::card(ctx, report, query.before).await?;
     let branches = branches::card(ctx, report, query.branch.unwrap_or(0)).await?;
@@ -111,16 +124,18 @@ async fn render(
         None if report.withheld.is_some() => p.muted { "Not available." },
         None => p.error { "The stored state is not JSON." },
     } } };
-    // Reloading would hide the reason for a refusal.
-    let refresh = if refused.is_some() { None } else { refresh_seconds(report) };
+    let reason = refused.as_ref().map_or("", |refused| refused.reason);
     let body = html! {
-        div.heading data-live=[refresh] {
+        div.heading data-live=(refresh_seconds(report)) {
             h1.key { (Printable(&saga.business_key)) }
             span #status { (status_tags(saga)) }
         }
         (facts(ctx, report))
-        @if let Some(error) = refused {
-            p.notice.bad role="alert" { "Nothing was done. " (Printable(&capitalize(&error.message))) "." }
+        @if has_lost_hold {
+            p.notice.bad #lost-hold role="alert" { "Your hold has been taken over. Stop any work by hand." }
+        }
+        @if let Some(Refused { error, .. }) = refused {
+            p.notice.bad #refused data-keep role="alert" { "Nothing was done. " (Printable(&capitalize(&error.message))) "." }
         }
         (diagnosis::notices(ctx, report))
         div.columns {
@@ -133,7 +148,7 @@ async fn render(
             }
             div.story {
                 @if !report.history.entries.is_empty() {
-                    @if ctx.may_act() { (actions::card(ctx, report, hold_token)) }
+                    @if ctx.may_act() { (actions::card(ctx, report, hold_token, reason)) }
                     (branches)
                     (timeline)
                 } @else if report.graph.steps.iter().any(|step| step.fork.is_some()) {
@@ -146,15 +161,15 @@ async fn render(
     Ok(Html(redactor.apply(page(ctx, &saga.business_key, body).0)))
 }
 
-/// How often the page reloads, if at all: the sooner the saga may change, the more often.
-fn refresh_seconds(report: &Report) -> Option<u32> {
-    let live = report.summary.status.is_active() && report.history.entries.len() < MAX_LIVE_ENTRIES;
-    live.then_some(match report.waiting {
-        None if report.withheld.is_some() => 15,
-        None => 1,
-        Some(Waiting::Callback { .. } | Waiting::Sleep { .. }) => 15,
-        Some(_) => 5,
-    })
+/// The sooner the saga may change, the more often the page is updated.
+fn refresh_seconds(report: &Report) -> u32 {
+    match report.waiting {
+        _ if report.history.entries.len() >= LONG_HISTORY => 60,
+        _ if report.summary.status.is_finished() || report.withheld.is_some() => 15,
+        None if report.summary.status.is_active() => 1,
+        Some(Waiting::Callback { .. } | Waiting::Sleep { .. }) => 10,
+        _ => 2,
+    }
 }
 
 fn facts(ctx: &RequestContext, report: &Report) -> Markup {

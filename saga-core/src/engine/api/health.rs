@@ -1,9 +1,12 @@
 //! Whether an engine can take work.
 
+use std::time::Duration;
+
 use serde::Serialize;
+use tokio::time::sleep;
 
 use super::engine::Engine;
-use crate::model::ids::NodeId;
+use crate::{model::ids::NodeId, store::StoreError};
 
 /// An engine's condition, for a readiness probe.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -23,6 +26,21 @@ pub struct Health {
 }
 
 impl Engine {
+    /// Returns the cause once the store's heartbeat has been failing for a second. A tool can race its
+    /// calls against it, to allow a slow query its time and yet report an outage at once.
+    pub async fn store_outage(&self) -> StoreError {
+        const LOOKS: u32 = 10;
+        let mut failing = 0;
+        loop {
+            sleep(Duration::from_secs(1) / LOOKS).await;
+            match self.node.lease.outage.error() {
+                Some(cause) if failing >= LOOKS => return cause,
+                Some(_) => failing += 1,
+                None => failing = 0,
+            }
+        }
+    }
+
     /// The engine's condition. It asks the store nothing.
     pub fn health(&self) -> Health {
         let node = &self.node;

@@ -81,6 +81,7 @@ impl Engine {
             if let Some(earlier) = all.appends.last_mut() {
                 earlier.projection = None;
             }
+            all.business_key = write.business_key;
             all.appends.extend(write.appends);
             all.labels.extend(write.labels);
             all.old_labels.extend(write.old_labels);

@@ -144,10 +144,17 @@ impl Engine {
             run.subscription.forget();
             let mut pending = request.first_write(request.admit().await)?;
             pending.typed_state = loaded.take();
-            if pending.commit(node).await? {
-                return Ok(run);
-            }
-            let Some(existing) = self.find::<S>(business_key).await? else { continue };
+            let lacks_key = match pending.commit(node).await {
+                Ok(true) => return Ok(run),
+                Ok(false) => Ok(()),
+                // A repeat stores nothing, and so needs no key to write with.
+                Err(error @ Error::Encryption { .. }) => Err(error),
+                Err(error) => return Err(error),
+            };
+            let Some(existing) = self.find::<S>(business_key).await? else {
+                lacks_key?;
+                continue;
+            };
             let stored = node
                 .with_store_timeout(node.journals.stored_state(existing.id().clone(), 0))
                 .await?;

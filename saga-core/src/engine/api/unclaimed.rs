@@ -167,8 +167,7 @@ async fn wake(node: &Arc<Node>, id: String) {
     let filter = Filter { oldest_first: true, ..Filter::field("correlation_id", id) };
     for kept in unfinished(node, filter).await.unwrap_or_default() {
         let retry = |_: &_| {
-            let (by, reason) = (APPLICATION.to_owned(), "a saga has stored the id".to_owned());
-            Ok((Some(Change::Operated { by, reason, token: None, action: Action::Retry }), ()))
+            Ok((Some(Change::operated(APPLICATION, "a saga has stored the id", Action::Retry)), ()))
         };
         drop(append(node, &kept.id, retry).await);
     }

@@ -35,6 +35,8 @@ const LONGEST_WAIT_FOR_KEY: Duration = Duration::from_mins(10);
 
 enum Verdict {
     Take,
+    /// Another node lacked its key, and this one can read it.
+    TakeWithKey,
     /// It is worth another look at this time, or else only once it has changed.
     LeaveUntil(Timestamp),
     /// It is not declined any more.
@@ -109,11 +111,12 @@ async fn worth_taking(node: &Node, claims: Vec<Claim>, left: &mut Left) -> Vec<C
             Ok(Ok(Verdict::Take) | Err(Error::Corrupt { .. })) => taken.push(claim),
             Ok(Ok(Verdict::LeaveUntil(next))) => known.next_look = next,
             Ok(Err(Error::TooNew(_))) => known.next_look = Timestamp::MAX,
-            // A key may arrive at any time, or never.
-            Ok(Err(Error::Encryption { .. })) => {
-                let now = node.clock.now();
-                known.next_look = now + (now.since(claim.due_at) / 4).min(LONGEST_WAIT_FOR_KEY);
+            Ok(Ok(Verdict::TakeWithKey)) => {
+                // The claim fails if this node cannot write with that key too.
+                known.next_look = next_look_for_key(node, &claim);
+                taken.push(claim);
             }
+            Ok(Err(Error::Encryption { .. })) => known.next_look = next_look_for_key(node, &claim),
             Ok(Ok(Verdict::Forget) | Err(Error::NotFound(_) | Error::Erased(_))) => {
                 left.remove(&claim.id);
             }
@@ -128,13 +131,19 @@ async fn worth_taking(node: &Node, claims: Vec<Claim>, left: &mut Left) -> Vec<C
     taken
 }
 
+/// A key may arrive at any time, or never.
+fn next_look_for_key(node: &Node, claim: &Claim) -> Timestamp {
+    let now = node.clock.now();
+    now + (now.since(claim.due_at) / 4).min(LONGEST_WAIT_FOR_KEY)
+}
+
 /// Makes a claim that it does not commit, and runs the checks that a driver then would.
 async fn judge(node: &Node, me: NodeId, id: &SagaId) -> Result<Verdict, Error> {
     let mut journal = Arc::unwrap_or_clone(node.journals.load(id).await?);
     let (now, saga) = (node.clock.now(), &journal.instance);
     // Its row stays marked until a node that has the key writes to it, whether it is due or not.
     if saga.declined == Some(Declined::NoKey) {
-        return Ok(Verdict::Take);
+        return Ok(Verdict::TakeWithKey);
     }
     let (Some(declined), Some(due), Some(definition)) =
         (&saga.declined, saga.due(), node.catalog.definition(saga.graph_id))

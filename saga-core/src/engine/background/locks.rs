@@ -8,7 +8,10 @@ use std::{collections::BTreeMap, sync::Arc, time::Duration};
 use tokio::time::timeout;
 use tokio_util::task::TaskTracker;
 
-use super::abandoned_places::delete_if_abandoned;
+use super::{
+    abandoned_places::delete_if_abandoned,
+    unreadable::{Found, leave_for_key},
+};
 use crate::{
     engine::{append::Loaded, error::Error, node::Node},
     model::{entry::Change, queue::Queue},
@@ -44,6 +47,10 @@ pub(crate) async fn run(node: Arc<Node>) {
 async fn grant(node: &Arc<Node>, first: Place) -> Result<(), Error> {
     let loaded = match Loaded::read(node, &first.saga_id).await {
         Ok(loaded) if loaded.journal.instance.places().contains(&first) => loaded,
+        Err(Error::Encryption { id, cause }) => {
+            leave_for_key(node, &id, Found::NextForLock, &cause).await;
+            return Ok(());
+        }
         other => {
             delete_if_abandoned(node, first, other.map(|loaded| loaded.journal)).await;
             return Ok(());

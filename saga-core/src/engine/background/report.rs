@@ -39,6 +39,9 @@ pub(crate) struct NodeReport {
     /// Those whose breaker is open.
     #[serde(default)]
     pub failing: Vec<Name>,
+    /// The names of its keys, so that none of them is taken for destroyed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub keys: Vec<String>,
 }
 
 impl NodeReport {
@@ -54,6 +57,7 @@ impl NodeReport {
             stuck: node.journals.stuck.report(),
             services: node.catalog.services.iter().map(|service| service.name.clone()).collect(),
             failing: failing.map(|service| service.name.clone()).collect(),
+            keys: node.store.key_names(),
         })
     }
 

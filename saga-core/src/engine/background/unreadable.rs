@@ -45,6 +45,8 @@ pub(crate) enum Found {
     Claimable(Option<NodeId>),
     /// In a queue for an attempt or for its listener.
     Queued(Place),
+    /// First in the queue for a free lock. It keeps that place, and those behind it wait.
+    NextForLock,
 }
 
 /// Leaves a saga to the nodes that have its key, unless it has moved on since it was `found`.
@@ -60,6 +62,7 @@ pub(crate) async fn leave_for_key(
     let place = match found {
         Found::Claimable(owner) if was.owner == owner && is_due => None,
         Found::Queued(place) if was.owner.is_none() && !was.settled => Some(place),
+        Found::NextForLock if was.owner.is_none() && was.needs.is_none() && !was.settled => None,
         _ => return None,
     };
     let leaves = place.as_ref().map(|place| match Queue::parse(&place.queue) {

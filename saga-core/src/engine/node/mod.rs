@@ -130,6 +130,7 @@ impl Node {
         journal: &Arc<Journal>,
         write: &Arc<Write>,
     ) -> Result<CommitOutcome, Error> {
+        debug_assert!(write.business_key.is_some(), "a store would choose the wrong key");
         let outcome = self.journals.commit(write.clone()).await?;
         if outcome != CommitOutcome::Committed {
             return Ok(outcome);

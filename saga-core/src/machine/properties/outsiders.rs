@@ -26,7 +26,7 @@ const TOKEN: &str = "token";
 
 fn operated(action: Action, token: Option<&str>) -> Change {
     let (by, reason) = Default::default();
-    Change::Operated { by, reason, token: token.map(str::to_owned), action }
+    Change::Operated { by, reason, token: token.map(str::to_owned), action, request: None }
 }
 
 impl World {

@@ -12,7 +12,7 @@ use super::{
 };
 use crate::{
     engine::{background::stranded, error::Error},
-    model::ids::SagaId,
+    model::{ids::SagaId, time::Timestamp},
     operate::{inspector::Inspector, report::Summary},
     store::filter::Filter,
 };
@@ -38,11 +38,12 @@ pub struct Selection {
     /// A saga matches two of them only if it is both flagged and stranded, or has a value in two fields.
     /// They have the same order and page size.
     pub(in crate::operate) filters: Vec<Filter>,
+    pub(in crate::operate) as_of: Option<Timestamp>,
 }
 
 impl From<Filter> for Selection {
     fn from(filter: Filter) -> Self {
-        Self { filters: vec![filter] }
+        Self { filters: vec![filter], as_of: None }
     }
 }
 
@@ -71,7 +72,7 @@ impl Inspector {
     /// }
     /// ```
     pub async fn search(&self, search: &Search) -> Result<SearchPage, SearchError> {
-        let Selection { mut filters } = self.select(search).await?;
+        let Selection { mut filters, .. } = self.select(search).await?;
         let Some(&Filter { limit, oldest_first, .. }) = filters.first() else {
             return Ok(SearchPage { sagas: Vec::new(), next: None });
         };
@@ -101,15 +102,29 @@ impl Inspector {
     ///
     /// Its ages, names and `id_or_key` are resolved now. The sagas are matched when the action runs.
     pub async fn select(&self, search: &Search) -> Result<Selection, SearchError> {
+        Ok(Selection { filters: self.filters(search, self.now()).await?, as_of: None })
+    }
+
+    /// As [`select`](Self::select), with ages counted from `moment`. A bulk retry leaves out the sagas
+    /// that have changed since, so with the moment of its dry run it retries none that that did not count.
+    pub async fn select_as_of(
+        &self,
+        search: &Search,
+        moment: Timestamp,
+    ) -> Result<Selection, SearchError> {
+        Ok(Selection { filters: self.filters(search, moment).await?, as_of: Some(moment) })
+    }
+
+    async fn filters(&self, search: &Search, now: Timestamp) -> Result<Vec<Filter>, SearchError> {
         let graphs = if parse::needs_graphs(search) { self.graphs().await? } else { Vec::new() };
-        let mut filters = parse::filters(search, &graphs, self.now())?;
+        let mut filters = parse::filters(search, &graphs, now)?;
         // The queue that needs a person also has the sagas that no live node can run.
         if let Some(flagged) = filters.iter().find(|filter| filter.flagged).cloned() {
             let stranded = Some(stranded::now(&self.node).await?);
             filters.push(Filter { flagged: false, stranded, ..flagged });
         }
         if search.id_or_key.is_empty() {
-            return Ok(Selection { filters });
+            return Ok(filters);
         }
         let mut by_id = Vec::new();
         for saga in self.lookup(&search.id_or_key).await? {
@@ -123,7 +138,7 @@ impl Inspector {
                 );
             }
         }
-        Ok(Selection { filters: by_id })
+        Ok(by_id)
     }
 
     /// The saga that has `text` as its id, followed by up to 1,000 that have it as their business key.

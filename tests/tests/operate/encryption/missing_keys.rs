@@ -22,9 +22,14 @@ on_every_database!(
     destroyed_key_leaves_only_its_tenant_unreadable,
     sagas_wait_for_their_key_wherever_they_stand,
     relay_reads_past_the_messages_whose_key_it_lacks,
+    older_saga_goes_on_though_its_tenant_has_no_key,
 );
 on_stores!([sqlite]:
     wrong_key_is_not_taken_for_damage,
+    node_without_the_common_key_does_not_start,
+    key_is_not_taken_for_destroyed_while_a_node_may_have_it,
+    first_in_line_for_a_lock_without_its_key_needs_a_person,
+    reencryption_moves_a_tenants_data_under_its_new_key,
     console_without_keys_shows_all_but_the_data,
 );
 
@@ -46,6 +51,10 @@ impl Vault {
 impl Keys for Vault {
     fn named(&self, name: &str) -> Option<Key> {
         self.0.read().named(name)
+    }
+
+    fn names(&self) -> Vec<String> {
+        self.0.read().names()
     }
 
     fn current(&self, tenant: Option<&str>) -> Option<Key> {
@@ -181,19 +190,106 @@ async fn relay_reads_past_the_messages_whose_key_it_lacks(db: TestDb) {
 }
 
 async fn wrong_key_is_not_taken_for_damage(db: TestDb) {
-    let right = db.encrypted(&key("k1")).await;
+    let [all, rest] = with_and_without_acme();
+    let right = db.encrypted(&all).await;
     let run =
-        client(right.clone()).await.start::<Treat>("due", Case::of("Ida", "due")).await.unwrap();
+        client(right.clone()).await.start::<Treat>("acme/1", Case::of("Ida", "1")).await.unwrap();
 
-    let mistaken = worker(&db.encrypted(&key("k1")).await).await;
-    let wrong = || EncryptionError::WrongKey("k1".to_owned());
+    let store = db.encrypted(&format!("{rest},{}", key("acme/k1"))).await;
+    let mistaken = worker(&store).await;
     assert_eq!(until_needs_person(&mistaken, run.id()).await.summary.status, Status::Running);
-    assert_lacks(mistaken.cancel(run.id(), "why not").await, wrong());
-    assert_lacks(mistaken.start::<Treat>("new", Case::of("Bo", "new")).await, wrong());
+    assert_lacks(
+        mistaken.cancel(run.id(), "why not").await,
+        EncryptionError::WrongKey("acme/k1".into()),
+    );
+    assert_eq!(
+        Vec::from_iter(store.key_usage().await.unwrap().unreadable),
+        [("acme/k1".into(), 1)]
+    );
 
     let _node = worker(&right).await;
     clinic::until_billed(&run).await;
     clinic::discharge(&run, "paid").await;
+}
+
+/// It would run a step and then fail to store its indexed values, or store what nobody else can read.
+async fn node_without_the_common_key_does_not_start(db: TestDb) {
+    db.encrypted(&key("k1")).await;
+    let causes = [EncryptionError::WrongKey("k1".into()), EncryptionError::MissingKey("k1".into())];
+    for (name, cause) in ["k1", "k2"].into_iter().zip(causes) {
+        let store = db.encrypted(&key(name)).await;
+        let refused = wallet::register(TestDb::engine_on(store.clone())).build().await.unwrap_err();
+        assert!(refused.to_string().contains(&cause.to_string()), "{refused}");
+        assert_lacks(client(store).await.start::<Treat>("new", Case::of("Bo", "new")).await, cause);
+    }
+}
+
+async fn key_is_not_taken_for_destroyed_while_a_node_may_have_it(db: TestDb) {
+    let [all, rest] = with_and_without_acme();
+    let (with, without) = (db.encrypted(&all).await, db.encrypted(&rest).await);
+    let run =
+        client(with.clone()).await.start::<Treat>("acme/1", Case::of("Ida", "1")).await.unwrap();
+    let refusal = async |store: &SeaOrmStore| {
+        let erase = client(store.clone()).await.operator("ada").erase(Filter::default(), "left");
+        erase.destroyed_key("acme").await.unwrap_err().to_string()
+    };
+
+    assert!(refusal(&without).await.contains("no node is live"));
+    let _nodes = (worker(&without).await, worker(&with).await);
+    assert!(refusal(&without).await.contains("a live node still has the key `acme/k1`"));
+    assert!(refusal(&with).await.contains("this process still has"));
+
+    clinic::until_billed(&run).await;
+}
+
+async fn older_saga_goes_on_though_its_tenant_has_no_key(db: TestDb) {
+    let [all, _] = with_and_without_acme();
+    let (vault, store) = Vault::open(&db, all.split(',').next().unwrap()).await;
+    let engine = worker(&store).await;
+    let run = clinic::admit(&engine, "beta/old", "Ida").await;
+
+    vault.set(&all);
+
+    let again = engine.start::<Treat>("beta/old", Case::of("Ida", "beta/old")).await;
+    assert_eq!(again.unwrap().id(), run.id());
+    clinic::discharge(&run, "paid").await;
+    let new = engine.start::<Treat>("beta/new", Case::of("Ida", "new")).await;
+    assert_lacks(new, EncryptionError::NoKeyForTenant("beta".to_owned()));
+}
+
+async fn first_in_line_for_a_lock_without_its_key_needs_a_person(db: TestDb) {
+    let [all, rest] = with_and_without_acme();
+    let (vault, store) = Vault::open(&db, &all).await;
+    let engine = clinic::open(wallet::register(TestDb::engine_on(store))).await;
+    engine.operator("ada").pause_service("psp", "upgrade").await.unwrap();
+    let mut runs = Vec::new();
+    for key in ["zeta/holder", "acme/next", "zeta/last"] {
+        let run = engine.start::<Pay>(key, Payment { wallet: "shared".to_owned() }).await.unwrap();
+        eventually("its wait", async || run.snapshot().await.unwrap().waiting().is_some()).await;
+        runs.push(run);
+    }
+
+    vault.set(&rest);
+    engine.operator("ada").resume_service("psp").await.unwrap();
+    until_needs_person(&engine, runs[1].id()).await;
+
+    vault.set(&all);
+    for run in runs {
+        assert_eq!(run.wait().await.unwrap().status(), Status::Succeeded);
+    }
+}
+
+async fn reencryption_moves_a_tenants_data_under_its_new_key(db: TestDb) {
+    let [all, _] = with_and_without_acme();
+    let common = all.split(',').next().unwrap();
+    let engine = worker(&db.encrypted(common).await).await;
+    let run = clinic::admit(&engine, "acme/early", "Ida").await;
+
+    assert!(db.encrypted(&all).await.reencrypt(|_| {}).await.unwrap().skipped.is_empty());
+
+    assert_lacks(run.snapshot().await, EncryptionError::MissingKey("acme/k1".to_owned()));
+    // All that is left under the common key is the store's own row.
+    assert_eq!(db.sql_store().await.key_usage().await.unwrap().keys["k1"], 1);
 }
 
 async fn console_without_keys_shows_all_but_the_data(db: TestDb) {

@@ -13,7 +13,7 @@ use sea_orm::{ConnectionTrait, DatabaseTransaction, Statement};
 use super::{client, key, until_needs_person, worker};
 
 on_every_database!(changed_or_copied_row_stops_its_saga_alone);
-on_stores!([sqlite]: copied_message_or_result_is_refused, edit_of_a_state_stays_small);
+on_stores!([sqlite]: copied_message_or_result_is_refused, clear_row_is_sent_only_once_it_is_trusted, edit_of_a_state_stays_small);
 
 /// Sets a column of one record to a value in SQL.
 async fn set(db: &TestDb, run: &Run<Treat>, seq: u32, column: &str, value: &str) {
@@ -100,6 +100,31 @@ async fn copied_message_or_result_is_refused(db: TestDb) {
     assert!(store.requeue(letter.id).await.is_err());
     assert_eq!(pay("ida").await.unwrap(), "ida");
     assert_eq!(pay("eve").await.unwrap_err().to_string(), tampered.to_string());
+}
+
+async fn clear_row_is_sent_only_once_it_is_trusted(db: TestDb) {
+    let store = db.encrypted(&key("k1")).await;
+    let forge = "INSERT INTO saga_outbox (message_id, subject, ordering_key, headers, body) \
+        VALUES (x'01', 'pay', x'01', CAST('{}' AS BLOB), CAST('eve' AS BLOB))";
+    db.connection().await.execute_unprepared(forge).await.unwrap();
+    let broker = Broker::default();
+    let flush = async |store| {
+        let messaging = Messaging::builder("bank", store, broker.clone()).start().await.unwrap();
+        messaging.shutdown(saga_tests::PATIENCE).await
+    };
+
+    let keyless = db.sql_store().await;
+    assert!(!flush(&keyless).await);
+    assert_eq!(
+        store.reencrypt(|_| {}).await.unwrap().skipped
+            [&format!("outbox: {}", EncryptionError::Tampered)],
+        1
+    );
+    assert!(broker.log().is_empty());
+
+    assert_eq!(store.reencrypt_trusting_clear_rows(|_| {}).await.unwrap().rewritten, 1);
+    assert!(flush(&store).await);
+    assert_eq!(broker.log()[0].payload, "eve");
 }
 
 async fn edit_of_a_state_stays_small(db: TestDb) {
