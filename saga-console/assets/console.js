@@ -20,6 +20,11 @@ addEventListener("input", ({ target }) => {
   for (const field of target.form?.querySelectorAll("[type=hidden], select") ?? []) field.dataset.fixed = "";
 });
 
+// The second click of a double click may land on the page that refused the first, whose reason is filled in.
+addEventListener("submit", (event) => {
+  if (document.getElementById("refused") && performance.now() < 1000) event.preventDefault();
+});
+
 // Changes `shown` to match `fresh`, and keeps every node that it can. With a node go its focus, its
 // scroll position, its selection and what was typed into it.
 function update(shown, fresh) {

@@ -85,7 +85,10 @@ impl Retry {
         let engine = self.database.engine().await?;
         let operator = engine.operator(name);
         let moment = self.as_of.map_or(engine.inspector().now(), Timestamp::from_millis);
-        let selection = engine.inspector().select_as_of(&search, moment).await?;
+        let selection = match self.as_of {
+            Some(_) => engine.inspector().select_as_of(&search, moment).await?,
+            None => engine.inspector().select(&search).await?,
+        };
         let verb = if self.dry_run { "Would retry" } else { "Retried" };
         let summary =
             |done: BulkRetry| format!("{verb} {} of {} matching sagas", done.retried, done.matched);

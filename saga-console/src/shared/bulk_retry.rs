@@ -35,7 +35,7 @@ pub(crate) struct Progress {
     pub by: String,
     pub search: Search,
     pub dry_run: bool,
-    /// Sagas that have changed since this moment, in milliseconds, are left out.
+    /// The one that it was given, or else when it began, in milliseconds.
     pub as_of: i64,
     pub planned: Option<u64>,
     pub matched: u64,
@@ -82,7 +82,10 @@ impl BulkRetryRunner {
         }
         let inspector = engine.inspector();
         let moment = as_of.map_or(inspector.now(), Timestamp::from_millis);
-        let selection = inspector.select_as_of(&search, moment).await?;
+        let selection = match as_of {
+            Some(_) => inspector.select_as_of(&search, moment).await?,
+            None => inspector.select(&search).await?,
+        };
         let job = Progress {
             id: random_token(),
             by: by.to_owned(),

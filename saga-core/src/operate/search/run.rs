@@ -106,7 +106,7 @@ impl Inspector {
     }
 
     /// As [`select`](Self::select), with ages counted from `moment`. A bulk retry leaves out the sagas
-    /// that have changed since, so with the moment of its dry run it retries none that that did not count.
+    /// that have changed since, so given the moment at which a dry run began, it retries only what that counted.
     pub async fn select_as_of(
         &self,
         search: &Search,
