@@ -15,10 +15,12 @@ signInByLink();
 // Going back brings up what was typed since, which the list on the page knows nothing of.
 addEventListener("pageshow", () => document.querySelectorAll("form[method=get], form:not([method])").forEach((form) => form.reset()));
 
-// Once somebody types a reason, their action is for the saga as they saw it then.
-addEventListener("input", ({ target }) => {
-  for (const field of target.form?.querySelectorAll("[type=hidden], select") ?? []) field.dataset.fixed = "";
-});
+// Once somebody types or sends a form, it is for the saga as they saw it then.
+for (const type of ["input", "submit"]) {
+  addEventListener(type, ({ target }) => {
+    for (const field of target.closest("form")?.querySelectorAll("[type=hidden], select") ?? []) field.dataset.fixed = "";
+  });
+}
 
 // The second click of a double click may land on the page that refused the first, whose reason is filled in.
 addEventListener("submit", (event) => {

@@ -121,11 +121,13 @@ impl BulkRetryRunner {
         Ok(job)
     }
 
-    /// Returns the job that it repeats, if it is a repeat.
+    /// Returns the job that it repeats, if it is a repeat. One that was stopped may be begun again.
     fn add(&self, new: &Progress) -> Result<Option<Progress>, HttpError> {
         let mut jobs = self.0.lock();
         let mut real = jobs.iter().filter(|job| !job.dry_run && !new.dry_run);
-        let is_same = |job: &&Progress| (job.as_of, &job.search) == (new.as_of, &new.search);
+        let is_same = |job: &&Progress| {
+            job.error.is_none() && (job.as_of, &job.search) == (new.as_of, &new.search)
+        };
         if let Some(first) = real.clone().find(is_same) {
             return Ok(Some(first.clone()));
         } else if let Some(running) = real.find(|job| job.running) {

@@ -15,6 +15,7 @@ use crate::model::{
     graph::{END, InDoubt, StepKind},
     notice::Attention,
     status::Status,
+    time::Timestamp,
 };
 
 /// Something that an operator can do to a saga.
@@ -277,12 +278,16 @@ impl Instance {
 
     /// The actions that the rules allow now, given the token of whoever holds the saga.
     pub fn legal_actions(&self, graphs: &Graphs) -> Vec<ActionKind> {
-        self.try_actions(graphs).filter(|(_, after)| after.is_ok()).map(|(kind, _)| kind).collect()
+        self.try_actions(self.updated_at, graphs)
+            .filter(|(_, after)| after.is_ok())
+            .map(|(kind, _)| kind)
+            .collect()
     }
 
     /// The saga as each action would leave it, or why that is refused. A mark takes the first way on.
     pub fn try_actions(
         &self,
+        now: Timestamp,
         graphs: &Graphs,
     ) -> impl Iterator<Item = (ActionKind, Result<Self, Refusal>)> {
         let next = self.choices().first().map(Name::from);
@@ -298,20 +303,23 @@ impl Instance {
             Action::Dismiss,
         ];
         let is_idle = |action: &Action| *action == Action::Cancel && self.is_turning_back();
-        candidates.into_iter().filter(move |action| !is_idle(action)).map(|action| {
+        candidates.into_iter().filter(move |action| !is_idle(action)).map(move |action| {
             let token = match action {
                 Action::Hold { .. } => Some(String::new()),
                 _ => self.hold.as_ref().map(|hold| hold.token.clone()),
             };
             let (kind, (by, reason, request)) = (action.kind(), Default::default());
-            (kind, self.after(&Change::Operated { by, reason, token, action, request }, graphs))
+            (
+                kind,
+                self.after(&Change::Operated { by, reason, token, action, request }, now, graphs),
+            )
         })
     }
 
     /// The saga as `change` would leave it, with the messages that it would send.
-    pub fn after(&self, change: &Change, graphs: &Graphs) -> Result<Self, Refusal> {
+    pub fn after(&self, change: &Change, now: Timestamp, graphs: &Graphs) -> Result<Self, Refusal> {
         let mut after = self.clone();
-        after.apply(change, self.updated_at, false, graphs)?;
+        after.apply(change, now.max(self.updated_at), false, graphs)?;
         after.apply_custody(None)?;
         Ok(after)
     }

@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use serde::{Deserialize, Serialize};
 
 use super::instance::Instance;
-use crate::model::{Name, entry::Action, json};
+use crate::model::{Name, entry::Action, json, time::Timestamp};
 
 /// A repeat comes within moments, so few actions can lie between.
 const REMEMBERED: usize = 16;
@@ -35,11 +35,21 @@ impl Requests {
 }
 
 impl Instance {
+    /// A saga that is held or stopped is not woken for its deadline, and meets it with its next entry.
+    pub fn has_missed_deadline(&self, now: Timestamp) -> bool {
+        self.pending_deadline().is_some_and(|deadline| deadline <= now)
+    }
+
     /// A digest of all that a person's decision rests on. One more failed try does not change it.
-    pub fn situation(&self) -> String {
+    pub fn situation(&self, now: Timestamp) -> String {
         let step =
             self.visit().map(|it| (&it.step, it.number, it.task, it.in_doubt, it.key_expired));
-        let reasons = [self.failure.is_some(), self.cancel.is_some(), self.stop.is_some()];
+        let reasons = [
+            self.failure.is_some(),
+            self.cancel.is_some(),
+            self.stop.is_some(),
+            self.has_missed_deadline(now),
+        ];
         let news =
             (self.mailbox.received.len(), self.mailbox.unanswered.len(), self.requests.count);
         let place = (self.status(), self.graph_id, self.step_name(), step, self.state);

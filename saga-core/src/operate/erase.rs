@@ -129,6 +129,7 @@ impl Erase {
     /// That this process lacks a key shows nothing, so the live nodes must lack it too.
     async fn check_destroyed(&self, key: &str) -> Result<(), Error> {
         let node = &self.operator.node;
+        let leases = node.call_store(node.store.leases()).await?;
         let reports = report::read_all(node).await?;
         let own = node.store.key_names();
         let held =
@@ -143,6 +144,9 @@ impl Erase {
             Some(name) => format!("a live node still has the key `{}`", Printable(name)),
             None if reports.is_empty() => {
                 "no node is live to confirm that the key is gone".to_owned()
+            }
+            None if reports.len() < leases.len() => {
+                "a node has yet to say which keys it has: try again".to_owned()
             }
             None if self.selection.filters.iter().any(asks_where_it_stands) => {
                 "the sagas of a destroyed key cannot be chosen by their status or step".to_owned()

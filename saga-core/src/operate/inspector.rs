@@ -112,9 +112,10 @@ impl Inspector {
         let format =
             node.catalog.definition(journal.instance.graph_id).and_then(|known| known.options.key);
         let graphs = self.fresh_graphs().await?;
-        let mut report = Report::of(&journal, revision::json_of(&state), format, &graphs);
+        let now = node.clock.now();
+        let mut report = Report::of(&journal, revision::json_of(&state), format, now, &graphs);
         report.withheld = withheld;
-        outlook::add(&mut report, node, &journal.instance, &graphs).await?;
+        outlook::add(&mut report, node, &journal.instance, now, &graphs).await?;
         let root = report.summary.root.as_ref().unwrap_or(id);
         let secrets = match secrets {
             Secrets::Hidden => self.redaction(&self.secret_names(&graphs).await?, root).await,

@@ -142,7 +142,8 @@ impl Operator {
     }
 
     /// Carries an action out once, however often it is sent with this id. A repeat gets the same
-    /// answer, a hold's token included, so make the id random.
+    /// answer, a hold's token included, so make the id random. [`resume`](Self::resume) does
+    /// not use it, and knows a repeat by its payload while the step waits.
     #[must_use]
     pub fn request_id(mut self, id: impl Into<String>) -> Self {
         self.request_id = Some(id.into());
@@ -320,8 +321,9 @@ impl Operator {
         if let Some(hold) = saga.hold.as_ref().filter(is_in_the_way) {
             return Err(Refusal::HoldInTheWay { by: hold.by.clone() });
         }
-        let has_changed = self.seen.as_ref().is_some_and(|seen| *seen != saga.situation())
-            || self.as_of.is_some_and(|at| saga.updated_at > at);
+        let has_changed =
+            self.seen.as_ref().is_some_and(|seen| *seen != saga.situation(self.node.clock.now()))
+                || self.as_of.is_some_and(|at| saga.updated_at > at);
         if has_changed { Err(Refusal::Changed) } else { Ok(()) }
     }
 

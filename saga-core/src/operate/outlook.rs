@@ -4,7 +4,13 @@ use super::report::Report;
 use crate::{
     engine::{error::Error, node::Node},
     machine::{Graphs, instance::Instance, operator::ActionKind},
-    model::{Name, entry::Change, status::Status},
+    model::{
+        Name,
+        entry::Change,
+        failure::{Cause, Failure},
+        status::Status,
+        time::Timestamp,
+    },
 };
 
 const STEPS_NAMED: usize = 12;
@@ -15,12 +21,13 @@ pub(super) async fn add(
     report: &mut Report,
     node: &Node,
     saga: &Instance,
+    now: Timestamp,
     graphs: &Graphs,
 ) -> Result<(), Error> {
     if report.actions.is_empty() {
         return Ok(());
     }
-    for (action, after) in Vec::from_iter(saga.try_actions(graphs)) {
+    for (action, after) in Vec::from_iter(saga.try_actions(now, graphs)) {
         let Some(after) = after.ok().filter(|_| report.actions.contains(&action)) else { continue };
         let own = for_itself(saga, action, &after);
         let above = for_ancestors(node, after, graphs).await?;
@@ -55,7 +62,11 @@ fn undone(after: &Instance) -> String {
 }
 
 fn for_itself(before: &Instance, action: ActionKind, after: &Instance) -> Option<String> {
-    let cause = if before.cancel.is_some() { "Because it has been cancelled, the" } else { "The" };
+    let cause = match after.cancel.as_ref().or(after.failure.as_ref()).map(Failure::cause) {
+        Some(Cause::Deadline) => "Because its deadline has passed, the",
+        _ if before.cancel.is_some() => "Because it has been cancelled, the",
+        _ => "The",
+    };
     let is_marked = matches!(action, ActionKind::MarkApplied | ActionKind::MarkUndone);
     Some(match after.step_name() {
         _ if action == ActionKind::Resolve => {
@@ -96,7 +107,10 @@ async fn for_ancestors(
             Err(_) => return Ok(vec!["Its parent cannot be read, and may turn back.".to_owned()]),
         };
         let before = &before.instance;
-        let Ok(after) = before.after(&Change::BranchMessages(messages), graphs) else { break };
+        let Ok(after) = before.after(&Change::BranchMessages(messages), node.clock.now(), graphs)
+        else {
+            break;
+        };
         let is_root = after.start.parent.is_none();
         let which =
             format!("its {} `{}`", if is_root { "root" } else { "parent" }, after.graph.name);

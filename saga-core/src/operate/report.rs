@@ -13,6 +13,7 @@ use crate::{
     },
     model::{
         Name,
+        entry::Change,
         erased::Erased,
         failure::Failure,
         graph::Graph,
@@ -242,6 +243,7 @@ impl Report {
         journal: &Journal,
         state: Option<Json>,
         format: Option<KeyFormat>,
+        now: Timestamp,
         graphs: &Graphs,
     ) -> Self {
         let saga = &journal.instance;
@@ -252,7 +254,7 @@ impl Report {
         let undone = saga.undoing().filter(|_| reverts);
         let paused = saga.visit().filter(|visit| visit.pause.is_some());
         let (mut actions, mut cancel_refused) = (Vec::new(), None);
-        for (action, after) in saga.try_actions(graphs) {
+        for (action, after) in saga.try_actions(now, graphs) {
             match (action, after, &saga.hold) {
                 (ActionKind::Cancel, _, _) if saga.status().is_finished() => {}
                 (ActionKind::Cancel, Err(why), _) => cancel_refused = Some(why),
@@ -303,8 +305,13 @@ impl Report {
             outlook: BTreeMap::new(),
             turns_others_back: Vec::new(),
             cancel_refused: cancel_refused.as_ref().map(Refusal::to_string),
-            situation: saga.situation(),
-            pending_cancel: saga.cancel.clone(),
+            situation: saga.situation(now),
+            pending_cancel: match saga.has_missed_deadline(now) {
+                true => {
+                    saga.after(&Change::Custody, now, graphs).ok().and_then(|after| after.cancel)
+                }
+                false => saga.cancel.clone(),
+            },
             hold_digest: saga.hold.as_ref().map(|hold| hold.token.clone()),
             choices: saga.choices(),
             standing_effects: saga.standing_effects().iter().map(Name::to_string).collect(),

@@ -25,6 +25,7 @@ on_stores!([memory]:
     mismatch_that_nobody_has_seen_is_not_dismissed,
     one_more_failed_try_changes_nothing_that_was_seen,
     resolving_a_branch_warns_that_its_root_turns_back,
+    holder_is_shown_a_deadline_that_passes,
 );
 on_stores!([sqlite]:
     bulk_retry_takes_only_what_its_dry_run_counted_on_any_console,
@@ -176,6 +177,27 @@ async fn resolving_a_branch_warns_that_its_root_turns_back(db: TestDb) {
     assert_ne!(root.wait().await.unwrap().status(), Status::Succeeded);
 }
 
+#[saga(name = "urgent", version = 1, deadline = "1h")]
+struct Urgent(#[start] Wire);
+
+async fn holder_is_shown_a_deadline_that_passes(db: TestDb) {
+    let engine = db.engine().await.saga(Urgent(Wire)).poll_interval(Duration::from_mins(1));
+    let engine = engine.lease(Duration::from_mins(10)).build().await.unwrap();
+    let run = engine.start::<Urgent>("may", Wages(0)).await.unwrap();
+    run.wait().await.unwrap();
+    let token = engine.operator("ada").hold(run.id(), "looking").await.unwrap();
+    let seen = report(&engine, run.id()).await.situation;
+
+    tokio::time::sleep(Duration::from_mins(61)).await;
+
+    let stale = engine.operator("ada").seen(&seen);
+    let retried = stale.end_hold(run.id(), &token, HoldExit::Retry, "again").await;
+    assert_eq!(retried, Err(Refusal::Changed.into()));
+    let late = report(&engine, run.id()).await;
+    assert!(late.pending_cancel.is_some());
+    assert!(late.outlook[&ActionKind::Retry].starts_with("Because its deadline has passed"));
+}
+
 const STOPPED: &str = "/api/retry?status=FAILED_MANUAL";
 
 async fn stop_some(kiosk: &Kiosk, name: &str, count: usize) {
@@ -190,19 +212,20 @@ async fn until_ended(site: &Site, job: &Value) -> Value {
     site.json(&path).await
 }
 
-/// Two engines' clocks differ by a little, so this lets each pass the other's last moment.
-async fn let_clocks_pass() {
-    tokio::time::sleep(Duration::from_secs(1)).await;
-}
-
 async fn bulk_retry_takes_only_what_its_dry_run_counted_on_any_console(db: TestDb) {
     let ((first, kiosk), second) = (Site::with_console(&db).await, Site::on(&db).await);
     stop_some(&kiosk, "early", 3).await;
-    let_clocks_pass().await;
     let dry_run = json!({ "reason": "", "dry_run": true });
-    let plan = until_ended(&first, &first.post(STOPPED, dry_run.clone()).await.1).await;
+    // The engines' clocks differ by a little.
+    let now = || kiosk.engine.inspector().now().as_millis();
+    let (early, mut plan) = (now(), Value::Null);
+    eventually("a dry run after the early sagas", async || {
+        plan = until_ended(&first, &first.post(STOPPED, dry_run.clone()).await.1).await;
+        plan["as_of"].as_i64() > Some(early)
+    })
+    .await;
     assert_eq!(plan["retried"], 3);
-    let_clocks_pass().await;
+    eventually("a later moment", async || Some(now()) > plan["as_of"].as_i64()).await;
     stop_some(&kiosk, "late", 4).await;
 
     // The bank is still down, so they stop again, and would be retried twice.
@@ -224,7 +247,6 @@ async fn bulk_retry_takes_only_what_its_dry_run_counted_on_any_console(db: TestD
 async fn stop_is_for_one_bulk_retry_and_counts_all_that_it_did(db: TestDb) {
     let (site, kiosk) = Site::with_console(&db).await;
     stop_some(&kiosk, "order", 30).await;
-    let_clocks_pass().await;
     let old = site.post("/api/retry?q=order-0", json!({ "reason": "back" })).await.1;
     until_ended(&site, &old).await;
     let job = site.post(STOPPED, json!({ "reason": "back", "per_second": 1 })).await.1;

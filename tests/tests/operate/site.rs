@@ -3,7 +3,7 @@
 use axum::Router;
 use reqwest::{Client, Method, RequestBuilder, StatusCode, redirect::Policy};
 use saga_console::{Caller, Console};
-use saga_tests::{TestDb, kiosk::Kiosk};
+use saga_tests::{PATIENCE, TestDb, kiosk::Kiosk};
 use serde_json::Value;
 use tokio::net::TcpListener;
 
@@ -31,7 +31,7 @@ impl Site {
 
     /// Like `cargo saga serve`, it has none of the sagas' code.
     pub async fn on(db: &TestDb) -> Self {
-        let console = Console::new(&db.engine().await.build().await.unwrap())
+        let console = Console::new(&db.engine().await.lease(PATIENCE).build().await.unwrap())
             .flows(db.sql_store().await.flows())
             .token(Caller::operator("ada"), OPERATOR)
             .token(Caller::viewer("bo"), VIEWER);

@@ -21,7 +21,8 @@ pub(super) fn card(
         |action: &&ActionKind| !held || holding || (is_own && **action == ActionKind::Dismiss);
     let mut actions: Vec<_> = report.actions.iter().filter(offered).copied().collect();
     actions.sort_by_key(|action| matches!(action, ActionKind::Cancel | ActionKind::Resolve));
-    if actions.is_empty() && !held && report.cancel_refused.is_none() {
+    // The form stays while an attempt runs, or an update would take away what has been typed into it.
+    if actions.is_empty() && report.summary.status.is_finished() {
         return html! {};
     }
     let marks = [ActionKind::MarkApplied, ActionKind::MarkUndone];
@@ -43,6 +44,7 @@ pub(super) fn card(
                 } }
             }
             div.choices {
+                @if actions.is_empty() && !held { p { "Nothing can be done while an attempt runs." } }
                 @for action in actions { (button(report, action)) }
                 @if held {
                     button #take_over name="action" value="take_over" { "Take over" }

@@ -3,10 +3,13 @@
 use std::time::Duration;
 
 use serde::Serialize;
-use tokio::time::sleep;
+use tokio::time::{sleep, timeout};
 
 use super::engine::Engine;
-use crate::{model::ids::NodeId, store::StoreError};
+use crate::{engine::outage::no_answer, model::ids::NodeId, store::StoreError};
+
+const OUTAGE_LOOK: Duration = Duration::from_millis(250);
+const OUTAGE_SILENCE: Duration = Duration::from_millis(2500);
 
 /// An engine's condition, for a readiness probe.
 #[derive(Debug, Clone, PartialEq, Eq, Serialize)]
@@ -26,17 +29,18 @@ pub struct Health {
 }
 
 impl Engine {
-    /// Returns the cause once the store's heartbeat has been failing for a second. A tool can race its
-    /// calls against it, to allow a slow query its time and yet report an outage at once.
+    /// Returns the cause once the store is out of reach: a heartbeat has failed, and so has a query after
+    /// it. A tool can race its calls against this, to give a slow one its time and yet report an outage at once.
     pub async fn store_outage(&self) -> StoreError {
-        const LOOKS: u32 = 10;
-        let mut failing = 0;
         loop {
-            sleep(Duration::from_secs(1) / LOOKS).await;
-            match self.node.lease.outage.error() {
-                Some(cause) if failing >= LOOKS => return cause,
-                Some(_) => failing += 1,
-                None => failing = 0,
+            sleep(OUTAGE_LOOK).await;
+            // A heartbeat also fails while it only waits for a writer.
+            if self.node.lease.outage.error().is_some() {
+                match timeout(OUTAGE_SILENCE, self.node.store.now()).await {
+                    Ok(Ok(_)) => {}
+                    Ok(Err(cause)) => return cause,
+                    Err(_) => return no_answer(),
+                }
             }
         }
     }

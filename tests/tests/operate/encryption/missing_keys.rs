@@ -3,12 +3,13 @@ use std::{assert_matches, sync::Arc, time::Duration};
 use parking_lot::RwLock;
 use saga_console::{Caller, Console};
 use saga_core::{
-    EncryptionError, Error, Message, Reach, Status,
+    EncryptionError, Error, Message, NodeId, Reach, Status,
     operate::{Filter, Withheld},
+    store::Store,
 };
 use saga_store_seaorm::{Key, Keyring, Keys, Messaging, SeaOrmStore};
 use saga_tests::{
-    TestDb,
+    PATIENCE, TestDb,
     broker::Broker,
     clinic::{self, Bill, Case, Treat},
     eventually, on_every_database, on_stores,
@@ -235,7 +236,10 @@ async fn key_is_not_taken_for_destroyed_while_a_node_may_have_it(db: TestDb) {
     };
 
     assert!(refusal(&without).await.contains("no node is live"));
-    let _nodes = (worker(&without).await, worker(&with).await);
+    with.renew_lease(NodeId(7), PATIENCE).await.unwrap();
+    let _other = worker(&without).await;
+    assert!(refusal(&without).await.contains("has yet to say"));
+    let _node = worker(&with).await;
     assert!(refusal(&without).await.contains("a live node still has the key `acme/k1`"));
     assert!(refusal(&with).await.contains("this process still has"));
 
