@@ -113,8 +113,13 @@ impl Query for Analyse {
 
 /// An engine that runs treatments. Its lease outlasts a busy machine.
 pub async fn open(engine: EngineBuilder) -> Engine {
+    register(engine).build().await.unwrap()
+}
+
+/// The same, before it is built.
+pub fn register(engine: EngineBuilder) -> EngineBuilder {
     let saga = Treat { admit: Admit, test: Test(Analyse), bill: Bill };
-    engine.saga(saga).lease(Duration::from_secs(8)).build().await.unwrap()
+    engine.saga(saga).lease(Duration::from_secs(8))
 }
 
 /// Starts a treatment whose claim is its business key, and waits until it needs the insurer.

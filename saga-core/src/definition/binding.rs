@@ -76,6 +76,7 @@ pub(crate) type LockNames =
 /// An executor with its types erased. It has a runner for each method that its kind has.
 #[derive(Clone)]
 pub(crate) struct BoundStep {
+    #[cfg_attr(not(feature = "testing"), expect(dead_code, reason = "only the test kit reads it"))]
     pub executor: ExecutorId,
     pub placement: Placement,
     pub service: Option<&'static str>,

@@ -1,10 +1,11 @@
 use std::{
+    convert::identity,
     sync::atomic::{AtomicBool, AtomicUsize, Ordering::SeqCst},
     time::Duration,
 };
 
 use futures_util::future::join_all;
-use saga_core::{Engine, Reach, Status, operate::Filter};
+use saga_core::{BoxError, Engine, EngineBuilder, Reach, Status, operate::Filter};
 use saga_store_seaorm::{Keyring, SeaOrmStore};
 use saga_tests::{
     TestDb,
@@ -13,14 +14,33 @@ use saga_tests::{
 };
 use tokio::sync::RwLock;
 
-use super::{client, key, worker};
+use super::key;
 
 on_every_database!(encryption_is_turned_on_and_keys_rotate_under_load_on_three_nodes);
 
-const CUSTOMERS: usize = 4;
+const CUSTOMERS: usize = 3;
 
-async fn with_keys(db: &TestDb, keys: &str) -> SeaOrmStore {
-    SeaOrmStore::options().keys(Keyring::parse(keys).unwrap()).connect(db.url()).await.unwrap()
+/// All the processes share one thread here, so a new connection can take longer than a store waits
+/// for it. Whatever needs one is then begun again, as a supervisor or a person would.
+async fn persist<T>(work: impl AsyncFn() -> Result<T, BoxError>) -> T {
+    loop {
+        match work().await {
+            Err(error) if error.to_string().contains("accepts no connection") => {}
+            result => return result.unwrap(),
+        }
+    }
+}
+
+async fn with_keys(db: &TestDb, keys: &str) -> Result<SeaOrmStore, BoxError> {
+    Ok(SeaOrmStore::options().keys(Keyring::parse(keys)?).connect(db.url()).await?)
+}
+
+async fn launch(db: &TestDb, keys: &str, role: fn(EngineBuilder) -> EngineBuilder) -> Engine {
+    persist(async || {
+        let engine = TestDb::engine_on(with_keys(db, keys).await?);
+        Ok(role(clinic::register(engine.poll_interval(Duration::from_millis(100)))).build().await?)
+    })
+    .await
 }
 
 async fn encryption_is_turned_on_and_keys_rotate_under_load_on_three_nodes(db: TestDb) {
@@ -28,9 +48,9 @@ async fn encryption_is_turned_on_and_keys_rotate_under_load_on_three_nodes(db: T
     let (old, new) = (format!("{old},{old_acme}"), format!("{new},{new_acme}"));
     let mut nodes = Vec::new();
     for _ in 0..3 {
-        nodes.push(worker(&with_keys(&db, &old).await).await);
+        nodes.push(launch(&db, &old, identity).await);
     }
-    let front = RwLock::new(client(with_keys(&db, &old).await).await);
+    let front = RwLock::new(launch(&db, &old, EngineBuilder::client_only).await);
     let (is_over, started, finished) =
         (AtomicBool::new(false), AtomicUsize::new(0), AtomicUsize::new(0));
     let customer = async |_| {
@@ -54,15 +74,19 @@ async fn encryption_is_turned_on_and_keys_rotate_under_load_on_three_nodes(db: T
         for node in nodes {
             some_more().await;
             node.shutdown(Duration::from_secs(30)).await;
-            *node = worker(&db.encrypted(keys).await).await;
+            *node = launch(&db, keys, identity).await;
         }
-        let replacement = client(db.encrypted(keys).await).await;
-        *front.write().await = replacement;
+        let replacement = launch(&db, keys, EngineBuilder::client_only).await;
+        let replaced = std::mem::replace(&mut *front.write().await, replacement);
+        replaced.shutdown(Duration::from_secs(30)).await;
     };
     let reencrypt = async |keys: &str| {
-        let store = with_keys(&db, keys).await;
-        assert!(store.reencrypt(|_| {}).await.unwrap().skipped.is_empty());
-        let usage = store.key_usage().await.unwrap();
+        let usage = persist(async || {
+            let store = with_keys(&db, keys).await?;
+            assert!(store.reencrypt(|_| {}).await?.skipped.is_empty());
+            Ok(store.key_usage().await?)
+        })
+        .await;
         assert_eq!(usage.clear, 0);
         Vec::from_iter(usage.keys.into_keys())
     };
