@@ -47,6 +47,9 @@ pub enum ActionKind {
     Resume,
 }
 
+/// An action, with the saga as it would leave it or why it is refused.
+pub(crate) type TriedAction = (ActionKind, Result<Instance, Refusal>);
+
 impl Action {
     pub(crate) fn kind(&self) -> ActionKind {
         match self {
@@ -284,12 +287,12 @@ impl Instance {
             .collect()
     }
 
-    /// The saga as each action would leave it, or why that is refused. A mark takes the first way on.
+    /// Tries each action on a copy. A mark takes the first way on.
     pub fn try_actions(
         &self,
         now: Timestamp,
         graphs: &Graphs,
-    ) -> impl Iterator<Item = (ActionKind, Result<Self, Refusal>)> {
+    ) -> impl Iterator<Item = TriedAction> {
         let next = self.choices().first().map(Name::from);
         let candidates = [
             Action::Cancel,

@@ -113,9 +113,11 @@ impl Inspector {
             node.catalog.definition(journal.instance.graph_id).and_then(|known| known.options.key);
         let graphs = self.fresh_graphs().await?;
         let now = node.clock.now();
-        let mut report = Report::of(&journal, revision::json_of(&state), format, now, &graphs);
+        let tried = Vec::from_iter(journal.instance.try_actions(now, &graphs));
+        let mut report =
+            Report::of(&journal, revision::json_of(&state), format, &tried, now, &graphs);
         report.withheld = withheld;
-        outlook::add(&mut report, node, &journal.instance, now, &graphs).await?;
+        outlook::add(&mut report, node, &journal.instance, tried, &graphs).await?;
         let root = report.summary.root.as_ref().unwrap_or(id);
         let secrets = match secrets {
             Secrets::Hidden => self.redaction(&self.secret_names(&graphs).await?, root).await,

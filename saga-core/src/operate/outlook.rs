@@ -3,13 +3,16 @@
 use super::report::Report;
 use crate::{
     engine::{error::Error, node::Node},
-    machine::{Graphs, instance::Instance, operator::ActionKind},
+    machine::{
+        Graphs,
+        instance::Instance,
+        operator::{ActionKind, TriedAction},
+    },
     model::{
         Name,
         entry::Change,
         failure::{Cause, Failure},
         status::Status,
-        time::Timestamp,
     },
 };
 
@@ -21,13 +24,10 @@ pub(super) async fn add(
     report: &mut Report,
     node: &Node,
     saga: &Instance,
-    now: Timestamp,
+    tried: Vec<TriedAction>,
     graphs: &Graphs,
 ) -> Result<(), Error> {
-    if report.actions.is_empty() {
-        return Ok(());
-    }
-    for (action, after) in Vec::from_iter(saga.try_actions(now, graphs)) {
+    for (action, after) in tried {
         let Some(after) = after.ok().filter(|_| report.actions.contains(&action)) else { continue };
         let own = for_itself(saga, action, &after);
         let above = for_ancestors(node, after, graphs).await?;

@@ -9,7 +9,11 @@ use crate::{
     definition::context::{KeyFormat, KeySource},
     engine::journal::Journal,
     machine::{
-        Graphs, history::History, operator::ActionKind, refusal::Refusal, schedule::Waiting,
+        Graphs,
+        history::History,
+        operator::{ActionKind, TriedAction},
+        refusal::Refusal,
+        schedule::Waiting,
     },
     model::{
         Name,
@@ -243,6 +247,7 @@ impl Report {
         journal: &Journal,
         state: Option<Json>,
         format: Option<KeyFormat>,
+        tried: &[TriedAction],
         now: Timestamp,
         graphs: &Graphs,
     ) -> Self {
@@ -254,14 +259,14 @@ impl Report {
         let undone = saga.undoing().filter(|_| reverts);
         let paused = saga.visit().filter(|visit| visit.pause.is_some());
         let (mut actions, mut cancel_refused) = (Vec::new(), None);
-        for (action, after) in saga.try_actions(now, graphs) {
-            match (action, after, &saga.hold) {
+        for (action, after) in tried {
+            match (*action, after, &saga.hold) {
                 (ActionKind::Cancel, _, _) if saga.status().is_finished() => {}
-                (ActionKind::Cancel, Err(why), _) => cancel_refused = Some(why),
+                (ActionKind::Cancel, Err(why), _) => cancel_refused = Some(why.clone()),
                 (ActionKind::Cancel, _, Some(hold)) => {
                     cancel_refused = Some(Refusal::HoldInTheWay { by: hold.by.clone() });
                 }
-                (_, after, _) => actions.extend(after.is_ok().then_some(action)),
+                (_, after, _) => actions.extend(after.is_ok().then_some(*action)),
             }
         }
         if journal.is_salvaged && saga.hold.is_none() {

@@ -109,10 +109,9 @@ impl Key {
     pub(super) fn decrypt(
         &self,
         location: &Location,
-        stored: &[u8],
+        header: &Header,
     ) -> Result<Vec<u8>, EncryptionError> {
-        let decrypt = |header: Header| self.cipher.decrypt(location, header.rest);
-        Header::parse(stored).and_then(decrypt).ok_or(EncryptionError::Tampered)
+        self.cipher.decrypt(location, header.rest).ok_or(EncryptionError::Tampered)
     }
 }
 

@@ -8,7 +8,6 @@ use saga_core::{EncryptionError, Headers, Message};
 use super::{
     Encryption, Writer,
     field::{Location, MESSAGE},
-    key::Header,
 };
 use crate::store::rows::stored_headers;
 
@@ -47,8 +46,7 @@ impl Encryption {
         if stored.headers.len() > 1 || !stored.headers.contains_key(KEY_NAME) {
             return self.check_clear().map(|()| message);
         }
-        let header = Header::parse(&stored.payload).ok_or(EncryptionError::Tampered)?;
-        let mut body = self.key_of(&header)?.decrypt(&location(stored), &stored.payload)?;
+        let mut body = self.decrypt_ciphertext(&location(stored), &stored.payload)?;
         let end =
             body.iter().position(|byte| *byte == SEPARATOR).ok_or(EncryptionError::Tampered)?;
         message.payload = body.split_off(end + 1).into();

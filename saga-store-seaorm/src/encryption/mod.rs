@@ -93,9 +93,19 @@ impl Encryption {
         stored: Vec<u8>,
     ) -> Result<Vec<u8>, EncryptionError> {
         match Header::parse(&stored) {
-            Some(header) => self.key_of(&header)?.decrypt(&location(), &stored),
+            Some(_) => self.decrypt_ciphertext(&location(), &stored),
             None => self.check_clear().map(|()| stored),
         }
+    }
+
+    /// For a value that may never be in clear.
+    fn decrypt_ciphertext(
+        &self,
+        location: &Location,
+        stored: &[u8],
+    ) -> Result<Vec<u8>, EncryptionError> {
+        let header = Header::parse(stored).ok_or(EncryptionError::Tampered)?;
+        self.key_of(&header)?.decrypt(location, &header)
     }
 
     fn key_of(&self, header: &Header) -> Result<Key, EncryptionError> {

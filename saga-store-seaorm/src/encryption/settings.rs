@@ -78,8 +78,7 @@ impl KnownEncryption {
     pub fn learn(&self, stored: Option<Vec<u8>>, asked_at: Instant) -> Encryption {
         let reader = self.for_reading();
         let read = stored.map(|stored| {
-            let header = super::Header::parse(&stored).ok_or(EncryptionError::Tampered)?;
-            let bytes = reader.key_of(&header)?.decrypt(&SETTINGS.at(&[]), &stored)?;
+            let bytes = reader.decrypt_ciphertext(&SETTINGS.at(&[]), &stored)?;
             Settings::from_bytes(&bytes).ok_or(EncryptionError::Tampered)
         });
         let (known, read_at) = &mut *self.0.lock();

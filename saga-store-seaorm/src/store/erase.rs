@@ -3,6 +3,7 @@
 use std::sync::Arc;
 
 use saga_core::store::Erasure;
+use sea_orm::Value;
 
 use super::{journal::by_position, purge::delete_labels};
 use crate::{
@@ -20,14 +21,7 @@ pub(super) async fn erase(db: Arc<Db>, erasure: Arc<Erasure>) -> Result<u64, Dat
     }
     // These tables have no index for it, so a delete by saga would lock all their rows on MySQL.
     let unsent = messages(&db, "outbox", &abandoned).await?;
-    let mut queued = Vec::new();
-    for ids in ids.chunks(MAX_LIST) {
-        let sql =
-            db.sql("SELECT id FROM {branch_messages} WHERE saga_id").any_of(ids.iter().copied());
-        for row in db.read(sql).await? {
-            queued.push(Fields::of(&row).get()?);
-        }
-    }
+    let queued = rows_with(&db, "branch_messages", "saga_id", &ids).await?;
     let mut places = Vec::<(Vec<u8>, String, String)>::new();
     for ids in abandoned.chunks(MAX_LIST) {
         let sql = db.sql("SELECT queue, ticket, saga_id FROM {queues} WHERE saga_id");
@@ -65,10 +59,22 @@ pub(super) async fn erase(db: Arc<Db>, erasure: Arc<Erasure>) -> Result<u64, Dat
 
 /// The rows of `table` that have one of these sagas' messages.
 async fn messages(db: &Db, table: &str, sagas: &[&str]) -> Result<Vec<i64>, DatabaseError> {
+    rows_with(db, table, "ordering_key", &Vec::from_iter(sagas.iter().map(|id| id.as_bytes())))
+        .await
+}
+
+/// The ids of the rows that have one of `values` in `column`.
+async fn rows_with<V: Into<Value> + Copy + Sync>(
+    db: &Db,
+    table: &str,
+    column: &str,
+    values: &[V],
+) -> Result<Vec<i64>, DatabaseError> {
     let mut found = Vec::new();
-    for sagas in sagas.chunks(MAX_LIST) {
-        let sql = db.sql(format!("SELECT id FROM {{{table}}} WHERE ordering_key"));
-        for row in db.read(sql.any_of(sagas.iter().map(|id| id.as_bytes()))).await? {
+    for values in values.chunks(MAX_LIST) {
+        let sql = db.sql(format!("SELECT id FROM {{{table}}} WHERE {column}"));
+        let sql = sql.any_of(values.iter().copied());
+        for row in db.read(sql).await? {
             found.push(Fields::of(&row).get()?);
         }
     }
